@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+ENGINE_ON_PATH := $(shell command -v terraform || command -v tofu)
+
+.PHONY: demo test lint
+
+demo: .venv/ready $(if $(ENGINE_ON_PATH),,.tools/engines/ready)
+	PATH="$(BIN):$$PATH:$(CURDIR)/.tools/engines/bin" CHECKPOINT_DISABLE=1 \
+	  tfgate -C fixtures/demo apply --auto-approve $(ARGS)
+
+test: .venv/ready .tools/engines/ready .tools/services/ready
+	.venv/bin/pytest -n auto --dist worksteal $(ARGS)
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+.tools/engines/ready: | .venv/ready
+	.venv/bin/python tools/install_programs.py .tools/engines "opentofu 1.11.*" "terraform 1.15.*"
+	touch $@
+
+.tools/services/ready: | .venv/ready
+	.venv/bin/python tools/install_programs.py .tools/services \
+	  actionlint conftest minio-server terraform-provider-local terraform-provider-random
+	touch $@

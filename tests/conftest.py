@@ -1,0 +1,54 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.sandbox import REPOSITORY, Sandbox
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Keep tests on loopback, and away from whatever the machine has configured."""
+    for name in list(os.environ):
+        if name.startswith(("TF_", "TFGATE_", "AWS_", "GIT_", "GITHUB_", "GITLAB_", "CI_")):
+            del os.environ[name]
+    programs = [Path(sys.executable).parent, *sorted(REPOSITORY.glob(".tools/*/bin"))]
+    os.environ.update(
+        PATH=os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
+        CHECKPOINT_DISABLE="1",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID="tfgate-test",
+        AWS_SECRET_ACCESS_KEY="tfgate-test-secret",
+        AWS_REGION="us-east-1",
+        TF_CLI_CONFIG_FILE=os.devnull,
+        GIT_CONFIG_GLOBAL=os.devnull,
+        GIT_CONFIG_NOSYSTEM="1",
+        GIT_AUTHOR_NAME="test",
+        GIT_AUTHOR_EMAIL="test@example.com",
+        GIT_COMMITTER_NAME="test",
+        GIT_COMMITTER_EMAIL="test@example.com",
+    )
+
+
+@pytest.fixture(params=["terraform", "tofu"])
+def engine(request):
+    """Each real engine in turn."""
+    assert shutil.which(request.param), f"{request.param} is missing: run make test"
+    return request.param
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    """An empty project that uses Terraform."""
+    return Sandbox(tmp_path / "project", {"TFGATE_ENGINE": "terraform"})
+
+
+@pytest.fixture
+def project(tmp_path, engine):
+    """An empty project, on each engine."""
+    return Sandbox(tmp_path / "project", {"TFGATE_ENGINE": engine})

@@ -1,0 +1,107 @@
+"""A project folder that tests fill from a few lines, and run the real command in."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parent.parent
+FIXTURES = REPOSITORY / "fixtures"
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def stages(self):
+        return {stage["id"]: stage for stage in self.json["stages"]}
+
+    @property
+    def statuses(self):
+        return {stage["id"]: stage["status"] for stage in self.json["stages"]}
+
+
+class Sandbox:
+    def __init__(self, root, env=None):
+        self.root = root
+        self.env = dict(env or {})
+        root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            data = content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode()
+            path.write_bytes(data)
+            if data.startswith(b"#!"):
+                path.chmod(0o755)
+        return self
+
+    def read(self, name):
+        return (self.root / name).read_text()
+
+    def edit(self, name, old, new):
+        text = self.read(name)
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
+    def copy_fixture(self, name):
+        leftovers = shutil.ignore_patterns(".tfgate", ".terraform", "*.tfstate*")
+        shutil.copytree(FIXTURES / name, self.root, dirs_exist_ok=True, ignore=leftovers)
+        return self
+
+    def start(self, *arguments, env=None, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [sys.executable, "-m", "tfgate", *map(str, arguments)],
+            cwd=self.root,
+            env=os.environ | self.env | (env or {}),
+            text=True,
+            **pipes | options,
+        )
+
+    def tfgate(self, *arguments, code=None, env=None):
+        """Run tfgate, and check that it prints no traceback and exits with `code`."""
+        return finish(self.start(*arguments, env=env), code)
+
+    def json(self, *arguments, code=None, env=None):
+        return self.tfgate(*arguments, "--format", "json", code=code, env=env)
+
+    def run(self, *command, folder="."):
+        done = subprocess.run(
+            command, cwd=self.root / folder, env=os.environ | self.env, text=True, capture_output=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def git(self, *arguments):
+        return self.run("git", *arguments)
+
+    def commit(self, message="change"):
+        if not (self.root / ".git").exists():
+            self.git("init", "--quiet", "--initial-branch=main")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+        return self
+
+    def clone(self, name):
+        self.git("clone", "--quiet", ".", f"../{name}")
+        return Sandbox(self.root.parent / name, self.env)
+
+
+def finish(process, code=None):
+    out, err = process.communicate(timeout=240)
+    assert "Traceback" not in (err or ""), err
+    assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
+    return Result(process.returncode, out, err)

@@ -1,0 +1,3 @@
+from tfgate.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Pipeline writers and schedules."""

@@ -1,0 +1,1 @@
+"""One small file a command: wiring, printing and exit codes."""

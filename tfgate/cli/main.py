@@ -1,0 +1,71 @@
+"""The entry point. A command's module is imported only when it runs, to keep start-up short."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from tfgate import __version__
+from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage, did_you_mean
+
+COMMANDS = (
+    *("init", "check", "graph", "review"),
+    *("plan", "apply", "destroy", "drift", "gate"),
+    *("status", "why", "logs", "approve", "resolve"),
+    *("ci", "tick"),
+)
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, COMMANDS)}")
+        command: click.Command = import_module(f"tfgate.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Run as if started in DIR, the folder that holds tfgate.hcl.",
+)
+@click.version_option(__version__, prog_name="tfgate")
+def tfgate(folder: Path | None) -> None:
+    """Run Terraform or OpenTofu stacks, each only after its prerequisites have succeeded.
+
+    \b
+    Example:
+      tfgate -C infra plan --out review.json
+    """
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    try:
+        sys.exit(tfgate(prog_name="tfgate", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except InvalidInput as error:
+        for finding in error.findings:
+            place = f"{finding.file}:{finding.line}"
+            click.echo(f"{place}: {finding.severity} [{finding.code}]: {finding.message}", err=True)
+            if finding.remedy:
+                click.echo(f"  {finding.remedy}", err=True)
+        sys.exit(1)
+    except (TfgateError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, WrongUsage) else 1)

@@ -1,0 +1,1 @@
+"""The project's files, from the working tree or from git objects."""

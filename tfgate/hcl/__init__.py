@@ -1,0 +1,1 @@
+"""HCL: syntax, values, the evaluator and its functions."""

@@ -1,0 +1,45 @@
+"""JSON documents that users hand to tfgate, and those that it stored itself."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from tfgate.model.diagnostics import TfgateError
+
+MAX_DOCUMENT_BYTES = 512 * 2**20
+
+T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def read_document(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise TfgateError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB.")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise TfgateError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise TfgateError(f"{path} is not JSON text: {error}.") from error
+
+
+def decode(text: str | bytes, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise TfgateError(f"{what} cannot be read: {error}.") from error
+
+
+def decode_versioned(text: str | bytes, shape: type[T], newest: int, what: str) -> T:
+    version = decode(text, _Versioned, what).format_version
+    if not 1 <= version <= newest:
+        raise TfgateError(
+            f"{what} has format version {version}, and this tfgate reads up to {newest}. Upgrade tfgate."
+        )
+    return decode(text, shape, what)

@@ -1,0 +1,83 @@
+"""What became of each stage, and of a run."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["succeeded", "failed", "skipped", "blocked", "held", "deferred", "not_started", "unknown"]
+Operation = Literal["plan", "apply", "destroy", "drift"]
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """One effect of a plan. It holds names and never a value."""
+
+    # A resource instance, "output.NAME" or an action.
+    address: str
+    # create, update, replace, delete, forget, read, move, import, invoke, output, or the
+    # engine's own words for an action that tfgate does not know.
+    action: str
+    destructive: bool = False
+    attributes: tuple[str, ...] = ()
+    # The attributes that force a replacement, or else the engine's reason.
+    forced_by: tuple[str, ...] = ()
+    previous_address: str | None = None
+
+
+class Verdict(Struct, frozen=True):
+    # "protect", "max_destroy", "rule.NAME", "policy.NAME" or "plan".
+    policy: str
+    passed: bool
+    message: str = ""
+    address: str = ""
+
+
+class Outcome(Struct, frozen=True):
+    id: str
+    status: Status
+    reason: str = ""
+    # Every root cause of a blocked stage.
+    cause: tuple[str, ...] = ()
+    kind: str = ""
+    # False for a prerequisite that a partial run only verified, or that --changed found unchanged.
+    selected: bool = True
+    # An unselected prerequisite that could not be shown to hold.
+    unmet: bool = False
+    # An earlier success that is still valid stood in for running it.
+    reused: bool = False
+    # Seconds since the epoch.
+    started: float | None = None
+    seconds: float = 0.0
+    attempts: int = 0
+    changes: tuple[Change, ...] = ()
+    drift: tuple[Change, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    # What a deferred stage waits for, such as "stack.network.outputs.id".
+    waits_for: tuple[str, ...] = ()
+    # What a probe saw, or how a plan differs from its review.
+    evidence: tuple[str, ...] = ()
+    # The stage's own error, masked. It is never stored.
+    error: str = ""
+    log: str | None = None
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format_version: int = 1
+    run_id: str
+    operation: Operation
+    exit_code: int
+    started: float
+    seconds: float
+    stages: tuple[Outcome, ...]
+    critical_path: tuple[str, ...] = ()
+    # Each stage's prerequisites in this run.
+    needs: Mapping[str, tuple[str, ...]] = {}
+    # The commands that continue a run that holds something.
+    next_steps: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def __getitem__(self, stage: str) -> Outcome:
+        return {outcome.id: outcome for outcome in self.stages}[stage]

@@ -1,0 +1,151 @@
+"""The platform graph, as the manifest declares it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct, field
+
+from tfgate.model.values import Unknown, Value
+
+MANIFEST = "tfgate.hcl"
+
+Kind = Literal["check", "stack", "deploy", "probe", "approval"]
+Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
+# "state" is a read found in Terraform code. It explains an edge, and never declares one.
+Reason = Literal["needs", "gates", "outputs", "artifacts", "state"]
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    reason: Reason
+    file: str
+    line: int
+    # The output that is read; None for all of them.
+    output: str | None = None
+    # The manifest argument ("inputs.subnet", "env") or the data source that reads it.
+    via: str = ""
+    # Inside try() or can(), so that a missing output is no error.
+    guarded: bool = False
+
+
+class Edge(Struct, frozen=True):
+    source: str = field(name="from")
+    target: str = field(name="to")
+    declared: bool
+    evidence: tuple[Evidence, ...]
+
+    def has(self, *reasons: Reason) -> bool:
+        return any(item.reason in reasons for item in self.evidence)
+
+
+class Stack(Struct, frozen=True):
+    """The arguments that only stacks have. In a run, only `inputs` can hold an unknown."""
+
+    workspace: str | Unknown = "default"
+    # "key=value", or a file relative to the stack's folder.
+    backend_config: tuple[str | Unknown, ...] = ()
+    # Relative to the stack's folder.
+    var_files: tuple[str | Unknown, ...] = ()
+    inputs: Mapping[str, Value] | Unknown = {}
+    protect: tuple[str, ...] = ()
+    max_destroy: int | None = None
+
+
+class Stage(Struct, frozen=True):
+    id: str
+    kind: Kind
+    name: str
+    key: str | None
+    # Of its block in the manifest.
+    line: int
+    # A stack's folder or a command's working folder, relative to the project.
+    path: str | None = None
+    trigger: Trigger = "all_success"
+    # None when it is known only at release.
+    when: bool | None = True
+    tags: tuple[str, ...] = ()
+    timeout: float | None = None
+    exclusive: str | None = None
+    retries: int = 0
+    # Globs, relative to the project.
+    watch: tuple[str, ...] = ()
+    env: Mapping[str, Value] | Unknown = {}
+    # The words of `run`, as far as they are known.
+    command: tuple[str | Unknown, ...] = ()
+    # The outputs of a command that are secret.
+    sensitive: tuple[str, ...] = ()
+    stack: Stack | None = None
+    # The line of each argument that the block has.
+    lines: Mapping[str, int] = {}
+
+
+class Allow(Struct, frozen=True):
+    """A waiver. Without `stages` it covers every stage, and without `targets` every other party."""
+
+    code: str
+    reason: str
+    line: int
+    stages: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    # Globs over folders and files, for findings that belong to no stage.
+    paths: tuple[str, ...] = ()
+
+    def covers(self, code: str, stage: str, target: str | None = None) -> bool:
+        return (
+            self.code == code
+            and not self.paths
+            and (not self.stages or stage in self.stages)
+            and (not self.targets or target in self.targets)
+        )
+
+
+class Guard(Struct, frozen=True):
+    """A `rule` or `policy` block, as far as a review needs it."""
+
+    kind: Literal["rule", "policy"]
+    name: str
+    line: int
+    # The stacks whose plans it judges.
+    stages: tuple[str, ...]
+
+
+class Settings(Struct, frozen=True):
+    engine: str | None = None
+    parallelism: int = 8
+    store: str | None = None
+    # Patterns in the style of .gitignore: folders that inspection leaves out.
+    exclude: tuple[str, ...] = ()
+    max_destroy: int | None = None
+
+
+class Platform(Struct, frozen=True):
+    """Every name in it exists. It can still hold a cycle, so that one can be drawn."""
+
+    stages: Mapping[str, Stage]
+    edges: tuple[Edge, ...]
+    settings: Settings = Settings()
+    allows: tuple[Allow, ...] = ()
+    guards: tuple[Guard, ...] = ()
+
+    def prerequisites(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {stage: [] for stage in self.stages}
+        for edge in self.edges:
+            found[edge.target].append(edge.source)
+        return found
+
+    def is_gate(self, edge: Edge) -> bool:
+        return edge.has("gates") or self.stages[edge.source].kind == "approval"
+
+    def guarantees(self) -> dict[str, list[str]]:
+        """For each stage, the direct prerequisites without whose success it cannot start."""
+        direct = self.prerequisites()
+        found: dict[str, list[str]] = {stage: [] for stage in self.stages}
+        for edge in self.edges:
+            trigger = self.stages[edge.target].trigger
+            if (
+                trigger == "all_success"
+                or (trigger == "one_success" and len(direct[edge.target]) == 1)
+                or self.is_gate(edge)
+                or edge.has("outputs", "artifacts")
+            ):
+                found[edge.target].append(edge.source)
+        return found

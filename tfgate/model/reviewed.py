@@ -1,0 +1,55 @@
+"""The review file that `plan --out` writes: names and salted digests, and no values."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.documents import decode_versioned, read_document
+from tfgate.model.outcomes import Change, Status, Verdict
+
+FORMAT_VERSION = 1
+
+
+class TargetState(Struct, frozen=True):
+    address: str
+    workspace: str
+    # None when the state did not exist.
+    lineage: str | None = None
+
+
+class ReviewedStage(Struct, frozen=True, omit_defaults=True):
+    id: str
+    kind: str
+    status: Status
+    reason: str = ""
+    # A digest for each thing that the review binds: "definition", "file main.tf" and so on.
+    # Empty for a stage that the review does not let through.
+    binding: Mapping[str, str] = {}
+    state: TargetState | None = None
+    # Of the changes with their values. None when the stack was not planned.
+    digest: str | None = None
+    changes: tuple[Change, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    waits_for: tuple[str, ...] = ()
+
+
+class ReviewFile(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    operation: Literal["apply", "destroy"]
+    salt: str
+    stages: tuple[ReviewedStage, ...]
+
+
+def read_review_file(path: Path) -> ReviewFile:
+    review = decode_versioned(read_document(path), ReviewFile, FORMAT_VERSION, f"The review file {path}")
+    if len({stage.id for stage in review.stages}) != len(review.stages):
+        raise TfgateError(f"The review file {path} lists a stage twice. Write it again with plan --out.")
+    return review
+
+
+def encode_review_file(review: ReviewFile) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(review), indent=1) + b"\n"

@@ -1,0 +1,63 @@
+"""The values that expressions have. Lists and dicts are never changed once built."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import TypeAlias
+
+
+class Unknown:
+    """A value that cannot be known yet.
+
+    A partly known string keeps `pieces`: the known text around each gap, so that
+    "vpc-${x}.tfstate" is ("vpc-", ".tfstate"). `why` names what is missing, such as "var.region".
+    """
+
+    __slots__ = ("pieces", "why")
+
+    def __init__(self, why: str = "", pieces: tuple[str, ...] = ()) -> None:
+        self.why = why
+        self.pieces = pieces
+
+    def select(self, key: "Value", guarded: bool) -> "Value":
+        """An attribute or element. `guarded` is true inside try(), can() or lookup() with a default."""
+        return Unknown(self.why)
+
+    def __repr__(self) -> str:
+        return f"Unknown({self.why!r}, {self.pieces!r})"
+
+
+class Namespace:
+    """An object whose attributes are worked out on demand, such as `var`, `local` or a stage."""
+
+    __slots__ = ()
+
+    def get(self, name: str) -> "Value":
+        """The attribute, or BadValue when there is none."""
+        raise NotImplementedError
+
+    def names(self) -> Iterable[str]:
+        raise NotImplementedError
+
+
+class ValueSet(list["Value"]):
+    """A set: distinct elements, in the order in which the engines iterate them."""
+
+    __slots__ = ()
+
+
+class BadValue(Exception):
+    """An operation that its operands do not allow. The evaluator adds the file and line."""
+
+
+# A whole number is always an int.
+Value: TypeAlias = (
+    "bool | int | Decimal | str | list[Value] | dict[str, Value] | Unknown | Namespace | None"
+)
+
+
+def is_known(value: Value) -> bool:
+    if isinstance(value, list):
+        return all(map(is_known, value))
+    if isinstance(value, dict):
+        return all(map(is_known, value.values()))
+    return not isinstance(value, Unknown)

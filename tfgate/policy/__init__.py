@@ -1,0 +1,1 @@
+"""Pure verdicts on a plan: policy, and the comparison with what was reviewed."""

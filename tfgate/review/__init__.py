@@ -1,0 +1,1 @@
+"""One model of what a change does to dependencies, and its renderers."""

@@ -1,0 +1,1 @@
+"""Doing the work: the loop, processes and each kind of stage."""

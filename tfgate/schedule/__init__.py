@@ -1,0 +1,1 @@
+"""The pure scheduler: outcomes in, what starts next out."""

@@ -1,0 +1,1 @@
+"""The record: journal, receipts, approvals, artifacts and claims."""

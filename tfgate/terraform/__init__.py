@@ -1,0 +1,1 @@
+"""What the engines mean: modules, state addresses, DOT, plans and state."""

@@ -1,0 +1,1 @@
+"""Findings, graphs and runs as text for people and machines."""
