@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from tfgate.platform.project import Project
+    from tfgate.platform.variables import Variables
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def variable_options(command: Command) -> Command:
+    """Adds the parameters `var` and `var_file`."""
+    command = click.option(
+        "--var-file",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="Read variables of the manifest from an HCL or JSON file.",
+    )(command)
+    return click.option("--var", multiple=True, metavar="NAME=VALUE", help="Set a variable of the manifest.")(
+        command
+    )
+
+
+def format_option(*choices: str) -> Callable[[Command], Command]:
+    """Adds the parameter `format_`. The first choice is the default."""
+    return click.option(
+        "--format",
+        "format_",
+        type=click.Choice(choices),
+        default=choices[0],
+        show_default=True,
+        help="The form of the report.",
+    )
+
+
+def given_variables(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> "Variables":
+    from tfgate.platform.variables import Variables
+
+    return Variables(pairs=var, files=var_file, environ=dict(os.environ), required=required)
+
+
+def open_project(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> "Project":
+    """The project in the current folder. `required` refuses a variable with no value, as runs do."""
+    from tfgate.files.tree import WorkTree
+    from tfgate.platform.project import load_project
+
+    return load_project(WorkTree(Path.cwd()), given_variables(var, var_file, required))

@@ -1,0 +1,123 @@
+"""A project as it was at a commit, read from git's objects with no checkout."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from subprocess import Popen
+
+from tfgate.files.repository import git, repository_top, start_git
+from tfgate.files.tree import EntryKind, Tree
+from tfgate.model.diagnostics import TfgateError
+
+_KINDS: Mapping[str, EntryKind] = {"040000": "folder", "120000": "link", "160000": "folder"}
+_SUBMODULE = "160000"
+
+
+class GitTree(Tree):
+    def __init__(self, root: Path, commit: str) -> None:
+        super().__init__(root)
+        self.commit = commit
+        self._folders: dict[str, dict[str, EntryKind]] = {}
+        self._objects: dict[str, str] = {}
+        self._submodules: set[str] = set()
+        self._mounted: dict[str, tuple[GitTree, str]] = {}
+        self._reader: Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        listed = git(self.top, "ls-tree", "-r", "-t", "-z", "--full-tree", "--end-of-options", commit)
+        if listed is None:
+            raise TfgateError(f"git cannot list the files of commit {commit}.")
+        for row in listed.split("\0")[:-1]:
+            details, _, place = row.partition("\t")
+            mode, _, self._objects[place] = details.split(" ")
+            above, _, name = place.rpartition("/")
+            self._folders.setdefault(above, {})[name] = _KINDS.get(mode, "file")
+            if mode == _SUBMODULE:
+                self._submodules.add(place)
+
+    def _list(self, place: str) -> Mapping[str, EntryKind]:
+        if place in self._submodules:
+            self._mount(place)
+        return self._folders.get(place, {})
+
+    def _mount(self, place: str) -> None:
+        """Show a submodule's files at the commit that was pinned, if its checkout has that commit."""
+        self._submodules.discard(place)
+        if not (self.top / place / ".git").exists() or (self.top / place).resolve() != self.top / place:
+            return
+        try:
+            inner = GitTree(self.top / place, self._objects[place])
+        except TfgateError:
+            return
+        for folder, listing in inner._folders.items():
+            self._folders[f"{place}/{folder}".rstrip("/")] = listing
+        self._mounted |= {f"{place}/{file}": (inner, file) for file in inner._objects}
+
+    def _link_target(self, place: str) -> str:
+        return os.fsdecode(b"".join(self._chunks(place)))
+
+    def _chunks(self, place: str) -> Iterator[bytes]:
+        if place in self._mounted:
+            inner, file = self._mounted[place]
+            yield from inner._chunks(file)
+            return
+        with self._lock:
+            if self._reader is None:
+                self._reader = start_git(self.top, "cat-file", "--batch")
+                weakref.finalize(self, _stop, self._reader)
+            reader, self._reader = self._reader, None
+            assert reader.stdin and reader.stdout
+            os.write(reader.stdin.fileno(), f"{self._objects[place]}\n".encode())
+            header = reader.stdout.readline().split()
+            if len(header) != 3:
+                raise TfgateError(
+                    f"This clone lacks the content of {self._relative(place)} at {self.commit[:12]}. "
+                    "Fetch it with: git fetch --refetch --no-filter"
+                )
+            left = int(header[2])
+            while chunk := reader.stdout.read(min(left, 2**20)):
+                left -= len(chunk)
+                yield chunk
+            if reader.stdout.read(1) != b"\n":
+                raise TfgateError(f"git stopped while reading {self._relative(place)}.")
+            # Only a reader that reached the end of its answer can take another question.
+            self._reader = reader
+
+
+def _stop(reader: Popen[bytes]) -> None:
+    reader.kill()
+    reader.communicate()
+
+
+def base_tree(root: Path, ref: str) -> GitTree:
+    """The project where the current branch left `ref`."""
+    top = repository_top(root.resolve())
+    if top is None:
+        raise TfgateError(f"Comparing with {ref} needs a git repository, and {root} is not in one.")
+    commit = git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    base = commit and git(top, "merge-base", "--end-of-options", commit.strip(), "HEAD")
+    if base:
+        return GitTree(root, base.strip())
+    problem = f"{ref} and HEAD share no commit here." if commit else f"git does not know the commit {ref}."
+    remedies = []
+    if not commit:
+        branch = ref.removeprefix("origin/")
+        fetch = f"git fetch origin {branch}:refs/remotes/origin/{branch}"
+        remedies.append(f"If it is a branch, run `{fetch}` and name it origin/{branch}.")
+    if git(top, "rev-parse", "--is-shallow-repository") == "true\n":
+        remedies.append(
+            "This clone is shallow: run `git fetch --unshallow`, "
+            "or set fetch-depth: 0 on GitHub or GIT_DEPTH: 0 on GitLab."
+        )
+    raise TfgateError(" ".join([problem, *remedies]))
+
+
+def is_tracked(root: Path, path: str) -> bool:
+    """Whether git's index holds the file, or anything under the folder."""
+    root = root.resolve()
+    top = repository_top(root)
+    target = Path(os.path.normpath(root / path))
+    if top is None or not target.is_relative_to(top):
+        return False
+    return bool(git(top, "ls-files", "-z", "--cached", "--", target.relative_to(top).as_posix()))

@@ -1,0 +1,33 @@
+"""Which files of a folder an engine loads."""
+
+from collections.abc import Collection
+from typing import Literal
+
+Flavour = Literal["terraform", "tofu"]
+
+CONFIG_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
+
+
+def config_names(names: Collection[str], flavour: Flavour) -> list[str]:
+    suffixes = CONFIG_SUFFIXES if flavour == "tofu" else CONFIG_SUFFIXES[:2]
+    found = [name for name in names if name.endswith(suffixes) and not name.startswith(".")]
+    if flavour != "tofu":
+        return found
+    hidden = {".tf".join(name.rsplit(".tofu", 1)) for name in found if name.endswith(CONFIG_SUFFIXES[2:])}
+    return [name for name in found if name not in hidden]
+
+
+def is_override(name: str) -> bool:
+    stem = name.removesuffix(".json").rpartition(".")[0]
+    return stem == "override" or stem.endswith("_override")
+
+
+def automatic_var_names(names: Collection[str]) -> list[str]:
+    """Weakest first."""
+    fixed = [name for name in ("terraform.tfvars", "terraform.tfvars.json") if name in names]
+    return fixed + sorted(name for name in names if name.endswith((".auto.tfvars", ".auto.tfvars.json")))
+
+
+def is_state_file(path: str) -> bool:
+    """State, its backups and its locks, which change with every apply and hold secrets."""
+    return any(".tfstate" in name for name in path.split("/"))

@@ -1,0 +1,85 @@
+"""Strings with gaps. A text is the known pieces around its gaps, so a known text has one piece."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from tfgate.model.values import Unknown, Value
+
+Text = tuple[str, ...]
+EMPTY: Text = ("",)
+ANYTHING: Text = ("", "")
+_GAP = "\0"
+
+
+def text_of(value: Value) -> Text:
+    if isinstance(value, str):
+        return (value,)
+    if isinstance(value, Unknown):
+        return value.pieces if len(value.pieces) > 1 else ANYTHING
+    if isinstance(value, bool):
+        return (str(value).lower(),)
+    return ANYTHING if value is None or isinstance(value, list | dict) else (str(value),)
+
+
+def marked(text: Text) -> str:
+    """One string with a mark for each gap, on which joins and path cleaning work as usual."""
+    return _GAP.join(text)
+
+
+def unmarked(string: str) -> Text:
+    return tuple(string.split(_GAP))
+
+
+def shown(text: Text) -> str:
+    return "*".join(text)
+
+
+def could_equal(a: Text, b: Text) -> bool:
+    if len(a) == 1:
+        a, b = b, a
+    if len(a) == 1:
+        return a == b
+    if len(b) > 1:
+        heads_agree = a[0].startswith(b[0]) or b[0].startswith(a[0])
+        return heads_agree and (a[-1].endswith(b[-1]) or b[-1].endswith(a[-1]))
+    string, position = b[0], len(a[0])
+    end = len(string) - len(a[-1])
+    if position > end or not string.startswith(a[0]) or not string.endswith(a[-1]):
+        return False
+    for piece in a[1:-1]:
+        position = string.find(piece, position, end)
+        if position < 0:
+            return False
+        position += len(piece)
+    return True
+
+
+class HeadIndex:
+    """Finds the texts whose known start agrees with another's, without looking at the rest."""
+
+    def __init__(self, texts: Sequence[Text]) -> None:
+        self._order = sorted(range(len(texts)), key=lambda number: texts[number][0])
+        self._heads = [texts[number][0] for number in self._order]
+        self._open: dict[str, list[int]] = {}
+        for number, text in enumerate(texts):
+            if len(text) > 1:
+                self._open.setdefault(text[0], []).append(number)
+        self._lengths = sorted({len(head) for head in self._open})
+
+    def _parts(self, text: Text) -> tuple[slice, list[list[int]]]:
+        head = text[0]
+        past = head + (chr(0x10FFFF) if len(text) > 1 else "\0")
+        shorter = [self._open.get(head[:length], []) for length in self._lengths if length < len(head)]
+        return slice(bisect_left(self._heads, head), bisect_left(self._heads, past)), shorter
+
+    def count(self, text: Text) -> int:
+        span, shorter = self._parts(text)
+        return int(span.stop - span.start) + sum(map(len, shorter))
+
+    def find(self, text: Text) -> list[int]:
+        span, shorter = self._parts(text)
+        return [*self._order[span], *(number for group in shorter for number in group)]
+
+
+def backwards(text: Text) -> Text:
+    return tuple(piece[::-1] for piece in reversed(text))
