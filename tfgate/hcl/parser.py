@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tfgate.hcl import templates
 from tfgate.hcl.expressions import expression, from_names
-from tfgate.hcl.scanner import ANY_SPACE, INLINE, LINE_END, NAME, SIMPLE, Scanner
+from tfgate.hcl.scanner import ANY_SPACE, INLINE, LINE_END, NAME, SIMPLE, OneLineScanner, Scanner
 from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal
 from tfgate.model.diagnostics import invalid
 
@@ -44,8 +44,13 @@ def parse_expression(text: str, file: str, line: int = 1) -> Expr:
     return _parse(Scanner(text, file, line), lambda s: expression(s, True), "the end of the expression")
 
 
-def parse_template(text: str, file: str, line: int = 1) -> Expr:
-    return _parse(Scanner(text, file, line), lambda s: templates.whole(s, expression), "the end")
+def parse_template(text: str, file: str, line: int = 1, one_line: bool = False) -> Expr:
+    """`one_line` is for the text of a JSON string, whose line breaks are not the file's."""
+    return _parse(
+        (OneLineScanner if one_line else Scanner)(text, file, line),
+        lambda s: templates.whole(s, expression),
+        "the end",
+    )
 
 
 def _parse(scanner: Scanner, read: Callable[[Scanner], T], expected: str) -> T:

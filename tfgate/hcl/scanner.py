@@ -114,6 +114,13 @@ class Scanner:
         return "a string" if rest[0] == '"' else f'"{word[0] if word else rest[0]}"'
 
 
+class OneLineScanner(Scanner):
+    __slots__ = ()
+
+    def line_at(self, position: int) -> int:
+        return self._line
+
+
 def _cause(text: str, position: int) -> str | None:
     if text.startswith(("<<<<<<<", "=======", ">>>>>>>", "|||||||"), text.rfind("\n", 0, position) + 1):
         return "A merge conflict marker is left in the file. Resolve the conflict."

@@ -57,7 +57,7 @@ def quoted(scanner: Scanner, expression: ReadExpression) -> Expr:
             return _assemble(scanner, tokens, line)
         if not text.startswith(("${", "%{"), end):
             raise scanner.error(
-                "The string is not closed with a straight quote on its line. For several lines, use a heredoc."
+                "The string has no closing straight quote on its line. For several lines, use a heredoc."
             )
         strip = _sequence(scanner, tokens, expression)
 
