@@ -1,5 +1,7 @@
 """Works out the value of an expression, as far as it can be known."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 

@@ -19,7 +19,8 @@ _WORDS: dict[str, Value] = {
     for words, value in (("y yes on true", True), ("n no off false", False), ("null ~", None))
     for word in words.split()
     for form in (word, word.title(), word.upper())
-} | {"": None}
+}
+_WORDS[""] = None
 _DECIMAL = r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?"
 _TIMESTAMP = r"\d{4}-\d\d-\d\d(?:[Tt]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)| \d\d:\d\d:\d\d(?:\.\d+)?)?"
 
