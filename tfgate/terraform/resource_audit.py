@@ -1,0 +1,111 @@
+"""Findings about the order of a stack's own blocks."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tfgate.hcl.references import references
+from tfgate.model.diagnostics import Finding
+from tfgate.model.graphs import Ancestry, cycles
+from tfgate.terraform.modules import Module
+from tfgate.terraform.outlines import EXPAND, RESOURCE_KINDS, Link, Outline, Outlines, prerequisites_of
+
+# Here a resource may name itself.
+_AFTER_ITSELF = ("provisioner", "connection", "lifecycle", "depends_on")
+
+
+def resource_findings(outlines: Outlines, root: Module) -> list[Finding]:
+    """`resource-cycle` and `broad-depends-on`, in a root module and the local modules below it.
+
+    Roots that share a module get equal findings for it. No finding has `stages` or an excerpt.
+    """
+    found: dict[str, list[Finding]] = {}
+    _audit(outlines.of(root), found)
+    return [finding for folder in sorted(found) for finding in found[folder]]
+
+
+def _audit(outline: Outline, found: dict[str, list[Finding]]) -> None:
+    for child in outline.children.values():
+        if child.module.folder not in found:
+            _audit(child, found)
+    if outline.findings is None:
+        links = [link for link in [*outline.links, *_through_children(outline)] if _counts(link, outline)]
+        graph = prerequisites_of(outline.nodes, links, certain_only=True)
+        outline.order = Ancestry(graph)
+        outline.findings = [
+            *(_cycle(path, links) for path in cycles(graph, limit=1)),
+            *_broad(outline.module),
+        ]
+    found[outline.module.folder] = outline.findings
+
+
+def _counts(link: Link, outline: Outline) -> bool:
+    if link.prerequisite != link.dependent:
+        return link.certain
+    # An engine notices a resource that names itself only when it plans an instance, and there may be none.
+    declaration = outline.module.named.get(link.dependent)
+    if declaration is None or declaration.block.type not in RESOURCE_KINDS:
+        return link.certain
+    repeated = declaration.expr("count") or declaration.expr("for_each")
+    return link.certain and not repeated and link.argument not in _AFTER_ITSELF
+
+
+def _through_children(outline: Outline) -> Iterator[Link]:
+    """From each input that waits for something to each used output that depends on it."""
+    waiting = {link.dependent for link in outline.links}
+    ports: dict[str, list[str]] = {}
+    for name in outline.nodes:
+        if name.startswith("module.") and name in waiting:
+            kind, label, *inner = name.split(".", 2)
+            ports.setdefault(f"{kind}.{label}", []).extend(inner)
+    for address, child in outline.children.items():
+        assert child.order
+        call = outline.nodes[address]
+        names = [name for name in ports[address] if name in child.nodes]
+        inputs = [name for name in names if not name.startswith("output.")]
+        for output in (name for name in names if name.startswith("output.")):
+            for name in inputs:
+                if child.order.is_above(name, output):
+                    yield Link(f"{address}.{name}", f"{address}.{output}", call.file, call.line)
+
+
+def _cycle(path: list[str], links: list[Link]) -> Finding:
+    steps = dict.fromkeys(pairwise(path))
+    written = [link for link in links if (link.prerequisite, link.dependent) in steps]
+    first = min(written, key=lambda link: (not link.argument, link.file, link.line))
+    # Starts at the block that the finding points to, and follows its references.
+    names = path[:0:-1]
+    start = names.index(first.dependent)
+    shown = " → ".join(
+        name.replace(f".{EXPAND}", " (its instances)") for name in [*names[start:], *names[: start + 1]]
+    )
+    return Finding(
+        "resource-cycle",
+        "error",
+        f"These wait for each other, so the engine cannot plan them: {shown}.",
+        first.file,
+        first.line,
+        "Remove one of these references, or move the setting that needs it to a resource of its own.",
+    )
+
+
+def _broad(module: Module) -> Iterator[Finding]:
+    for address, declaration in module.named.items():
+        attribute = declaration.block.body.attributes.get("depends_on")
+        if attribute is None or declaration.block.type == "local":
+            continue
+        targets = [reference.parts for reference in references(attribute.expr)]
+        whole = [f"module.{parts[1]}" for parts in targets if parts[0] == "module" and len(parts) == 2]
+        if whole:
+            message = f"{address} waits for everything in {', '.join(whole)}."
+        elif targets and declaration.block.type == "module":
+            message = f"Everything in {address} waits for its depends_on."
+        else:
+            continue
+        yield Finding(
+            "broad-depends-on",
+            "note",
+            f"{message} Any change there postpones the data sources behind it until apply.",
+            declaration.file_of("depends_on"),
+            attribute.line,
+            "Refer to the one attribute or output that is needed, and remove depends_on.",
+        )
