@@ -3,13 +3,14 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from typing import Any
 
 
 class IgnoreRules:
     def __init__(self, lines: Iterable[str]) -> None:
         from pathspec import GitIgnoreSpec
 
-        patterns = []
+        patterns: list[Any] = []
         for line in lines:
             # Git lets a malformed pattern match nothing.
             with contextlib.suppress(ValueError, re.error):

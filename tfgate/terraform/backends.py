@@ -9,11 +9,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tfgate.model.values import Unknown, Value
+from tfgate.model.values import Namespace, Unknown, Value
 from tfgate.terraform.texts import ANYTHING, marked, text_of
 
 GAP = marked(ANYTHING)
 TFE_HOST = "app.terraform.io"
+
+# A Namespace here gives None for a name that is not set.
+Config = Mapping[str, Value] | Namespace | Unknown
 
 
 class Location(NamedTuple):
@@ -26,19 +29,19 @@ class Location(NamedTuple):
 class Settings:
     """A backend's arguments. It notes why each one that is asked for is unknown."""
 
-    def __init__(self, config: Mapping[str, Value] | Unknown, environ: Mapping[str, str]) -> None:
+    def __init__(self, config: Config, environ: Mapping[str, str]) -> None:
         self._config = config
         self._environ = environ
         self.missing: list[str] = []
 
     def raw(self, name: str) -> Value:
-        value: Value = self._config if isinstance(self._config, Unknown) else dict(self._config)
+        value: Value = dict(self._config) if isinstance(self._config, Mapping) else self._config
         for key in name.split("."):
             if isinstance(value, list) and len(value) == 1:
                 value = value[0]
             if isinstance(value, Unknown):
                 return Unknown(value.why)
-            value = value.get(key) if isinstance(value, dict) else None
+            value = value.get(key) if isinstance(value, dict | Namespace) else None
         return value
 
     def optional(self, name: str, *variables: str, default: str = "") -> str:

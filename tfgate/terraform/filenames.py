@@ -1,7 +1,10 @@
 """Which files of a folder an engine loads."""
 
 from collections.abc import Collection
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from tfgate.hcl.syntax import Body
 
 Flavour = Literal["terraform", "tofu"]
 
@@ -26,6 +29,17 @@ def automatic_var_names(names: Collection[str]) -> list[str]:
     """Weakest first."""
     fixed = [name for name in ("terraform.tfvars", "terraform.tfvars.json") if name in names]
     return fixed + sorted(name for name in names if name.endswith((".auto.tfvars", ".auto.tfvars.json")))
+
+
+def parse_values(data: bytes, file: str) -> "Body":
+    """A file of variables or of backend settings, in the syntax that its name gives."""
+    if file.endswith(".json"):
+        from tfgate.hcl.json_syntax import parse_json_values
+
+        return parse_json_values(data, file)
+    from tfgate.hcl.parser import parse_file
+
+    return parse_file(data, file)
 
 
 def is_state_file(path: str) -> bool:

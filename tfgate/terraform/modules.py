@@ -66,7 +66,7 @@ class Module:
 
     @property
     def backend_type(self) -> str | None:
-        return self.backend and (self.backend.block.labels or ("cloud",))[0]
+        return (self.backend.block.labels or ("cloud",))[0] if self.backend else None
 
 
 def is_local_source(source: str) -> bool:

@@ -3,14 +3,14 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from tfgate.model.values import Unknown, Value
-from tfgate.terraform.backends import GAP, REMOTE_BACKENDS, Location, Settings, local_state
+from tfgate.model.values import Namespace, Unknown, Value
+from tfgate.terraform.backends import GAP, REMOTE_BACKENDS, Config, Location, Settings, local_state
 from tfgate.terraform.texts import (
     EMPTY,
     HeadIndex,
@@ -53,7 +53,7 @@ class StateAddress(Struct, frozen=True, array_like=True, gc=False):
 
 def state_address(
     backend: str,
-    config: Mapping[str, Value] | Unknown,
+    config: Config,
     workspace: str | Unknown,
     folder: str,
     root: Path,
@@ -117,7 +117,7 @@ def read_address(
         return StateAddress("*", "*", "*", False, None, ANY_SERVICE, EMPTY, (unmarked(GAP),), why)
     if not isinstance(workspace, Unknown):
         workspace = "default" if workspace in (None, "") else shown(text_of(workspace))
-    settings = config if isinstance(config, dict | Unknown) else {}
+    settings = config if isinstance(config, dict | Namespace | Unknown) else {}
     return state_address(backend, settings, workspace, folder, root, environ)
 
 
@@ -155,43 +155,49 @@ def _share_words(a: Text, b: Text) -> bool:
     return bool(telling_words(a if len(a) > 1 else b))
 
 
+_Group = tuple[StateAddress, list[str]]
+
+
 class StateIndex:
     """Finds the addresses that could be a given state, without comparing it with all of them."""
 
     def __init__(self, addresses: Mapping[str, StateAddress]) -> None:
-        self._addresses = addresses
-        self._exact: dict[tuple[str, tuple[Text, ...]], list[str]] = {}
-        self._services: dict[str, list[str]] = {}
-        self._vague: set[str] = set()
-        self._indexes: dict[str, list[tuple[HeadIndex, HeadIndex]]] = {}
+        # Addresses that say the same are compared once, however many stacks have them.
+        groups: dict[object, _Group] = {}
         for name, address in addresses.items():
-            self._services.setdefault(address.service, []).append(name)
-            self._exact.setdefault((address.service, address.parts), []).append(name)
-            if not address.known:
-                self._vague.add(address.service)
+            groups.setdefault((address.service, address.parts, address.server), (address, []))[1].append(name)
+        self.groups = list(groups.values())
+        self._exact: dict[tuple[str, tuple[Text, ...]], list[_Group]] = {}
+        self._services: dict[str, list[_Group]] = {}
+        for group in self.groups:
+            self._services.setdefault(group[0].service, []).append(group)
+            self._exact.setdefault((group[0].service, group[0].parts), []).append(group)
+        self._vague = {address.service for address, _ in self.groups if not address.known}
+        self._indexes: dict[str, list[tuple[HeadIndex, HeadIndex]]] = {}
 
     def candidates(self, address: StateAddress) -> list[tuple[str, Match]]:
         """Every name whose address does not differ, the surest first."""
-        return sorted(self.matches(address), key=lambda found: found[1])
+        found = [(name, match) for names, match in self.matches(address) for name in names]
+        return sorted(found, key=lambda pair: pair[1])
 
-    def matches(self, address: StateAddress) -> Iterator[tuple[str, Match]]:
-        for name in self._near(address):
-            match = compare(address, self._addresses[name])
+    def matches(self, address: StateAddress) -> Iterator[tuple[list[str], Match]]:
+        for other, names in self._near(address):
+            match = compare(address, other)
             if match != "no":
-                yield name, match
+                yield names, match
 
     def certain(self, address: StateAddress) -> list[str]:
         alike = self._exact.get((address.service, address.parts), ()) if address.known else ()
-        return [name for name in alike if self._addresses[name].server == address.server]
+        return next((names for other, names in alike if other.server == address.server), [])
 
-    def _near(self, address: StateAddress) -> list[str]:
+    def _near(self, address: StateAddress) -> Iterable[_Group]:
         if address.service == ANY_SERVICE:
-            return list(self._addresses)
-        names = self._services.get(address.service, [])
-        if not names or (address.known and address.service not in self._vague):
+            return self.groups
+        groups = self._services.get(address.service, [])
+        if not groups or (address.known and address.service not in self._vague):
             return self._exact.get((address.service, address.parts), [])
         if address.service not in self._indexes:
-            columns = zip(*(self._addresses[name].parts for name in names), strict=True)
+            columns = zip(*(other.parts for other, _ in groups), strict=True)
             self._indexes[address.service] = [
                 (HeadIndex(column), HeadIndex([backwards(text) for text in column])) for column in columns
             ]
@@ -201,4 +207,4 @@ class StateIndex:
             for way in ((heads, part), (tails, backwards(part)))
         ]
         index, text = min(ways, key=lambda way: way[0].count(way[1]))
-        return [names[number] for number in sorted(index.find(text))]
+        return map(groups.__getitem__, index.find(text))

@@ -1,0 +1,17 @@
+# always_run catches a commit that only deletes files, and pass_filenames keeps it to one run a commit.
+- id: tfgate-check
+  name: tfgate check
+  description: Audit the dependencies between Terraform or OpenTofu stacks.
+  entry: tfgate check --find
+  language: python
+  always_run: true
+  pass_filenames: false
+  require_serial: true
+- id: tfgate-fix
+  name: tfgate check --fix
+  description: Add the missing needs to tfgate.hcl, then audit.
+  entry: tfgate check --find --fix
+  language: python
+  always_run: true
+  pass_filenames: false
+  require_serial: true

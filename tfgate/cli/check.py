@@ -1,0 +1,138 @@
+"""`tfgate check`: the static audit."""
+
+import gc
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from tfgate.cli.options import format_option, given_variables, variable_options
+from tfgate.files.tree import WorkTree, locate
+from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
+from tfgate.model.platform import MANIFEST
+from tfgate.platform.baseline import base_findings, compare_findings
+from tfgate.platform.discover import nested_projects
+from tfgate.platform.project import Project, load_project
+from tfgate.platform.variables import Variables
+from tfgate.views import findings as views
+
+
+@click.command()
+@click.option("--fix", is_flag=True, help=f"Add the missing needs to {MANIFEST}.")
+@click.option("--base", metavar="REF", help="Report only the findings that are new since this git ref.")
+@click.option("--find", is_flag=True, help=f"With no {MANIFEST} here, check each project in a subfolder.")
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The project's folder, for a hook that can only add arguments at the end.",
+)
+@format_option("text", "json", "sarif", "github")
+@variable_options
+def command(
+    fix: bool,
+    base: str | None,
+    find: bool,
+    folder: Path,
+    format_: str,
+    var: tuple[str, ...],
+    var_file: tuple[Path, ...],
+) -> int:
+    """Audit the manifest against the code. Starts no engine and needs no network.
+
+    \b
+    Example:
+      tfgate check --base origin/main --format github
+    """
+    # The process is short and makes little garbage, so collecting it only costs time.
+    gc.disable()
+    variables = given_variables(var, var_file)
+    here = WorkTree(folder)
+    nested = nested_projects(here)
+    if nested and not find:
+        _say(f"There is no {MANIFEST} here, but {nested[0]} has one. To check that, pass -C or --find.")
+    findings: list[Finding] = []
+    since: dict[str, list[Finding]] = {"unchanged": [], "fixed": []} if base else {}
+    stacks = 0
+    for prefix in nested if find and nested else ["."]:
+        tree = here if prefix == "." else WorkTree(here.root / prefix)
+        found, count = _audit(tree, variables, fix)
+        stacks += count
+        if base:
+            from tfgate.files.git import base_tree
+
+            comparison = compare_findings(base_findings(base_tree(tree.root, base), variables), found)
+            found = comparison.new
+            since["unchanged"] += _under(prefix, comparison.unchanged)
+            since["fixed"] += _under(prefix, comparison.fixed)
+        findings += _under(prefix, found)
+
+    summary = f"Checked {views.counted(stacks, 'stack')}: {views.tally(findings)}"
+    if base:
+        summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
+    from_top = here.root.relative_to(here.top).as_posix()
+    if format_ == "json":
+        older = {name: list(map(views.finding_fields, listed)) for name, listed in since.items()}
+        click.echo(views.findings_json(findings, **older))
+    elif format_ == "sarif":
+        click.echo(views.findings_sarif(findings, from_top))
+    elif format_ == "github":
+        click.echo("\n".join(filter(None, (views.findings_github(findings, from_top), f"{summary}."))))
+    else:
+        click.echo("\n\n".join(filter(None, (views.findings_text(findings), f"{summary}."))))
+    gc.freeze()
+    return int(any(finding.severity == "error" for finding in findings))
+
+
+def _say(text: str) -> None:
+    click.echo(views.printable(text), err=True)
+
+
+def _under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
+    return [
+        finding if prefix == "." else replace(finding, file=locate(prefix, finding.file))
+        for finding in findings
+    ]
+
+
+def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Finding, ...], int]:
+    """The findings, and the number of stacks."""
+    try:
+        project = load_project(tree, variables)
+    except InvalidInput as error:
+        return error.findings, 0
+    if fix and project.draft:
+        _say(f"There is no {MANIFEST} to fix. Write one with: tfgate init")
+    elif fix and project.missing_edges:
+        project = _fix(project, variables)
+    return project.findings, sum(stage.kind == "stack" for stage in project.platform.stages.values())
+
+
+def _fix(project: Project, variables: Variables) -> Project:
+    from tfgate.platform.fix import with_missing_needs
+    from tfgate.platform.manifest import load_manifest
+
+    text, added = with_missing_needs(project)
+    if not added:
+        return project
+    tree = project.tree
+    declared = {(edge.source, edge.target) for edge in project.platform.edges}
+    try:
+        edges = {(edge.source, edge.target) for edge in load_manifest(tree, variables, text).platform.edges}
+    except InvalidInput:
+        edges = set()
+    if edges != declared.union(added):
+        raise TfgateError(f"{MANIFEST} cannot be edited safely. Run tfgate check, and add the needs by hand.")
+    file = tree.root / tree.real(MANIFEST)
+    draft = file.with_name(f".{file.name}.{os.urandom(6).hex()}")
+    draft.write_bytes(text)
+    shutil.copymode(file, draft)
+    draft.replace(file)
+    for writer, reader in added:
+        _say(f"Added {writer} to the needs of {reader}.")
+    return load_project(WorkTree(tree.root), variables)

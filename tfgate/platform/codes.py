@@ -1,0 +1,34 @@
+"""Every code that a finding can have."""
+
+from collections.abc import Mapping
+
+# In `Finding.stages`, for an error in a folder that no stage uses: it stops no run.
+NO_STAGE = "(no stage)"
+
+CODES: Mapping[str, str] = {
+    "syntax": "A file is not valid configuration.",
+    "unreadable": "A file or folder cannot be read.",
+    "limit": "The input is past a stated limit.",
+    "manifest": "The manifest has a block or argument that tfgate does not accept.",
+    "unknown-stage": "A reference or selector names no stage.",
+    "unknown-name": "The manifest refers to something that is not declared.",
+    "invalid-value": "An expression in the manifest has no valid value.",
+    "cycle": "Stages wait for each other.",
+    "missing-stack": "A stack's folder is missing or holds no configuration.",
+    "missing-module": "A local module's folder is missing.",
+    "missing-file": "A variable file or backend file is missing.",
+    "missing-backend": "A stack has backend_config and no backend block.",
+    "undeclared-read": "A stack reads another's state, and no edge makes it wait for that stack's success.",
+    "missing-output": "An output is used, and the stack that should have it does not declare it.",
+    "unknown-input": "An input names a variable that the stack does not declare.",
+    "shared-state": "Two stacks write one state.",
+    "resource-cycle": "Resources depend on each other.",
+    "dangling-read": "No stack here writes a state that is read.",
+    "unresolved-read": "It is not known which stack writes a state that is read.",
+    "self-read": "A stack reads its own state.",
+    "unmanaged-stack": "A root module is not in the manifest.",
+    "gates-nothing": "No stage waits for a check or an approval.",
+    "unused-allow": "An allow block waives nothing.",
+    "unused-edge": "No data needs the order that an edge imposes.",
+    "broad-depends-on": "depends_on names or holds back a whole module.",
+}

@@ -1,0 +1,198 @@
+"""The files that a stack's plan depends on, beyond its configuration."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Iterator
+
+from tfgate.files.tree import join, parent
+from tfgate.hcl.syntax import Attribute, Block, Call, Expr, For, Literal, walk
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stack
+from tfgate.model.values import Unknown, Value
+from tfgate.terraform.arguments import Arguments
+from tfgate.terraform.backends import GAP
+from tfgate.terraform.closure import Closure
+from tfgate.terraform.facts import FileInputs
+from tfgate.terraform.inspector import Environment, Witness
+from tfgate.terraform.instances import Instance, Names, TooManyInstances, elements
+from tfgate.terraform.modules import Declaration, Module
+from tfgate.terraform.texts import Text, marked, text_of, unmarked
+
+_FILE_FUNCTION = re.compile(r"(core::)?(templatefile|file(exists|set|md5|sha\d+|base64(sha\d+)?)?)")
+_MAY_CALL_ONE = re.compile(rf"\b{_FILE_FUNCTION.pattern}\s*[(/#]")
+_SHELL_SEPARATORS = re.compile(r"""[\s;&|()<>=`"']+""")
+
+# Arguments that name files with no function, by the first label of their block.
+_COMMANDS = {"local-exec": ("command", "interpreter"), "external": ("program",)}
+_PATHS = {
+    "remote-exec": ("script", "scripts"),
+    "file": ("source",),
+    "archive_file": ("source_file", "source_dir"),
+    "aws_s3_object": ("source",),
+    "google_storage_bucket_object": ("source",),
+    "helm_release": ("chart",),
+}
+_DATA_PATHS = {"local_file": ("filename",), "local_sensitive_file": ("filename",)}
+_TELLTALES = ("provisioner", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
+
+
+def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -> FileInputs:
+    witness.saw_module(folder)
+    try:
+        module = witness.inspector.reader.read(folder)
+    except TfgateError:
+        return FileInputs((), ())
+    arguments = Arguments(witness, module, stack, env)
+    search = _Search(witness)
+    closure = arguments.root.closure
+    try:
+        for instance in arguments.top.descendants(search.is_worthwhile):
+            for declaration in search.suspects(instance.module):
+                search.visit(instance, declaration)
+    except TooManyInstances:
+        search.patterns.update((place, unmarked(join(place, GAP))) for place in closure.modules)
+    for name, given in (("var_files", stack.var_files), ("backend_config", stack.backend_config)):
+        for item in given:
+            if isinstance(item, Unknown) and (name == "var_files" or "=" not in marked(text_of(item))):
+                search.add(arguments.top, marked(text_of(item)))
+    for source in closure.sources:
+        witness.saw_module(source)
+    configuration = [file for found in closure.modules.values() for file in found.files]
+    files = {*configuration, *arguments.files, *arguments.root.files_read, *search.files}
+    return FileInputs(tuple(sorted(files)), tuple(sorted(search.patterns)))
+
+
+class _Search:
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
+        self._suspects: dict[str, list[Declaration]] = {}
+        self._calls: dict[int, bool] = {}
+        # Candidates: those that turn out not to be files are dropped later.
+        self.files: set[str] = set()
+        self.patterns: set[tuple[str, Text]] = set()
+
+    def suspects(self, module: Module) -> list[Declaration]:
+        if module.folder not in self._suspects:
+            self._suspects[module.folder] = [
+                found
+                for found in module.declarations()
+                if any(map(found.may_mention, _TELLTALES)) or _MAY_CALL_ONE.search(found.text or "")
+            ]
+        return self._suspects[module.folder]
+
+    def is_worthwhile(self, closure: Closure) -> bool:
+        return any(map(self.suspects, closure.modules.values()))
+
+    def visit(self, instance: Instance, declaration: Declaration) -> None:
+        def wanted(block: Block, attribute: Attribute) -> bool:
+            return attribute.name in (*_commands(block), *_paths(block)) or self._calls_one(attribute.expr)
+
+        for block, attribute, names in instance.arguments(declaration, wanted):
+            file = declaration.file
+            self._follow_calls(instance, attribute.expr, file, names)
+            if attribute.name in _paths(block):
+                for path in _strings(instance.evaluate(attribute.expr, file, names)):
+                    self._add_named(instance, path)
+            elif attribute.name in _commands(block):
+                working = block.body.attributes.get("working_dir")
+                start = instance.evaluate(working.expr, file, names) if working else None
+                for command in _strings(instance.evaluate(attribute.expr, file, names)):
+                    self._add_scripts(instance, command, "." if start is None else marked(text_of(start)))
+
+    def _calls_one(self, expr: Expr) -> bool:
+        if type(expr) is Literal:
+            return False
+        if id(expr) not in self._calls:
+            self._calls[id(expr)] = any(
+                type(n) is Call and _FILE_FUNCTION.fullmatch(n.name) for n in walk(expr)
+            )
+        return self._calls[id(expr)]
+
+    def _follow_calls(self, instance: Instance, expr: Expr, file: str, names: Names) -> None:
+        if not self._calls_one(expr):
+            return
+        if isinstance(expr, For):
+            self._follow_calls(instance, expr.collection, file, names)
+            pairs = elements(instance.evaluate(expr.collection, file, names))
+            instance.root.spend(len(pairs), file, expr.line)
+            for key, value in pairs:
+                bound = {**names, expr.key_name or expr.value_name: key, expr.value_name: value}
+                for part in filter(None, (expr.key, expr.value, expr.condition)):
+                    self._follow_calls(instance, part, file, bound)
+            return
+        if isinstance(expr, Call) and expr.arguments and _FILE_FUNCTION.fullmatch(expr.name):
+            self._add_call(instance, expr, file, names)
+        for child in expr.children:
+            self._follow_calls(instance, child, file, names)
+
+    def _add_call(self, instance: Instance, call: Call, file: str, names: Names) -> None:
+        first = instance.evaluate(call.arguments[0], file, names)
+        if first is None:
+            return
+        path = GAP if call.expands else marked(text_of(first))
+        if call.name.endswith("fileset"):
+            found = instance.evaluate(call, file, names)
+            if isinstance(found, list):
+                self.files.update(instance.root.path(f"{path}/{name}") for name in found)
+            else:
+                glob = marked(text_of(instance.evaluate(call.arguments[-1], file, names)))
+                self.add(instance, f"{path}/" + re.sub(r"\*\*/|[*?]|\[.*?\]|\{.*\}", GAP, glob))
+            return
+        self.add(instance, path)
+        if call.name.endswith("templatefile") and GAP not in path:
+            with contextlib.suppress(TfgateError):
+                template = self._witness.read(instance.root.path(path)) or b""
+                # Rendering records the files that the template reads in its turn.
+                if _MAY_CALL_ONE.search(template.decode(errors="replace")):
+                    rendered = instance.evaluate(call, file, names)
+                    if isinstance(rendered, Unknown):
+                        self.add(instance, GAP)
+
+    def _add_scripts(self, instance: Instance, command: str, start: str) -> None:
+        """Any word of a command that turns out to be a file. `cd` moves where later ones are sought."""
+        starts, previous = [start], ""
+        for word in filter(None, (command, *_SHELL_SEPARATORS.split(command))):
+            if previous == "cd":
+                starts.append(posixpath.join(starts[-1], word))
+            previous = word
+            # A bare gap is far more often an id than the name of a script.
+            if GAP not in word or (re.search(rf"\w\.\w+$|{GAP}\.\w+$", word) and " " not in word):
+                for place in starts:
+                    self.add(instance, posixpath.join(place, word))
+
+    def _add_named(self, instance: Instance, path: str) -> None:
+        """A file or a folder. A name that is wholly unknown is one that another resource makes."""
+        if path != GAP:
+            self.add(instance, path)
+            self.add(instance, f"{path}/{GAP}")
+
+    def add(self, instance: Instance, path: str) -> None:
+        if GAP not in path:
+            self.files.add(instance.root.path(path))
+        elif path.startswith(GAP):
+            # With no known start, look where a relative path would: in the root and in the module.
+            for folder in (instance.root.folder, instance.module.folder):
+                self.patterns.add((folder, unmarked(re.sub(f"^{GAP}/", GAP, path.replace("/../", GAP)))))
+        else:
+            head, _, rest = path.partition(GAP)
+            start = instance.root.path(head + "_")[:-1]
+            self.patterns.add((parent(start), unmarked(start + GAP + rest.replace("/./", "/"))))
+
+
+def _commands(block: Block) -> tuple[str, ...]:
+    return _COMMANDS.get(block.labels[0], ()) if block.labels and block.type != "module" else ()
+
+
+def _paths(block: Block) -> tuple[str, ...]:
+    if not block.labels or block.type not in ("provisioner", "resource", "data"):
+        return ()
+    return _PATHS.get(block.labels[0]) or (
+        _DATA_PATHS.get(block.labels[0], ()) if block.type == "data" else ()
+    )
+
+
+def _strings(value: Value) -> Iterator[str]:
+    for item in value if isinstance(value, list) else [value]:
+        if item is not None and item != "":
+            yield marked(text_of(item))

@@ -1,0 +1,116 @@
+"""Inspects one root module from its source."""
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stack
+from tfgate.model.values import Unknown
+from tfgate.terraform.arguments import Arguments
+from tfgate.terraform.facts import ArgumentFault, Inspection, Outline, OutputFacts, Read, VariableFacts
+from tfgate.terraform.filenames import config_names
+from tfgate.terraform.inspector import Environment, Witness
+from tfgate.terraform.instances import Instance, TooManyInstances
+from tfgate.terraform.modules import Declaration, Module, literal_source
+from tfgate.terraform.reads import find_reads
+from tfgate.terraform.resource_audit import resource_findings
+from tfgate.terraform.states import state_address
+
+_CONTENT = ("resource", "data", "module", "output")
+
+
+def outline(witness: Witness, folder: str) -> Outline:
+    witness.saw_module(folder)
+    reader = witness.inspector.reader
+    module = reader.read(folder)
+    sources = (literal_source(call) or "" for call in module.of_type("module").values())
+    bare = Arguments(witness, module, Stack(), {})
+    address = bare.address()
+    required = [name for name, found in module.of_type("variable").items() if not found.expr("default")]
+    return Outline(
+        *_place(module),
+        has_backend=module.backend is not None,
+        has_content=any(declaration.block.type in _CONTENT for declaration in module.named.values()),
+        calls=tuple(filter(None, (reader.child_folder(module, source) for source in sources))),
+        is_partial=not address.known,
+        unset=tuple(name for name in required if not bare.sets(name)),
+        faults=tuple(module.faults),
+    )
+
+
+def _place(module: Module) -> tuple[str, int]:
+    if module.backend:
+        return module.backend.file, module.backend.block.line
+    return next((file for file in module.files if "main." in file), (*module.files, module.folder)[0]), 1
+
+
+def inspect_stack(witness: Witness, folder: str, stack: Stack, env: Environment) -> Inspection:
+    witness.saw_module(folder)
+    root = witness.tree.root
+    try:
+        module = witness.inspector.reader.read(folder)
+        fault = None if module.files else _no_configuration(witness, folder)
+    except TfgateError as error:
+        fault = ArgumentFault("path", "unreadable", str(error), "Keep the stack in the repository.")
+    if fault:
+        nowhere = state_address("none", Unknown(), stack.workspace, folder, root, {})
+        return Inspection(nowhere, file=folder, folders=(folder,), faults=(fault,))
+
+    arguments = Arguments(witness, module, stack, env)
+    top, closure = arguments.top, arguments.root.closure
+    reads: tuple[Read, ...] = ()
+    address = arguments.address()
+    try:
+        reads = find_reads(top, arguments.environ)
+    except TooManyInstances as error:
+        arguments.findings.append(error.finding)
+    if not any(finding.code == "limit" for finding in closure.findings):
+        arguments.findings += resource_findings(witness.inspector.resource_outlines, module)
+    for source in closure.sources:
+        witness.saw_module(source)
+    if stack.backend_config and module.backend is None and not module.faults:
+        arguments.faults.append(_no_backend(folder))
+    file, line = _place(module)
+    return Inspection(
+        address=address,
+        backend=module.backend_type,
+        file=file,
+        line=line,
+        folders=tuple(closure.modules),
+        variables={name: _variable(top, found) for name, found in module.of_type("variable").items()},
+        outputs={
+            name: OutputFacts(_flag(top, found, "sensitive"), found.file, found.block.line)
+            for name, found in module.of_type("output").items()
+        },
+        complete=not module.faults,
+        has_remote_modules=closure.has_remote_modules,
+        has_providers=closure.has_providers,
+        reads=reads,
+        findings=(*closure.findings, *arguments.findings),
+        faults=tuple(arguments.faults),
+    )
+
+
+def _flag(top: Instance, declaration: Declaration, name: str) -> bool:
+    """Whatever is not plainly false counts as set."""
+    return top.argument(declaration, name) not in (None, False, "false")
+
+
+def _variable(top: Instance, declaration: Declaration) -> VariableFacts:
+    return VariableFacts(_flag(top, declaration, "sensitive"), _flag(top, declaration, "ephemeral"))
+
+
+def _no_configuration(witness: Witness, folder: str) -> ArgumentFault:
+    if not witness.tree.is_folder(folder):
+        return ArgumentFault("path", "missing-stack", f"The folder {folder} does not exist.", "Correct path.")
+    if config_names(witness.tree.entries(folder), "tofu"):
+        message = f"{folder} holds only .tofu files, which Terraform does not read."
+        return ArgumentFault("path", "missing-stack", message, 'Set engine = "tofu" in settings.')
+    remedy = "Point path at the folder of the root module."
+    return ArgumentFault("path", "missing-stack", f"{folder} holds no .tf file.", remedy)
+
+
+def _no_backend(folder: str) -> ArgumentFault:
+    return ArgumentFault(
+        "backend_config",
+        "missing-backend",
+        f"{folder} has no backend block, so the engine would ignore backend_config and keep its state locally.",
+        'Add a block such as terraform { backend "local" {} } to the stack.',
+    )
