@@ -5,7 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from tfgate.hcl.convert import describe, identity, to_bool, to_int, to_number, to_string
+from tfgate.hcl.convert import describe, identity, resolved, to_bool, to_int, to_number, to_string
 from tfgate.hcl.limits import PastLimit, current, measure
 from tfgate.hcl.numbers import ARITHMETIC, Number, tidy
 from tfgate.model.diagnostics import did_you_mean
@@ -61,6 +61,8 @@ def equals(left: Value, right: Value) -> bool | Unknown:
         return left == right
     if not isinstance(left, Unknown) and not isinstance(right, Unknown) and (left is None or right is None):
         return left is right
+    if measure(left).lazy != measure(right).lazy and not isinstance(left, str) and not isinstance(right, str):
+        left, right = resolved(left), resolved(right)
     first, second = measure(left), measure(right)
     if unknown := first.unknown or second.unknown:
         return False if unknown.pieces and (left is None or right is None) else Unknown(unknown.why)

@@ -95,8 +95,10 @@ def _scalar(event: yaml.ScalarEvent) -> Value:
 
 
 def to_yaml(value: Value) -> str:
-    text: str = yaml.serialize(_to_node(value), Dumper=yaml.SafeDumper, allow_unicode=True)
-    return text
+    # The engines fold long lines as libyaml does.
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    text: str = yaml.serialize(_to_node(value), Dumper=dumper, allow_unicode=True)
+    return text if isinstance(value, str | list | dict) else text.removesuffix("...\n") + "...\n"
 
 
 def _to_node(value: Value) -> yaml.Node:

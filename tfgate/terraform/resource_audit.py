@@ -9,7 +9,7 @@ from tfgate.model.graphs import Ancestry, cycles
 from tfgate.terraform.modules import Module
 from tfgate.terraform.outlines import EXPAND, RESOURCE_KINDS, Link, Outline, Outlines, prerequisites_of
 
-# Here a resource may name itself.
+# Here a resource that names itself makes no cycle.
 _AFTER_ITSELF = ("provisioner", "connection", "lifecycle", "depends_on")
 
 
@@ -19,8 +19,9 @@ def resource_findings(outlines: Outlines, root: Module) -> list[Finding]:
     Roots that share a module get equal findings for it. No finding has `stages` or an excerpt.
     """
     found: dict[str, list[Finding]] = {}
-    _audit(outlines.of(root), found)
-    return [finding for folder in sorted(found) for finding in found[folder]]
+    outline = outlines.of(root)
+    _audit(outline, found)
+    return [*_self_references(outline), *(finding for folder in sorted(found) for finding in found[folder])]
 
 
 def _audit(outline: Outline, found: dict[str, list[Finding]]) -> None:
@@ -39,14 +40,28 @@ def _audit(outline: Outline, found: dict[str, list[Finding]]) -> None:
 
 
 def _counts(link: Link, outline: Outline) -> bool:
-    if link.prerequisite != link.dependent:
-        return link.certain
-    # An engine notices a resource that names itself only when it plans an instance, and there may be none.
-    declaration = outline.module.named.get(link.dependent)
-    if declaration is None or declaration.block.type not in RESOURCE_KINDS:
-        return link.certain
-    repeated = declaration.expr("count") or declaration.expr("for_each")
-    return link.certain and not repeated and link.argument not in _AFTER_ITSELF
+    names_itself = link.prerequisite == link.dependent and outline.nodes[link.dependent].kind != "local"
+    return link.certain and not names_itself
+
+
+def _self_references(root: Outline) -> Iterator[Finding]:
+    """An engine refuses one only when it plans an instance, so there must surely be an instance."""
+    for link in {link.dependent: link for link in root.links if _is_own_argument(link, root)}.values():
+        body = root.module.named[link.dependent].block.body
+        switched = any(
+            block.type == "lifecycle" and "enabled" in block.body.attributes for block in body.blocks
+        )
+        if not switched and not body.attributes.keys() & {"count", "for_each"}:
+            yield _cycle([link.dependent] * 2, [link])
+
+
+def _is_own_argument(link: Link, outline: Outline) -> bool:
+    return (
+        link.prerequisite == link.dependent
+        and link.certain
+        and link.argument not in _AFTER_ITSELF
+        and outline.nodes[link.dependent].kind in RESOURCE_KINDS
+    )
 
 
 def _through_children(outline: Outline) -> Iterator[Link]:
@@ -81,7 +96,7 @@ def _cycle(path: list[str], links: list[Link]) -> Finding:
     return Finding(
         "resource-cycle",
         "error",
-        f"These wait for each other, so the engine cannot plan them: {shown}.",
+        f"The engine refuses this cycle, in which each waits for the next: {shown}.",
         first.file,
         first.line,
         "Remove one of these references, or move the setting that needs it to a resource of its own.",

@@ -1,12 +1,14 @@
 """The graph of a root module's blocks, from its source. It explains, and never schedules."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.graphs import Graph, components
+from tfgate.model.graphs import shortest_path
+from tfgate.terraform.dependencies import Dependencies, Resource, fold
 from tfgate.terraform.modules import Module
 from tfgate.terraform.outlines import EXPAND, RESOURCE_KINDS, Link, Node, Outline, Outlines, prerequisites_of
 from tfgate.terraform.resource_audit import resource_findings
@@ -23,7 +25,6 @@ __all__ = [
 ]
 
 MAX_NODES = 500_000
-MAX_FOLDED_EDGES = 2_000_000
 
 
 class ResourceGraph(Struct, frozen=True):
@@ -72,30 +73,23 @@ def is_resource(node: Node) -> bool:
     return node.kind in RESOURCE_KINDS or node.opaque
 
 
-def fold(graph: Graph, kept: Collection[str]) -> dict[str, list[str]]:
-    """The graph among the kept nodes, with an edge for each path that passes only through others."""
-    helpers = {node: [n for n in graph[node] if n not in kept] for node in graph if node not in kept}
-    behind: dict[str, frozenset[str]] = {}
-    edges = 0
-
-    def nearest(nodes: list[str]) -> frozenset[str]:
-        nonlocal edges
-        neighbours = [neighbour for node in nodes for neighbour in graph[node]]
-        direct = [neighbour for neighbour in neighbours if neighbour in kept]
-        further = list({id(found): found for n in neighbours if (found := behind.get(n))}.values())
-        if not direct and len(further) == 1:
-            return further[0]
-        result = frozenset(direct).union(*further)
-        edges += len(result)
-        if edges > MAX_FOLDED_EDGES:
-            raise TfgateError(f"The graph has more than the limit of {MAX_FOLDED_EDGES:,} dependencies.")
-        return result
-
-    for component in components(helpers):
-        behind.update(dict.fromkeys(component, nearest(component)))
-    return {node: sorted(nearest([node])) for node in sorted(kept)}
-
-
-def fold_to_resources(graph: ResourceGraph) -> dict[str, list[str]]:
+def fold_to_resources(graph: ResourceGraph) -> Dependencies:
     """Each resource, data source and opaque module, with those that it needs."""
-    return fold(graph.prerequisites(), {node.id for node in graph.nodes.values() if is_resource(node)})
+    kept = {
+        address: Resource(address, node.file, node.line, node.opaque)
+        for address, node in sorted(graph.nodes.items())
+        if is_resource(node)
+    }
+    return Dependencies(kept, fold(graph.prerequisites(), kept))
+
+
+def steps_between(graph: ResourceGraph, addresses: Sequence[str]) -> list[list[Link]]:
+    """For each edge of a folded path, in run order, the references that make it."""
+    links = {(link.prerequisite, link.dependent): link for link in reversed(graph.links)}
+    needs = graph.prerequisites()
+    through_helpers = {node: () if is_resource(graph.nodes[node]) else needs[node] for node in needs}
+    found = []
+    for prerequisite, dependent in pairwise(addresses):
+        path = shortest_path({**through_helpers, dependent: needs[dependent]}, dependent, prerequisite) or []
+        found.append([links[pair] for pair in pairwise(reversed(path))])
+    return found
