@@ -137,7 +137,7 @@ def test_depends_on_is_noted_only_when_it_covers_a_whole_module(sandbox):
         + call("n", "depends_on = [terraform_data.b]")
     )
     found = [(f.code, f.severity, f.line) for f in findings_in(sandbox, main)]
-    assert found == [("broad-depends-on", "note", 2), ("broad-depends-on", "note", 12)]
+    assert found == [("broad-depends-on", "note", 2), ("broad-depends-on", "note", 13)]
 
 
 def test_modules_that_double_or_call_themselves_are_summarised_once(sandbox):

@@ -77,7 +77,7 @@ def parse_dot(data: bytes, file: str) -> RawGraph:
 
     text = _decode(data, file)
     graph = pygraphviz.AGraph()
-    with _captured_errors() as errors:
+    with graphviz_messages() as errors:
         try:
             graph.from_string(text)
         except pygraphviz.DotError:
@@ -151,8 +151,8 @@ def _refuse_trailing_text(text: str, file: str) -> None:
 
 
 @contextmanager
-def _captured_errors() -> Iterator[IO[bytes]]:
-    """Graphviz tells where a syntax error is only on the process's standard error."""
+def graphviz_messages() -> Iterator[IO[bytes]]:
+    """Catches what Graphviz writes straight to standard error: syntax errors, and noise about fonts."""
     sys.stderr.flush()
     with TemporaryFile() as errors:
         saved = os.dup(2)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tfgate.model.diagnostics import TfgateError
+from tfgate.model.diagnostics import Finding, TfgateError
 from tfgate.model.graphs import shortest_path
 from tfgate.terraform.dependencies import Dependencies, Resource, fold
 from tfgate.terraform.modules import Module
@@ -32,6 +32,8 @@ class ResourceGraph(Struct, frozen=True):
 
     nodes: Mapping[str, Node]
     links: tuple[Link, ...]
+    # Files that could not be read. What they declare is missing.
+    faults: tuple[Finding, ...] = ()
 
     def prerequisites(self, certain_only: bool = False) -> dict[str, list[str]]:
         return prerequisites_of(self.nodes, self.links, certain_only)
@@ -44,9 +46,11 @@ def resource_graph(outlines: Outlines, root: Module) -> ResourceGraph:
         raise TfgateError(f"With its modules, {root.folder} has more than the limit of {MAX_NODES:,} blocks.")
     nodes: dict[str, Node] = {}
     links: list[Link] = []
+    faults: dict[Finding, None] = {}
     pending = [("", outline)]
     while pending:
         prefix, outline = pending.pop()
+        faults.update(dict.fromkeys(outline.module.faults))
         # A port has a node on each side. The inner one, which is its declaration, comes later and stays.
         nodes.update({prefix + name: replace(node, id=prefix + name) for name, node in outline.nodes.items()})
         links += (
@@ -59,7 +63,7 @@ def resource_graph(outlines: Outlines, root: Module) -> ResourceGraph:
                 links.append(Link(prefix + EXPAND, prefix + name, call.file, call.line))
                 links.append(Link(prefix + name, call.id, call.file, call.line))
         pending += ((f"{prefix}{address}.", child) for address, child in outline.children.items())
-    return ResourceGraph(nodes, tuple(links))
+    return ResourceGraph(nodes, tuple(links), tuple(faults))
 
 
 def _size(outline: Outline, known: dict[str, int]) -> int:
@@ -73,14 +77,14 @@ def is_resource(node: Node) -> bool:
     return node.kind in RESOURCE_KINDS or node.opaque
 
 
-def fold_to_resources(graph: ResourceGraph) -> Dependencies:
+def fold_to_resources(graph: ResourceGraph, certain_only: bool = False) -> Dependencies:
     """Each resource, data source and opaque module, with those that it needs."""
     kept = {
         address: Resource(address, node.file, node.line, node.opaque)
         for address, node in sorted(graph.nodes.items())
         if is_resource(node)
     }
-    return Dependencies(kept, fold(graph.prerequisites(), kept))
+    return Dependencies(kept, fold(graph.prerequisites(certain_only), kept))
 
 
 def steps_between(graph: ResourceGraph, addresses: Sequence[str]) -> list[list[Link]]:

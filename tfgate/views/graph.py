@@ -1,6 +1,6 @@
 """A graph as the `graph` command shows it: whole, around one node or along one path, in any format."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -42,6 +42,8 @@ class ShownGraph(Struct, frozen=True):
     remarks: tuple[str, ...] = ()
     # In run order. They are found before any part is cut away.
     cycles: Sequence[Sequence[str]] = ()
+    # The answer to --why, in run order.
+    path: Sequence[str] | None = None
 
     def prerequisites(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {node: [] for node in self.nodes}
@@ -99,10 +101,10 @@ def focused(graph: ShownGraph, centres: Collection[str], depth: int) -> ShownGra
     )
 
 
-def path_between(graph: ShownGraph, first: str, second: str) -> ShownGraph:
+def path_between(graph: ShownGraph, first: str, second: str, find: Callable[[str], list[str]]) -> ShownGraph:
     """A shortest path between two names, in whichever direction there is one."""
     needs = graph.prerequisites()
-    these, those = named(graph, first), named(graph, second)
+    these, those = find(first), find(second)
     # Two extra nodes, with ids that no real one has, stand for all that each name matches.
     start, goal = "\0start", "\0goal"
     for dependents, prerequisites in ((these, those), (those, these)):
@@ -114,11 +116,11 @@ def path_between(graph: ShownGraph, first: str, second: str) -> ShownGraph:
                 graph.noun,
                 {name: graph.nodes[name] for name in path},
                 {pair: graph.edges[pair] for pair in pairwise(path)},
-                {"path": path},
-                (f"Path, prerequisite first: {' → '.join(path)}",),
+                remarks=(f"Path, prerequisite first: {' → '.join(path)}",),
+                path=path,
             )
     return ShownGraph(
-        graph.noun, {}, {}, {"path": []}, (f"Neither {first} nor {second} depends on the other.",)
+        graph.noun, {}, {}, remarks=(f"Neither {first} nor {second} depends on the other.",), path=[]
     )
 
 
@@ -129,6 +131,7 @@ def render(graph: ShownGraph, form: str) -> str:
             graph.noun: [{"id": name, **node.fields} for name, node in graph.nodes.items()],
             "edges": [{"from": a, "to": b, **edge.fields} for (a, b), edge in graph.edges.items()],
             "cycles": graph.cycles,
+            **({} if graph.path is None else {"path": graph.path}),
             **graph.fields,
         }
         return msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
-from tfgate.terraform.dot import OWN_GRAPH
+from tfgate.terraform.dot import OWN_GRAPH, graphviz_messages
 
 # Graphviz's time grows much faster than its input, and nobody can read a larger picture.
 MAX_SVG_NODES = 1000
@@ -100,7 +100,9 @@ def to_dot(drawing: Drawing) -> str:
         if item is None:
             parents.pop()
         elif isinstance(item, str):
-            cluster = pydot.Cluster(str(number), label=_dot_label(item), color=f'"{_LOOKS["muted"].line}"')
+            cluster = pydot.Subgraph(
+                f"cluster_{number}", label=_dot_label(item), color=f'"{_LOOKS["muted"].line}"'
+            )
             parents[-1].add_subgraph(cluster)
             parents.append(cluster)
         else:
@@ -154,7 +156,8 @@ def to_svg(drawing: Drawing) -> str:
     graph = pygraphviz.AGraph().from_string(to_dot(numbered))
     if len(drawing.arrows) > 300:
         graph.graph_attr.update(nslimit="1", nslimit1="1", mclimit="0.1", splines="line")
-    svg: str = graph.draw(format="svg", prog="dot").decode()
+    with graphviz_messages():
+        svg: str = graph.draw(format="svg", prog="dot").decode()
     return re.sub(r"<title>[^<]*</title>\n|<!--[^\n]*-->\n", "", svg[svg.index("<svg") :])
 
 

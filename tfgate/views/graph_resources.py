@@ -59,10 +59,10 @@ def differences(graph: ShownGraph) -> ShownGraph:
     return replace(graph, nodes=nodes, edges=edges)
 
 
-def with_steps(graph: ShownGraph, path: Sequence[str], steps: "Sequence[Sequence[Link]]") -> ShownGraph:
+def with_steps(graph: ShownGraph, steps: "Sequence[Sequence[Link]]") -> ShownGraph:
     """Adds to each edge of a path the references that make it, from the dependent's end."""
     edges = dict(graph.edges)
-    for pair, links in zip(pairwise(path), steps, strict=True):
+    for pair, links in zip(pairwise(graph.path or ()), steps, strict=True):
         written = [link for link in reversed(links) if link.argument]
         via = [{"from": w.prerequisite, "to": w.dependent, "file": w.file, "line": w.line} for w in written]
         details = tuple(f"{w.file}:{w.line}: {w.dependent} refers to {w.prerequisite}" for w in written)

@@ -1,0 +1,155 @@
+"""`tfgate graph`: the platform graph, or one stack's resource graph."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+import click
+
+from tfgate.cli.options import format_option, given_variables, open_project, variable_options
+from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
+from tfgate.terraform.dependencies import compare, without_keys
+from tfgate.terraform.dot import MAX_DOT_BYTES, read_dot
+from tfgate.views import graph as view
+from tfgate.views import graph_resources
+
+if TYPE_CHECKING:
+    from tfgate.terraform.resources import ResourceGraph
+
+
+class _Subject(NamedTuple):
+    graph: view.ShownGraph
+    # The nodes that a name on the command line stands for.
+    find: Callable[[str], list[str]]
+    source: "ResourceGraph | None" = None
+    faults: Sequence[Finding] = ()
+
+
+@click.command("graph")
+@click.option(
+    "--stack",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Show the resources of the root module in DIR, from its source.",
+)
+@click.option(
+    "--dot",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Show the resources in the output of `terraform graph`; - is standard input. "
+    "With --stack, show where the two differ.",
+)
+@click.option("--why", nargs=2, metavar="A B", help="Show only the path between two stages or addresses.")
+@click.option("--focus", multiple=True, metavar="NAME", help="Show only NAME and its neighbours.")
+@click.option(
+    "--depth", type=click.IntRange(min=0), default=1, show_default=True, help="How far --focus reaches."
+)
+@format_option("text", "json", "dot", "mermaid", "svg")
+@variable_options
+def command(
+    stack: Path | None,
+    dot: IO[bytes] | None,
+    why: tuple[str, str] | None,
+    focus: tuple[str, ...],
+    depth: int,
+    format_: str,
+    var: tuple[str, ...],
+    var_file: tuple[Path, ...],
+) -> None:
+    """Show the platform graph, or one stack's resources.
+
+    Arrows run from a prerequisite to what needs it. No engine is started.
+
+    \b
+    Examples:
+      tfgate graph --format svg > platform.svg
+      tfgate graph --why stack.network deploy.service
+      tfgate graph --stack stacks/network --focus aws_vpc.main
+      terraform -chdir=stacks/network graph | tfgate graph --dot -
+    """
+    if why and focus:
+        raise WrongUsage("--why and --focus cannot be used together.")
+    subject = _resources(stack, dot, var, var_file) if stack or dot else _platform(var, var_file)
+    graph = subject.graph
+    if why:
+        graph = view.path_between(graph, *why, subject.find)
+        if subject.source:
+            from tfgate.terraform.resources import steps_between
+
+            graph = graph_resources.with_steps(graph, steps_between(subject.source, graph.path or ()))
+    elif focus:
+        graph = view.focused(graph, [node for name in focus for node in subject.find(name)], depth)
+    elif stack and dot:
+        graph = graph_resources.differences(graph)
+    click.echo(view.render(graph, format_).encode(errors="backslashreplace"), nl=False)
+    if subject.faults:
+        # What could be read is shown, but it may lack edges.
+        raise InvalidInput(*subject.faults)
+
+
+def _platform(var: tuple[str, ...], var_file: tuple[Path, ...]) -> _Subject:
+    from tfgate.platform.selectors import select_stages
+    from tfgate.views.graph_platform import show_platform
+
+    project = open_project(var, var_file)
+    stages = project.platform.stages
+    faults = [
+        f for f in project.findings if f.severity == "error" and f.code in ("syntax", "unreadable", "limit")
+    ]
+    return _Subject(
+        show_platform(stages, project.edges),
+        lambda name: sorted(select_stages(stages, [name])),
+        faults=faults,
+    )
+
+
+def _resources(
+    stack: Path | None, dot: IO[bytes] | None, var: tuple[str, ...], var_file: tuple[Path, ...]
+) -> _Subject:
+    printed = read_dot(dot.read(MAX_DOT_BYTES + 1), getattr(dot, "name", "<stdin>")) if dot else None
+    source = None
+    if stack is None:
+        assert printed
+        graph = view.with_cycles(graph_resources.show_resources(printed))
+    else:
+        from tfgate.terraform.resources import fold_to_resources
+
+        source = _source_graph(stack, var, var_file)
+        if printed:
+            graph = graph_resources.show_comparison(compare(fold_to_resources(source), printed))
+        else:
+            graph = graph_resources.show_resources(fold_to_resources(source))
+            # A loop through a module whose code is not here may be no cycle.
+            certain = fold_to_resources(source, certain_only=True).needs
+            graph = view.with_cycles(graph, {(a, b) for b in certain for a in certain[b]})
+    return _Subject(
+        graph,
+        lambda name: view.named(graph, name if name in graph.nodes else without_keys(name)),
+        None if printed else source,
+        source.faults if source else (),
+    )
+
+
+def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...]) -> "ResourceGraph":
+    from tfgate.files.tree import WorkTree
+    from tfgate.model.platform import MANIFEST
+    from tfgate.platform.discover import only_tofu_can_read
+    from tfgate.platform.manifest import load_manifest
+    from tfgate.platform.project import engine_flavour
+    from tfgate.terraform.modules import ModuleReader
+    from tfgate.terraform.resources import Outlines, resource_graph
+
+    tree = WorkTree(Path.cwd())
+    if not stack.resolve().is_relative_to(tree.top):
+        tree = WorkTree(stack)
+    folder = os.path.relpath(stack.resolve(), tree.root)
+    engine = "tofu" if only_tofu_can_read({folder: tree.entries(folder)}) else None
+    if (manifest := tree.read(MANIFEST)) is not None:
+        engine = (
+            load_manifest(tree, given_variables(var, var_file), manifest).platform.settings.engine or engine
+        )
+    reader = ModuleReader(tree, engine_flavour(engine, os.environ))
+    if not (root := reader.read(folder)).files:
+        raise WrongUsage(f"{stack} holds no Terraform files.")
+    return resource_graph(Outlines(reader), root)
