@@ -67,7 +67,8 @@ def _edit(project: Project, edge: Edge) -> str:
     reader = project.platform.stages[edge.target]
     instance = "" if reader.key is None else f", for the key {reader.key} only"
     return (
-        f"The cycle stays in {MANIFEST} until you choose. To let {edge.target} run first, on the values of the "
-        f"previous run, remove {reference(edge.source)} from its needs ({MANIFEST}:{reader.lines['needs']}"
-        f"{instance}) and add:\n{textwrap.indent(waiver(edge.target, edge.source), '  ')}"
+        f"The cycle stays in {MANIFEST} until you choose. To let {edge.target} run first, on the "
+        f"values of the previous run, remove {reference(edge.source)} from its needs "
+        f"({MANIFEST}:{reader.lines['needs']}{instance}) and add:\n"
+        f"{textwrap.indent(waiver(edge.target, edge.source), '  ')}"
     )

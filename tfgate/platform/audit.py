@@ -230,7 +230,7 @@ def _unlinked(reader: str, read: Read) -> Charge:
         return _charge("self-read", "warning", message, place, remedy, reader, reader)
     if read.match == "no":
         message = f"{reader} reads {label} in {read.resource}, and no stack here writes that state."
-        remedy = "Correct the address, add the stack that writes it, or allow this finding if it is kept elsewhere."
+        remedy = "Correct the address, or add the stack that writes it. If that is elsewhere, allow this."
         return _charge("dangling-read", "warning", message, place, remedy, reader)
     message = f"It is not known which stack writes {label}, which {reader} reads in {read.resource}."
     remedy = (

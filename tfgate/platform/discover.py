@@ -1,7 +1,8 @@
 """Finds the root modules, and tells them from shared modules and examples."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfgate.files.ignore import IgnoreRules
 from tfgate.files.tree import Tree, join, parent
@@ -44,13 +45,26 @@ def outlines(
     }
 
 
-def root_modules(tree: Tree, found: Mapping[str, Outline]) -> list[str]:
-    called = set()
-    for outline in found.values():
-        for folder in outline.calls:
-            with contextlib.suppress(TfgateError):
-                called.add(tree.real(folder))
-    return [folder for folder, outline in found.items() if _is_root(tree, folder, outline, folder in called)]
+def root_modules(tree: Tree, found: Mapping[str, Outline], backend_files: Iterable[str] = ()) -> list[str]:
+    """`backend_files` are those of the folders that `found` leaves out."""
+    if not found:
+        return []
+    called = set(_targets(tree, (folder for outline in found.values() for folder in outline.calls)))
+    # A folder that only holds a backend block for others to link to has no state of its own.
+    files = [*backend_files, *(outline.file for outline in found.values())]
+    linked = Counter(_targets(tree, dict.fromkeys(files)))
+    return [
+        folder
+        for folder, outline in found.items()
+        if _is_root(tree, folder, outline, folder in called)
+        and (outline.has_content or linked[outline.file] < 2)
+    ]
+
+
+def _targets(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        with contextlib.suppress(TfgateError):
+            yield tree.real(path)
 
 
 def _is_root(tree: Tree, folder: str, outline: Outline, is_called: bool) -> bool:
@@ -59,8 +73,7 @@ def _is_root(tree: Tree, folder: str, outline: Outline, is_called: bool) -> bool
         return False
     is_shared = any(name in _SELDOM_DEPLOYED or name.endswith(("-modules", "_modules")) for name in names)
     if outline.has_backend:
-        # A folder that holds only the block is the source of links or copies, and has no state.
-        return (outline.has_content or bool(outline.faults)) and not (is_called and is_shared)
+        return not (is_shared and (is_called or not outline.has_content))
     if is_called or is_shared or not (outline.has_content or outline.faults):
         return False
     # "test" is an environment only beside others.

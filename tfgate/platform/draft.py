@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from tfgate.model.graphs import cycles
+from tfgate.model.graphs import cycles, reachable
 from tfgate.model.platform import Edge, Stack
 from tfgate.platform.discover import only_tofu_can_read, outlines, root_modules
 from tfgate.platform.layout import Layout
@@ -141,4 +141,9 @@ def edges_to_cut(edges: Sequence[Edge]) -> list[Edge]:
             graph[pair[1]].remove(pair[0])
             cut.append(by_ends[pair])
             paths = [path for path in paths if pair not in path]
+    for edge in cut[::-1]:
+        # A later cut can make an earlier one needless.
+        if edge.target not in reachable(graph, [edge.source]):
+            graph[edge.target].append(edge.source)
+            cut.remove(edge)
     return cut

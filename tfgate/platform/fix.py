@@ -38,7 +38,8 @@ def with_missing_needs(project: Project) -> tuple[bytes, list[tuple[str, str]]]:
     edits = sorted(
         edit for start, b in blocks.items() for edit in _edits(text, b, needs_items(wanted[start]))
     )
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, replacement in edits:
         pieces += text[position:start], replacement.replace("\n", newline)
         position = end

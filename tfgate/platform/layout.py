@@ -79,8 +79,8 @@ class Layout:
         environments = sorted(values.keys() - {""})
         if len(environments) > 1 or named:
             self.notes.append(
-                f"{folder} has files for {', '.join(sorted({*environments, *named}))}, but they do not say where "
-                "each keeps its state. Give the stack for_each, var_files, and workspace or backend_config."
+                f"{folder} has files for {', '.join(sorted({*environments, *named}))}, but they do not say "
+                "where each keeps its state. Give it for_each, var_files, and workspace or backend_config."
             )
         backend = self._nearest_backend_file(folder) if outline.has_backend and outline.is_partial else []
         files = self._files_that_set(folder, set(outline.unset), backend) if outline.unset else []

@@ -144,7 +144,8 @@ def load_project(tree: Tree, variables: Variables) -> Project:
         inspector, folders, {folder for found in inspections.values() for folder in found.folders}
     )
     audit = Audit(platform, inspections)
-    found = audit.findings(others, [] if draft else root_modules(tree, others), drafted=draft is not None)
+    unmanaged = [] if draft else root_modules(tree, others, (found.file for found in inspections.values()))
+    found = audit.findings(others, unmanaged, drafted=draft is not None)
     if draft:
         found = [_at_its_code(finding, inspections) for finding in found]
     project = Project(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tfgate.model.values import Namespace, Unknown, Value
-from tfgate.terraform.texts import ANYTHING, marked, text_of
+from tfgate.terraform.texts import ANYTHING, either, marked, text_of, unmarked
 
 GAP = marked(ANYTHING)
 TFE_HOST = "app.terraform.io"
@@ -93,11 +93,7 @@ def _s3(settings: Settings, workspace: str) -> Location:
 
 def _or_default(workspace: str, named: str, default: str) -> str:
     """A workspace that is not known at all may be the default one, which is named another way."""
-    if workspace != GAP:
-        return named
-    head = posixpath.commonprefix([named, default]).partition(GAP)[0]
-    tail = posixpath.commonprefix([named[::-1], default[::-1]]).partition(GAP)[0][::-1]
-    return head + GAP + (tail if len(head) + len(tail) <= len(default) else "")
+    return marked(either(unmarked(named), unmarked(default))) if workspace == GAP else named
 
 
 def _gcs(settings: Settings, workspace: str) -> Location:

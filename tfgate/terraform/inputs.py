@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from tfgate.files.tree import join, parent
+from tfgate.hcl.parser import parse_template
 from tfgate.hcl.syntax import Attribute, Block, Call, Expr, For, Literal, walk
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
@@ -68,6 +69,8 @@ class _Search:
         self._witness = witness
         self._suspects: dict[str, list[Declaration]] = {}
         self._calls: dict[int, bool] = {}
+        self._templates: dict[str, Expr] = {}
+        self._rendering: set[str] = set()
         # Candidates: those that turn out not to be files are dropped later.
         self.files: set[str] = set()
         self.patterns: set[tuple[str, Text]] = set()
@@ -141,13 +144,22 @@ class _Search:
             return
         self.add(instance, path)
         if call.name.endswith("templatefile") and GAP not in path:
+            self._follow_template(instance, instance.root.path(path), call.arguments[-1], file, names)
+
+    def _follow_template(self, instance: Instance, path: str, given: Expr, file: str, names: Names) -> None:
+        """A template can read files in its turn."""
+        if path not in self._templates:
+            self._templates[path] = Literal("", 1)
             with contextlib.suppress(TfgateError):
-                template = self._witness.read(instance.root.path(path)) or b""
-                # Rendering records the files that the template reads in its turn.
-                if _MAY_CALL_ONE.search(template.decode(errors="replace")):
-                    rendered = instance.evaluate(call, file, names)
-                    if isinstance(rendered, Unknown):
-                        self.add(instance, GAP)
+                text = (self._witness.read(path) or b"").decode(errors="replace")
+                if _MAY_CALL_ONE.search(text):
+                    self._templates[path] = parse_template(text, path)
+        template = self._templates[path]
+        if self._calls_one(template) and path not in self._rendering:
+            variables = instance.evaluate(given, file, names)
+            self._rendering.add(path)
+            self._follow_calls(instance, template, path, variables if isinstance(variables, dict) else {})
+            self._rendering.remove(path)
 
     def _add_scripts(self, instance: Instance, command: str, start: str) -> None:
         """Any word of a command that turns out to be a file. `cd` moves where later ones are sought."""

@@ -7,13 +7,14 @@ from functools import cached_property
 from tfgate.files.tree import locate
 from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.files import file_functions
-from tfgate.hcl.syntax import Attribute, Block, Body, Conditional, Expr, Literal, Traversal
+from tfgate.hcl.syntax import Attribute, Block, Body, Conditional, Expr, Literal, Template, Traversal
 from tfgate.hcl.types import convert, parse_type
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet
 from tfgate.terraform.closure import Closure, too_deep
 from tfgate.terraform.inspector import Witness
 from tfgate.terraform.modules import MAX_MODULE_DEPTH, Declaration, Module, literal_source
+from tfgate.terraform.texts import either, text_of
 
 # For one stack: of the modules, state reads and other blocks that inspection has to expand.
 MAX_INSTANCES = 20_000
@@ -73,7 +74,10 @@ class Root:
         self.workspace = workspace
         self.closure = Closure()
         self.closure.add(witness.inspector.closures.of(module))
-        self.functions = file_functions(self._read, self._list)
+        self.functions = file_functions(self._read, self._list) | {
+            "abspath": self._absolute,
+            "pathexpand": _expanded,
+        }
         self.files_read: set[str] = set()
         # The expressions being evaluated, innermost last.
         self.under_way: list[tuple[Expr, str]] = []
@@ -92,6 +96,9 @@ class Root:
         path = locate(self.folder, written)
         return posixpath.relpath(path, self.witness.tree.root) if path.startswith("/") else path
 
+    def _absolute(self, path: str) -> Value:
+        return locate(f"{self.witness.tree.root}/{self.folder}", path)
+
     def _read(self, written: str) -> bytes | None:
         self.files_read.add(self.path(written))
         try:
@@ -105,6 +112,11 @@ class Root:
             return [file.removeprefix(f"{folder}/") for file in self.witness.files_under(folder)]
         except TfgateError as error:
             raise OutOfReach from error
+
+
+def _expanded(path: str) -> Value:
+    # Whose home it is depends on who runs the engine.
+    return Unknown("the home folder", ("/", path[1:])) if path.startswith("~") else path
 
 
 class OutOfReach(Exception):
@@ -155,7 +167,11 @@ class Instance:
         scope = Scope({**self._names, **names} if names else self._names, file, self.root.functions, False)
         self.root.under_way.append((expr, file))
         try:
-            return evaluate(expr, scope)
+            value = evaluate(expr, scope)
+            if type(value) is Unknown and not value.pieces and _chooses_between_strings(expr):
+                branches = (text_of(self.evaluate(branch, file, names)) for branch in expr.children[1:])
+                return Unknown(value.why, either(*branches))
+            return value
         except (InvalidInput, OutOfReach, RecursionError):
             # The engine's message can quote a secret, and the engine is the judge of its own errors.
             return Unknown(f"an expression at {file}:{expr.line} that tfgate cannot evaluate")
@@ -336,6 +352,12 @@ class Instance:
                 inner: Names = {**names, _iterator(nested): {"key": key, "value": value}}
                 for content in nested.body.blocks:
                     yield from self._arguments(top, content, inner, wanted)
+
+
+def _chooses_between_strings(expr: Expr) -> bool:
+    return type(expr) is Conditional and all(
+        type(branch) in (Literal, Template) for branch in expr.children[1:]
+    )
 
 
 def _iterator(dynamic: Block) -> str:

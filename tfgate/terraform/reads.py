@@ -230,7 +230,7 @@ class _Reader:
             self._shapes[id(expr)] = lines, branches
         lines, branches = self._shapes[id(expr)]
         use = OutputUse(name, file, lines.get(name, expr.line))
-        uses.unguarded[use] = branches or self._doubtful
+        uses.unguarded[use] = uses.unguarded.get(use) or branches or self._doubtful
 
 
 def _demands(uses: _Uses, defaults: Value, listed: bool) -> tuple[OutputUse, ...]:

@@ -111,6 +111,6 @@ def _no_backend(folder: str) -> ArgumentFault:
     return ArgumentFault(
         "backend_config",
         "missing-backend",
-        f"{folder} has no backend block, so the engine would ignore backend_config and keep its state locally.",
+        f"{folder} has no backend block, so the engine would ignore backend_config and use local state.",
         'Add a block such as terraform { backend "local" {} } to the stack.',
     )

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import takewhile
 
 from tfgate.model.values import Unknown, Value
 
@@ -32,6 +33,17 @@ def unmarked(string: str) -> Text:
 
 def shown(text: Text) -> str:
     return "*".join(text)
+
+
+def either(a: Text, b: Text) -> Text:
+    """What is known of a text that is one of two: their common start and end."""
+    head = _common_start(a[0], b[0])
+    ends = [(text[-1] if len(text) > 1 else text[0][len(head) :])[::-1] for text in (a, b)]
+    return head, _common_start(*ends)[::-1]
+
+
+def _common_start(a: str, b: str) -> str:
+    return "".join(x for x, _ in takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
 
 
 def could_equal(a: Text, b: Text) -> bool:

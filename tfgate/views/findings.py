@@ -96,7 +96,8 @@ def findings_github(findings: Sequence[Finding], folder: str = ".") -> str:
     def command(finding: Finding) -> str:
         level = "notice" if finding.severity == "note" else finding.severity
         file = escaped(locate(folder, finding.file), "%\r\n:,")
-        return f"::{level} file={file},line={finding.line},title={finding.code}::{escaped(_with_remedy(finding))}"
+        text = escaped(_with_remedy(finding))
+        return f"::{level} file={file},line={finding.line},title={finding.code}::{text}"
 
     return "\n".join(map(command, findings))
 
