@@ -48,6 +48,8 @@ CYCLES = {
     "a computed key": call("m", "count = 1", "a = module.n.b") + call("n", "b = module.m[0 + 0].b"),
     "a splat": call("m", "count = 1", "a = module.n.b") + call("n", "b = module.m[*].b"),
     "depends_on a module": call("m", "depends_on = [module.n]") + call("n", "a = module.m.b"),
+    "depends_on a reader of its output": call("m", "depends_on = [terraform_data.a]")
+    + resource("a", "input = module.m.b"),
     "count from its own output": call("m", "count = length(module.m[0].b)"),
     "a provisioner": resource("a", block('provisioner "local-exec"', "command = terraform_data.b.id"))
     + resource("b", "input = terraform_data.a.id"),

@@ -211,6 +211,9 @@ def from_json(text: str | bytes) -> Value:
 
 
 def from_python(item: object) -> Value:
+    if isinstance(item, str) and not item.isascii():
+        # JSON can spell half of a surrogate pair, which no encoding can write.
+        return re.sub(r"[\ud800-\udfff]", "\ufffd", item)
     if item is None or isinstance(item, str | int | Unknown | Namespace):
         return item
     if isinstance(item, float | Decimal):

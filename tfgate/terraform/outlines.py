@@ -5,7 +5,7 @@ the providers that it is handed, `module.m.(expand)`, which everything in it wai
 which waits for everything in it. The engines build their graphs in the same way.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -66,13 +66,15 @@ class Outline:
     links: list[Link] = field(default_factory=list)
     # By the call's address. Opaque calls are left out.
     children: "dict[str, Outline]" = field(default_factory=dict)
+    # The levels of modules below it.
+    depth: int = 0
     # The providers that it uses and does not configure.
     wanted_providers: list[str] = field(default_factory=list)
     # The source of each provider that `required_providers` names.
     sources: dict[str, str] = field(default_factory=dict)
     # Filled in by the audit: its own findings, and what certainly comes before what.
     findings: list[Finding] | None = None
-    order: Ancestry | None = None
+    order: Callable[[], Ancestry] | None = None
 
     def provider_id(self, name: str, alias: object = None) -> str:
         default = "terraform.io/builtin/terraform" if name == "terraform" else f"hashicorp/{name}"
@@ -92,8 +94,10 @@ class Outlines:
             self._under_way.add(module.folder)
             outline = Outline(module, sources=dict(_provider_sources(module)))
             for name, call in module.of_type("module").items():
-                if child := self._child(module, call):
-                    outline.children[f"module.{name}"] = self.of(child)
+                child = self._child(module, call)
+                if child and (below := self.of(child)).depth < MAX_MODULE_DEPTH:
+                    outline.children[f"module.{name}"] = below
+                    outline.depth = max(outline.depth, below.depth + 1)
             self._under_way.remove(module.folder)
             _Builder(outline).build()
             self._done[module.folder] = outline
@@ -187,7 +191,7 @@ class _Builder:
 
     def body(self, address: str, where: Declaration, skipped: tuple[str, ...], certain: bool = True) -> None:
         for name, item in _items(where.block.body):
-            if name not in skipped:
+            if name not in skipped and not (type(item) is Attribute and type(item.expr) is Literal):
                 self.refer(address, where, name, item, certain)
 
     def refer(

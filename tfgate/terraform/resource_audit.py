@@ -1,6 +1,7 @@
 """Findings about the order of a stack's own blocks."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 from tfgate.hcl.references import references
@@ -30,10 +31,14 @@ def _audit(outline: Outline, found: dict[str, list[Finding]]) -> None:
             _audit(child, found)
     if outline.findings is None:
         links = [link for link in [*outline.links, *_through_children(outline)] if _counts(link, outline)]
-        graph = prerequisites_of(outline.nodes, links, certain_only=True)
-        outline.order = Ancestry(graph)
+        # Only a node with a link at each end can be on a cycle, and most have not.
+        middle = {link.dependent for link in links} & {link.prerequisite for link in links}
+        inner = [link for link in links if link.dependent in middle and link.prerequisite in middle]
+        graph = prerequisites_of(sorted(middle), inner, certain_only=True)
+        outline.order = cache(lambda: Ancestry(prerequisites_of(outline.nodes, links, certain_only=True)))
+        steps = {(link.prerequisite, link.dependent): link for link in reversed(inner)}
         outline.findings = [
-            *(_cycle(path, links) for path in cycles(graph, limit=1)),
+            *(_cycle([steps[pair] for pair in pairwise(path)]) for path in cycles(graph, limit=1)),
             *_broad(outline.module),
         ]
     found[outline.module.folder] = outline.findings
@@ -52,7 +57,7 @@ def _self_references(root: Outline) -> Iterator[Finding]:
             block.type == "lifecycle" and "enabled" in block.body.attributes for block in body.blocks
         )
         if not switched and not body.attributes.keys() & {"count", "for_each"}:
-            yield _cycle([link.dependent] * 2, [link])
+            yield _cycle([link])
 
 
 def _is_own_argument(link: Link, outline: Outline) -> bool:
@@ -79,16 +84,14 @@ def _through_children(outline: Outline) -> Iterator[Link]:
         inputs = [name for name in names if not name.startswith("output.")]
         for output in (name for name in names if name.startswith("output.")):
             for name in inputs:
-                if child.order.is_above(name, output):
+                if child.order().is_above(name, output):
                     yield Link(f"{address}.{name}", f"{address}.{output}", call.file, call.line)
 
 
-def _cycle(path: list[str], links: list[Link]) -> Finding:
-    steps = dict.fromkeys(pairwise(path))
-    written = [link for link in links if (link.prerequisite, link.dependent) in steps]
-    first = min(written, key=lambda link: (not link.argument, link.file, link.line))
+def _cycle(links: list[Link]) -> Finding:
+    first = min(links, key=lambda link: (not link.argument, link.file, link.line))
     # Starts at the block that the finding points to, and follows its references.
-    names = path[:0:-1]
+    names = [link.dependent for link in reversed(links)]
     start = names.index(first.dependent)
     shown = " → ".join(
         name.replace(f".{EXPAND}", " (its instances)") for name in [*names[start:], *names[: start + 1]]

@@ -1,5 +1,6 @@
 """The graph of a root module's blocks, from its source. It explains, and never schedules."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -91,9 +92,12 @@ def steps_between(graph: ResourceGraph, addresses: Sequence[str]) -> list[list[L
     """For each edge of a folded path, in run order, the references that make it."""
     links = {(link.prerequisite, link.dependent): link for link in reversed(graph.links)}
     needs = graph.prerequisites()
-    through_helpers = {node: () if is_resource(graph.nodes[node]) else needs[node] for node in needs}
+    through_helpers = {node: [] if is_resource(graph.nodes[node]) else needs[node] for node in needs}
     found = []
     for prerequisite, dependent in pairwise(addresses):
-        path = shortest_path({**through_helpers, dependent: needs[dependent]}, dependent, prerequisite) or []
+        path = (
+            shortest_path(ChainMap({dependent: needs[dependent]}, through_helpers), dependent, prerequisite)
+            or []
+        )
         found.append([links[pair] for pair in pairwise(reversed(path))])
     return found

@@ -13,6 +13,8 @@ from tfgate.model.graphs import components, cycles, in_order, reverse, shortest_
 from tfgate.views.graph_drawing import WRITERS, Arrow, Box, Drawing, printable
 
 FORMAT_VERSION = 1
+# Every edge on a cycle is marked, so a few examples are enough.
+_CYCLES_PER_KNOT = 5
 
 
 class ShownNode(Struct, frozen=True):
@@ -68,7 +70,9 @@ def with_cycles(graph: ShownGraph, among: Collection[tuple[str, str]] | None = N
         for pair, edge in counted.items()
         if knot[pair[0]] == knot[pair[1]]
     }
-    return replace(graph, edges={**graph.edges, **marked}, cycles=cycles(needs) if marked else [])
+    return replace(
+        graph, edges={**graph.edges, **marked}, cycles=cycles(needs, _CYCLES_PER_KNOT) if marked else []
+    )
 
 
 def named(graph: ShownGraph, name: str) -> list[str]:

@@ -25,16 +25,25 @@ def to_base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def to_text(data: bytes, encoding: str = "utf-8") -> str:
+def _character_set(name: str) -> str:
+    """Python also has codecs that are no character set, such as punycode."""
+    if not re.match(
+        r"(?i)utf.?(8|16|32)|iso|windows|(us-)?ascii|latin|shift|euc|gb|big5|koi|ibm|cp|mac", name
+    ):
+        raise LookupError(name)
+    return name
+
+
+def _to_text(data: bytes, encoding: str = "utf-8") -> str:
     try:
-        return data.decode(encoding)
+        return data.decode(_character_set(encoding))
     except (ValueError, LookupError):
         raise BadValue(f"The bytes are not {encoding.upper()} text.") from None
 
 
 def _to_bytes(text: str, encoding: str = "utf-8") -> bytes:
     try:
-        return text.encode(encoding)
+        return text.encode(_character_set(encoding))
     except (ValueError, LookupError):
         raise BadValue(f"The text cannot be written as {encoding.upper()}.") from None
 
@@ -61,7 +70,7 @@ def textdecodebase64(text: str, encoding: str) -> Value:
         data = base64.b64decode(re.sub(r"[\r\n]", "", text), validate=True)
     except ValueError:
         raise BadValue("The text is not valid base64.") from None
-    return to_text(data, encoding)
+    return _to_text(data, encoding)
 
 
 @builtin("textencodebase64")
