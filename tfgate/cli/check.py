@@ -75,6 +75,8 @@ def command(
     summary = f"Checked {views.counted(stacks, 'stack')}: {views.tally(findings)}"
     if base:
         summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
+    if MANIFEST not in here.entries(".") and not (find and nested) and stacks:
+        summary += f". There is no {MANIFEST}, so this is the audit of the one that tfgate init would write"
     from_top = here.root.relative_to(here.top).as_posix()
     if format_ == "json":
         older = {name: list(map(views.finding_fields, listed)) for name, listed in since.items()}

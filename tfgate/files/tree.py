@@ -195,12 +195,8 @@ class Tree(ABC):
             raise self._outside(path)
         return target.relative_to(self.top).as_posix()
 
-    def _outside(self, path: str) -> "OutsideRepository":
-        return OutsideRepository(f"{path} leads outside the repository, where tfgate does not read.")
-
-
-class OutsideRepository(TfgateError):
-    """A path or link that leaves the repository, or the project folder when there is no repository."""
+    def _outside(self, path: str) -> TfgateError:
+        return TfgateError(f"{path} leads outside the repository, where tfgate does not read.")
 
 
 class WorkTree(Tree):

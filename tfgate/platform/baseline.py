@@ -28,7 +28,7 @@ def identity(finding: Finding) -> tuple[str, ...]:
     """
     summary = _LINE_NUMBER.sub("", finding.message.partition("\n")[0])
     if finding.code in ("cycle", "shared-state"):
-        return finding.code, finding.severity, summary
+        return finding.code, finding.severity, *sorted(set(summary.rstrip(".").split()))
     return finding.code, finding.severity, parent(finding.file), summary
 
 

@@ -16,8 +16,9 @@ from tfgate.terraform.backends import GAP
 from tfgate.terraform.facts import ArgumentFault
 from tfgate.terraform.filenames import automatic_var_names, parse_values
 from tfgate.terraform.inspector import Environment, Witness
-from tfgate.terraform.instances import NOT_GIVEN, Instance, Lazy, Root, TooManyInstances
+from tfgate.terraform.instances import NOT_GIVEN, Instance
 from tfgate.terraform.modules import Declaration, Module, unreadable
+from tfgate.terraform.root import Lazy, Root, TooManyInstances
 from tfgate.terraform.states import StateAddress, state_address
 from tfgate.terraform.texts import marked, text_of, unmarked
 

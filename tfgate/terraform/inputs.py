@@ -16,13 +16,16 @@ from tfgate.terraform.backends import GAP
 from tfgate.terraform.closure import Closure
 from tfgate.terraform.facts import FileInputs
 from tfgate.terraform.inspector import Environment, Witness
-from tfgate.terraform.instances import Instance, Names, TooManyInstances, elements
+from tfgate.terraform.instances import Instance, Names
 from tfgate.terraform.modules import Declaration, Module
+from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.texts import Text, marked, text_of, unmarked
 
 _FILE_FUNCTION = re.compile(r"(core::)?(templatefile|file(exists|set|md5|sha\d+|base64(sha\d+)?)?)")
 _MAY_CALL_ONE = re.compile(rf"\b{_FILE_FUNCTION.pattern}\s*[(/#]")
-_SHELL_SEPARATORS = re.compile(r"""[\s;&|()<>=`"']+""")
+_SHELL_WORD = re.compile(r"""[;&|(<>`\n]+|(?:"[^"]*"|'[^']*'|[^\s;&|()<>`"'])+""")
+_INTERPRETER = re.compile(r"(ba|z|k|da)?sh|python[\d.]*|node|ruby|perl|pwsh|source|\.|env|exec|sudo|then|do")
+_SCRIPT = re.compile(r"\.(sh|bash|zsh|py|rb|pl|[cm]?js|ts|go|ps1|bat|cmd|sql|ya?ml|awk|jq)$")
 
 # Arguments that name files with no function, by the first label of their block.
 _COMMANDS = {"local-exec": ("command", "interpreter"), "external": ("program",)}
@@ -100,8 +103,8 @@ class _Search:
             elif attribute.name in _commands(block):
                 working = block.body.attributes.get("working_dir")
                 start = instance.evaluate(working.expr, file, names) if working else None
-                for command in _strings(instance.evaluate(attribute.expr, file, names)):
-                    self._add_scripts(instance, command, "." if start is None else marked(text_of(start)))
+                words = _words(instance.evaluate(attribute.expr, file, names))
+                self._add_scripts(instance, words, "." if start is None else marked(text_of(start)))
 
     def _calls_one(self, expr: Expr) -> bool:
         if type(expr) is Literal:
@@ -117,9 +120,7 @@ class _Search:
             return
         if isinstance(expr, For):
             self._follow_calls(instance, expr.collection, file, names)
-            pairs = elements(instance.evaluate(expr.collection, file, names))
-            instance.root.spend(len(pairs), file, expr.line)
-            for key, value in pairs:
+            for key, value in instance.root.affordable(instance.evaluate(expr.collection, file, names)):
                 bound = {**names, expr.key_name or expr.value_name: key, expr.value_name: value}
                 for part in filter(None, (expr.key, expr.value, expr.condition)):
                     self._follow_calls(instance, part, file, bound)
@@ -161,17 +162,20 @@ class _Search:
             self._follow_calls(instance, template, path, variables if isinstance(variables, dict) else {})
             self._rendering.remove(path)
 
-    def _add_scripts(self, instance: Instance, command: str, start: str) -> None:
-        """Any word of a command that turns out to be a file. `cd` moves where later ones are sought."""
-        starts, previous = [start], ""
-        for word in filter(None, (command, *_SHELL_SEPARATORS.split(command))):
+    def _add_scripts(self, instance: Instance, words: list[str], start: str) -> None:
+        """The programs and scripts of a command. What it writes to is no input, or a run would change it."""
+        starts, previous = [start], ";"
+        for word in words:
             if previous == "cd":
                 starts.append(posixpath.join(starts[-1], word))
-            previous = word
-            # A bare gap is far more often an id than the name of a script.
-            if GAP not in word or (re.search(rf"\w\.\w+$|{GAP}\.\w+$", word) and " " not in word):
+            is_run = previous[-1] in ";&|(\n`" or _INTERPRETER.fullmatch(posixpath.basename(previous))
+            # A gap with no suffix is far more often an id than the name of a script.
+            if not previous.endswith(">") and (_SCRIPT.search(word) or (is_run and GAP not in word)):
                 for place in starts:
                     self.add(instance, posixpath.join(place, word))
+            # Options and settings of the environment stand between a program and what it runs.
+            if not (is_run and re.match(r"-|\w+=", word)):
+                previous = word
 
     def _add_named(self, instance: Instance, path: str) -> None:
         """A file or a folder. A name that is wholly unknown is one that another resource makes."""
@@ -208,3 +212,16 @@ def _strings(value: Value) -> Iterator[str]:
     for item in value if isinstance(value, list) else [value]:
         if item is not None and item != "":
             yield marked(text_of(item))
+
+
+def _words(command: Value) -> list[str]:
+    """An argument can be a command in its turn, as after `sh -c`."""
+    outer = list(_strings(command))
+    if not isinstance(command, list):
+        outer = [word for text in outer for word in _split(text)]
+    inner = [word for text in outer if " " in text for word in (";", *_split(text))]
+    return [re.sub(r"^-[\w-]+=", "", word) or "-" for word in (*outer, *inner)]
+
+
+def _split(text: str) -> list[str]:
+    return [re.sub("[\"']", "", word) for word in _SHELL_WORD.findall(text)]

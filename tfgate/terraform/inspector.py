@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from tfgate.files.cache import Cache, Observation, fingerprint
-from tfgate.files.tree import OutsideRepository, Tree, join
+from tfgate.files.tree import Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
@@ -115,7 +115,7 @@ class Inspector:
         inputs = self._cached(FileInputs, (folder, stack, env), work)
         found = set(inputs.files)
         for start, pattern in inputs.patterns:
-            with contextlib.suppress(OutsideRepository):
+            with contextlib.suppress(TfgateError):
                 files = self.tree.files_under(start)
                 found.update(f for f in files if could_equal(pattern, (f,)) and not _LEFTOVER.search(f))
         return tuple(sorted(f for f in found if not is_state_file(f) and self.answer("kind", f) == "file"))

@@ -1,23 +1,19 @@
 """Evaluates a module's expressions on demand. What cannot be worked out is unknown, never an error."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
-from tfgate.files.tree import locate
 from tfgate.hcl.evaluator import Scope, evaluate
-from tfgate.hcl.files import file_functions
 from tfgate.hcl.syntax import Attribute, Block, Body, Conditional, Expr, Literal, Template, Traversal
 from tfgate.hcl.types import convert, parse_type
-from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
-from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet
+from tfgate.model.diagnostics import InvalidInput, TfgateError
+from tfgate.model.values import BadValue, Unknown, Value
 from tfgate.terraform.closure import Closure, too_deep
-from tfgate.terraform.inspector import Witness
 from tfgate.terraform.modules import MAX_MODULE_DEPTH, Declaration, Module, literal_source
+from tfgate.terraform.root import AnyElement, Lazy, OutOfReach, Root, elements
+from tfgate.terraform.states import READ_TYPES
 from tfgate.terraform.texts import either, text_of
-
-# For one stack: of the modules, state reads and other blocks that inspection has to expand.
-MAX_INSTANCES = 20_000
 
 Names = Mapping[str, Value]
 # A variable's value from outside its module, or NOT_GIVEN.
@@ -31,96 +27,6 @@ _ANY_INSTANCE: Mapping[str, Names] = {
     "count": {"count": {"index": Unknown("count.index")}},
     "for_each": {"each": {"key": Unknown("each.key"), "value": Unknown("each.value")}},
 }
-
-
-class TooManyInstances(Exception):
-    def __init__(self, file: str, line: int) -> None:
-        message = f"count, for_each and module calls give this stack more than {MAX_INSTANCES:,} instances."
-        self.finding = Finding("limit", "error", message, file, line, "Split the stack.")
-
-
-class Lazy(Namespace):
-    __slots__ = ("_get", "_names")
-
-    def __init__(self, get: Callable[[str], Value], names: Callable[[], Iterable[str]] = tuple) -> None:
-        self._get, self._names = get, names
-
-    def get(self, name: str) -> Value:
-        return self._get(name)
-
-    def names(self) -> Iterable[str]:
-        return sorted(self._names())
-
-
-class AnyElement(Unknown):
-    """A collection of unknown size, each of whose elements is `element`."""
-
-    __slots__ = ("element",)
-
-    def __init__(self, why: str, element: Value) -> None:
-        super().__init__(why)
-        self.element = element
-
-    def select(self, key: Value, guarded: bool) -> Value:
-        return self.element
-
-
-class Root:
-    """What all the module instances of one stack share."""
-
-    def __init__(self, witness: Witness, module: Module, workspace: str | Unknown) -> None:
-        self.witness = witness
-        self.folder = module.folder
-        self.workspace = workspace
-        self.closure = Closure()
-        self.closure.add(witness.inspector.closures.of(module))
-        self.functions = file_functions(self._read, self._list) | {
-            "abspath": self._absolute,
-            "pathexpand": _expanded,
-        }
-        self.files_read: set[str] = set()
-        # The expressions being evaluated, innermost last.
-        self.under_way: list[tuple[Expr, str]] = []
-        self.data_source: Callable[[Instance, str, str], Value] = lambda _, kind, name: Unknown(
-            f"data.{kind}.{name}"
-        )
-        self._instances = 0
-
-    def spend(self, instances: int, file: str, line: int) -> None:
-        self._instances += instances
-        if self._instances > MAX_INSTANCES:
-            raise TooManyInstances(file, line)
-
-    def path(self, written: str) -> str:
-        """The engine resolves every relative path from the root module."""
-        path = locate(self.folder, written)
-        return posixpath.relpath(path, self.witness.tree.root) if path.startswith("/") else path
-
-    def _absolute(self, path: str) -> Value:
-        return locate(f"{self.witness.tree.root}/{self.folder}", path)
-
-    def _read(self, written: str) -> bytes | None:
-        self.files_read.add(self.path(written))
-        try:
-            return self.witness.read(self.path(written))
-        except TfgateError as error:
-            raise OutOfReach from error
-
-    def _list(self, written: str) -> list[str]:
-        folder = self.path(written)
-        try:
-            return [file.removeprefix(f"{folder}/") for file in self.witness.files_under(folder)]
-        except TfgateError as error:
-            raise OutOfReach from error
-
-
-def _expanded(path: str) -> Value:
-    # Whose home it is depends on who runs the engine.
-    return Unknown("the home folder", ("/", path[1:])) if path.startswith("~") else path
-
-
-class OutOfReach(Exception):
-    """A file that the engine may read and tfgate may not, so that try() must not take its fallback."""
 
 
 class Instance:
@@ -202,6 +108,9 @@ class Instance:
                 return Unknown(f"var.{name}")
             value = self.argument(declaration, "default")
         type_ = declaration.expr("type")
+        if type_ and self.caller and declaration.may_mention("optional"):
+            # An optional attribute may be absent, so selecting it demands nothing of a state read.
+            value = _forgetful(value)
         if type_ is None or isinstance(value, Unknown):
             return value
         try:
@@ -228,19 +137,26 @@ class Instance:
         value = self.evaluate(expr, file)
         if meta == "count":
             value = int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 20 else value
-            if not isinstance(value, int) or value < 0:
+            if not isinstance(value, int) or value < 0 or not self._may_expand(declaration, value):
                 return [(ANY_KEY, _ANY_INSTANCE[meta])]
-            self.root.spend(value, file, expr.line)
             return [(index, {"count": {"index": index}}) for index in range(value)]
         if isinstance(value, Unknown) and isinstance(expr, Conditional):
             # Either branch may be taken, and each may be known.
             branches = (self._repeat(declaration, meta, branch) for branch in (expr.then, expr.otherwise))
             return [(ANY_KEY, names) for branch in branches for _, names in branch]
         pairs = elements(value)
-        self.root.spend(len(pairs), file, expr.line)
+        if not self._may_expand(declaration, len(pairs)):
+            return [(ANY_KEY, _ANY_INSTANCE[meta])]
         if isinstance(value, list):
             pairs = [(item, item) for _, item in pairs]
         return [(k if isinstance(k, str) else ANY_KEY, {"each": {"key": k, "value": v}}) for k, v in pairs]
+
+    def _may_expand(self, declaration: Declaration, instances: int) -> bool:
+        block = declaration.block
+        if block.type != "module" and not (block.type == "data" and block.labels[0] in READ_TYPES):
+            return self.root.can_afford(instances)
+        self.root.spend(instances, declaration.file, block.line)
+        return True
 
     def _is_disabled(self, declaration: Declaration) -> bool:
         """OpenTofu's `lifecycle { enabled = false }`."""
@@ -346,12 +262,18 @@ class Instance:
                 continue
             if wanted(nested, over):
                 yield nested, over, names
-            pairs = elements(self.evaluate(over.expr, top.file, names))
-            self.root.spend(len(pairs), top.file, over.line)
-            for key, value in pairs:
+            for key, value in self.root.affordable(self.evaluate(over.expr, top.file, names)):
                 inner: Names = {**names, _iterator(nested): {"key": key, "value": value}}
                 for content in nested.body.blocks:
                     yield from self._arguments(top, content, inner, wanted)
+
+
+def _forgetful(value: Value) -> Value:
+    if isinstance(value, dict):
+        return {key: _forgetful(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return type(value)(map(_forgetful, value))
+    return Unknown(value.why, value.pieces) if isinstance(value, Unknown) else value
 
 
 def _chooses_between_strings(expr: Expr) -> bool:
@@ -373,20 +295,6 @@ def all_arguments(block: Block) -> Iterator[tuple[Block, Attribute]]:
         pending += body.blocks
         for attribute in body.attributes.values():
             yield inner, attribute
-
-
-def elements(collection: Value) -> list[tuple[Value, Value]]:
-    """Keys and values. A collection that is unknown has one of each, which stands for any."""
-    if isinstance(collection, dict):
-        return list(collection.items())
-    if isinstance(collection, Namespace):
-        return [(name, collection.get(name)) for name in collection.names()]
-    if isinstance(collection, ValueSet):
-        return [(item, item) for item in collection]
-    if isinstance(collection, list):
-        return list(enumerate(collection))
-    why = collection.why if isinstance(collection, Unknown) else "for_each"
-    return [(Unknown(why), collection.element if isinstance(collection, AnyElement) else Unknown(why))]
 
 
 def collected(declaration: Declaration, address: str, instances: list[tuple[Key, Value]]) -> Value:

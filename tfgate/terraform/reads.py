@@ -8,21 +8,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tfgate.hcl.references import Part, Reference, references
-from tfgate.hcl.syntax import Attribute, Block, Conditional, Expr, For, Literal, ObjectExpr, Traversal, walk
+from tfgate.hcl.syntax import (
+    Attribute,
+    Block,
+    Conditional,
+    Expr,
+    For,
+    Literal,
+    ObjectExpr,
+    Operation,
+    Traversal,
+    walk,
+)
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.closure import state_reads
 from tfgate.terraform.facts import OutputUse, Read
-from tfgate.terraform.instances import (
-    ANY_KEY,
-    AnyElement,
-    Instance,
-    Key,
-    Lazy,
-    Names,
-    all_arguments,
-    collected,
-)
+from tfgate.terraform.instances import ANY_KEY, Instance, Key, Names, all_arguments, collected
 from tfgate.terraform.modules import Declaration, Module, address_of
+from tfgate.terraform.root import AnyElement, Lazy
 from tfgate.terraform.states import READ_TYPES, StateAddress, read_address
 
 _OUTPUT_ATTRIBUTES = ("outputs", "values", "nonsensitive_values")
@@ -225,7 +228,7 @@ class _Reader:
         if id(expr) not in self._shapes:
             lines = {part: r.line for r in reversed(self._references_in(expr)) for part in r.parts[2:]}
             branches = type(expr) is not Traversal and any(
-                isinstance(n, Conditional | For) for n in walk(expr)
+                isinstance(n, Conditional | For | Operation) for n in walk(expr)
             )
             self._shapes[id(expr)] = lines, branches
         lines, branches = self._shapes[id(expr)]

@@ -7,10 +7,11 @@ from tfgate.terraform.arguments import Arguments
 from tfgate.terraform.facts import ArgumentFault, Inspection, Outline, OutputFacts, Read, VariableFacts
 from tfgate.terraform.filenames import config_names
 from tfgate.terraform.inspector import Environment, Witness
-from tfgate.terraform.instances import Instance, TooManyInstances
+from tfgate.terraform.instances import Instance
 from tfgate.terraform.modules import Declaration, Module, literal_source
 from tfgate.terraform.reads import find_reads
 from tfgate.terraform.resource_audit import resource_findings
+from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.states import state_address
 
 _CONTENT = ("resource", "data", "module", "output")

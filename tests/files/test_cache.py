@@ -1,0 +1,68 @@
+import shutil
+
+import pytest
+
+from tests.inspecting import codes, load, read, stack, writer
+from tfgate.terraform import modules
+
+FILES = {
+    "tfgate.hcl": stack("a") + stack("b", 'var_files = ["b.tfvars"]'),
+    "a/main.tf": writer("a"),
+    "b/main.tf": writer("b")
+    + 'variable "key" { default = "" }\nvariable "more" { default = "" }\n'
+    + 'module "m" {\n source = "../m"\n key = "${var.key}${var.more}${file("key")}"\n}\n',
+    "b/b.tfvars": "",
+    "b/key": "",
+    "m/main.tf": 'variable "key" {}\n' + read("${var.key}", more='count = var.key == "" ? 0 : 1'),
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "environ"),
+    [
+        ({"b/b.tfvars": 'key = "a"'}, {}),
+        ({"b/new.auto.tfvars": 'key = "a"'}, {}),
+        ({"b/key": "a"}, {}),
+        ({"m/new.tf": read("a", "other")}, {}),
+        ({"b/override.tf": 'variable "key" { default = "a" }'}, {}),
+        ({"tfgate.hcl": stack("a") + stack("b", 'inputs = { key = "a" }')}, {}),
+        ({}, {"TF_VAR_more": "a"}),
+    ],
+)
+def test_every_kind_of_change_is_seen_through_a_warm_cache(sandbox, files, environ):
+    assert codes(load(sandbox, FILES)) == []
+    assert codes(load(sandbox, files, **environ)) == ["undeclared-read"]
+
+
+def test_only_what_changed_is_parsed_again(sandbox, monkeypatch):
+    cold = load(sandbox, FILES)
+    parsed, parse = [], modules.parse_file
+    monkeypatch.setattr(modules, "parse_file", lambda data, file: parsed.append(file) or parse(data, file))
+    warm = load(sandbox, {"a/main.tf": writer("a") + "# note\n"})
+    assert parsed == ["a/main.tf"]
+    assert (warm.stacks, warm.platform) == (cold.stacks, cold.platform)
+
+
+def test_a_cache_file_that_was_put_there_is_not_believed(sandbox, monkeypatch):
+    load(sandbox, FILES)
+    file = sandbox.root / ".tfgate/inspection.cache"
+    shutil.copy(file, sandbox.root / "copy")
+    (sandbox.root / "copy").replace(file)
+    parsed, parse = [], modules.parse_file
+    monkeypatch.setattr(modules, "parse_file", lambda data, file: parsed.append(file) or parse(data, file))
+    load(sandbox)
+    assert len(parsed) == 3
+
+
+@pytest.mark.parametrize("damage", ["truncated", "a file", "a link"])
+def test_a_damaged_or_unwritable_cache_costs_only_time(sandbox, tmp_path, damage):
+    home, elsewhere = sandbox.root / ".tfgate", tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    load(sandbox, FILES | {"b/key": "a"})
+    if damage == "truncated":
+        (home / "inspection.cache").write_bytes((home / "inspection.cache").read_bytes()[:-9])
+    else:
+        shutil.rmtree(home)
+        home.write_text("") if damage == "a file" else home.symlink_to(elsewhere)
+    assert codes(load(sandbox)) == ["undeclared-read"]
+    assert not list(elsewhere.iterdir())

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.inspecting import load, stack
+
+FILES = {
+    "tfgate.hcl": stack("a"),
+    "a/README.md": "",
+    "a/.terraform.lock.hcl": "",
+    "a/terraform.tfstate": "{}",
+    "a/run.sh": "",
+    "a/t/one.tpl": "${file(other)}",
+    "a/t/two.tpl": "",
+    "a/t/note.txt": "",
+    "m/main.tf": 'variable "name" {}\nlocals { x = file("${path.module}/${var.name}") }',
+    "m/data.txt": "",
+    "m/README.md": "",
+}
+TEMPLATES = {"a/t/one.tpl", "a/t/two.tpl"}
+
+
+def provisioner(arguments):
+    return f'resource "terraform_data" "r" {{\n provisioner "local-exec" {{\n {arguments}\n }}\n}}'
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("", set()),
+        ('locals { x = filesha256("${path.module}/run.sh") }', {"a/run.sh"}),
+        ('locals { x = file(abspath("run.sh")) }', {"a/run.sh"}),
+        (
+            'locals { x = templatefile("t/one.tpl", { other = "t/note.txt" }) }',
+            {"a/t/one.tpl", "a/t/note.txt"},
+        ),
+        ('locals { x = [for f in fileset("t", "*.tpl") : f] }', TEMPLATES),
+        ('locals { x = [for f in ["two"] : file("t/${f}.tpl")] }', {"a/t/two.tpl"}),
+        ('locals { x = file("t/${var.unknown}.tpl") }', TEMPLATES),
+        ('locals { x = fileset(var.unknown, "*.tpl") }', TEMPLATES),
+        ("locals { x = file(var.unknown) }", {*TEMPLATES, "a/t/note.txt", "a/run.sh", "a/README.md"}),
+        ('locals { x = [file("../../secret"), file("/etc/${var.unknown}")] }', set()),
+        ('module "m" {\n source = "../m"\n name = "data.txt"\n}', {"m/main.tf", "m/data.txt"}),
+        (provisioner('command = "sh ${path.module}/run.sh ${self.id} > /dev/null"'), {"a/run.sh"}),
+        (provisioner('command = "X=1 ./note.txt"\n working_dir = "t"'), {"a/t/note.txt"}),
+        (provisioner('command = "cd t && python3 -u note.txt"'), {"a/t/note.txt"}),
+        (provisioner("command = \"sh -c 'make --file=run.sh'\""), {"a/run.sh"}),
+        (provisioner('command = "echo done >> run.sh; touch t/note.txt"'), set()),
+        ('data "external" "e" { program = ["sh", "run.sh"] }', {"a/run.sh"}),
+        ('data "archive_file" "z" { source_dir = "t" }', {*TEMPLATES, "a/t/note.txt"}),
+    ],
+)
+def test_a_stack_has_the_files_that_its_plan_reads_and_no_others(sandbox, code, expected):
+    project = load(sandbox, FILES | {"a/main.tf": 'variable "unknown" {}\n' + code})
+    assert set(project.stacks["stack.a"].files) == {"a/main.tf", *expected}
+
+
+def test_variable_and_backend_files_count_and_new_files_are_seen(sandbox):
+    files = {
+        "tfgate.hcl": stack("a", 'var_files = ["../v.tfvars"]\n backend_config = ["b.tfbackend", "path=x"]'),
+        "a/main.tf": 'terraform {\n backend "local" {}\n}\nlocals { x = fileset(".", "*.txt") }',
+        **dict.fromkeys(("v.tfvars", "a/b.tfbackend", "a/x.auto.tfvars", "a/other.tfvars"), ""),
+    }
+    expected = ("a/b.tfbackend", "a/main.tf", "a/x.auto.tfvars", "v.tfvars")
+    assert load(sandbox, files).stacks["stack.a"].files == expected
+    assert "a/new.txt" in load(sandbox, {"a/new.txt": ""}).stacks["stack.a"].files
+
+
+@pytest.mark.parametrize(
+    ("code", "providers", "remote"),
+    [
+        ('resource "terraform_data" "r" {}', False, False),
+        ('resource "random_id" "r" {}', True, False),
+        ('module "m" { source = "hashicorp/dir/template" }', True, True),
+    ],
+)
+def test_a_stack_knows_what_init_must_fetch(sandbox, code, providers, remote):
+    facts = load(sandbox, {"tfgate.hcl": stack("a"), "a/main.tf": code}).stacks["stack.a"]
+    assert (facts.has_providers, facts.has_remote_modules) == (providers, remote)
