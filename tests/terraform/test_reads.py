@@ -43,14 +43,14 @@ def test_no_used_output_is_missed(sandbox, code, used):
         output(f'lookup({UP}.outputs, "gone")'),
         output(f"var.unknown ? {UP}.outputs.gone : 0"),
         f"locals {{ all = {{ up = {UP}.outputs }} }}\n" + output("local.all.up.gone"),
-        f'module "m" {{\n source = "./m"\n given = {UP}.outputs\n}}',
+        f'module "m" {{\n source = "./modules/m"\n given = {UP}.outputs\n}}',
         f'resource "x" "r" {{\n for_each = {{ k = {UP} }}\n v = each.value.outputs.gone\n}}',
         f'resource "x" "r" {{\n dynamic "d" {{\n for_each = [{UP}]\n'
         f"content {{ v = d.value.outputs.gone }}\n}}\n}}",
     ],
 )
 def test_a_missing_output_is_found_however_it_is_reached(sandbox, code):
-    module = {"b/m/main.tf": 'variable "given" {}\n' + output("var.given.gone")}
+    module = {"b/modules/m/main.tf": 'variable "given" {}\n' + output("var.given.gone")}
     finding = only(with_code(sandbox, code, files=module), "missing-output")
     assert finding.severity == "error" and finding.stages == ("stack.b",) and "gone" in finding.excerpt
 
@@ -67,13 +67,13 @@ def test_a_missing_output_is_found_however_it_is_reached(sandbox, code):
         f'resource "x" "r" {{\n count = 0\n v = {UP}.outputs.gone\n}}',
         f'resource "x" "r" {{\n count = can({UP}.outputs.gone) ? 1 : 0\n v = {UP}.outputs.gone\n}}',
         f"# {UP}.outputs.gone",
-        f'module "m" {{\n source = "./m"\n given = {UP}.outputs\n}}',
+        f'module "m" {{\n source = "./modules/m"\n given = {UP}.outputs\n}}',
         f'resource "x" "r" {{\n count = 1e9\n v = {UP}.outputs.id\n}}',
     ],
 )
 def test_an_output_that_the_engine_can_do_without_is_no_error(sandbox, code):
     optional = 'variable "given" { type = object({ gone = optional(any) }) }\n' + output("var.given.gone")
-    assert codes(with_code(sandbox, code, files={"b/m/main.tf": optional})) == []
+    assert codes(with_code(sandbox, code, files={"b/modules/m/main.tf": optional})) == []
 
 
 def test_defaults_cover_a_missing_output(sandbox):
