@@ -1,6 +1,10 @@
 """What became of each stage, and of a run."""
 
-from collections.abc import Mapping
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -22,6 +26,23 @@ class Change(Struct, frozen=True, omit_defaults=True):
     # The attributes that force a replacement, or else the engine's reason.
     forced_by: tuple[str, ...] = ()
     previous_address: str | None = None
+
+
+def count_changes(changes: Iterable[Change]) -> str:
+    counts = Counter(change.action for change in changes)
+    outputs = counts.pop("output", 0)
+    words = [f"{count} to {action}" for action, count in counts.items()]
+    if outputs:
+        words.append("1 output" if outputs == 1 else f"{outputs} outputs")
+    return ", ".join(words) or "no changes"
+
+
+def describe_change(change: Change) -> str:
+    detail = f" (forced by {', '.join(change.forced_by)})" if change.forced_by else ""
+    if not detail and change.attributes:
+        detail = f" ({', '.join(change.attributes)})"
+    origin = f" from {change.previous_address}" if change.previous_address else ""
+    return f"{'change' if change.action == 'output' else change.action} {change.address}{origin}{detail}"
 
 
 class Verdict(Struct, frozen=True):
@@ -61,7 +82,7 @@ class Outcome(Struct, frozen=True):
     log: str | None = None
 
 
-class Report(Struct, frozen=True, kw_only=True):
+class Report(Struct, frozen=True, kw_only=True, dict=True):
     format_version: int = 1
     run_id: str
     operation: Operation
@@ -74,10 +95,22 @@ class Report(Struct, frozen=True, kw_only=True):
     needs: Mapping[str, tuple[str, ...]] = {}
     # The commands that continue a run that holds something.
     next_steps: tuple[str, ...] = ()
+    # What stopped the run itself, such as a store that cannot be written.
+    error: str = ""
+    # What the functions given to the Python API returned. Always empty for a manifest's stages.
+    outputs: Mapping[str, Mapping[str, object]] = {}
 
     @property
     def ok(self) -> bool:
         return self.exit_code == 0
 
     def __getitem__(self, stage: str) -> Outcome:
-        return {outcome.id: outcome for outcome in self.stages}[stage]
+        return self._by_id[stage]
+
+    @cached_property
+    def _by_id(self) -> dict[str, Outcome]:
+        return {outcome.id: outcome for outcome in self.stages}
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"

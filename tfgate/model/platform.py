@@ -89,14 +89,6 @@ class Allow(Struct, frozen=True):
     # Globs over folders and files, for findings that belong to no stage.
     paths: tuple[str, ...] = ()
 
-    def covers(self, code: str, stage: str, target: str | None = None) -> bool:
-        return (
-            self.code == code
-            and not self.paths
-            and (not self.stages or stage in self.stages)
-            and (not self.targets or target in self.targets)
-        )
-
 
 class Guard(Struct, frozen=True):
     """A `rule` or `policy` block, as far as a review needs it."""

@@ -50,9 +50,7 @@ class BadValue(Exception):
 
 
 # A whole number is always an int.
-Value: TypeAlias = (
-    "bool | int | Decimal | str | list[Value] | dict[str, Value] | Unknown | Namespace | None"
-)
+Value: TypeAlias = "bool | int | Decimal | str | list[Value] | dict[str, Value] | Unknown | Namespace | None"
 
 
 def is_known(value: Value) -> bool:

@@ -52,7 +52,7 @@ def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -
     def blocks(type_: str) -> list[Block]:
         return [block for block in body.blocks if block.type == type_]
 
-    evaluation = Evaluation(body.blocks, assign_variables(blocks("variable"), variables), tree)
+    evaluation = Evaluation(body.blocks, assign_variables(blocks("variable"), variables, tree), tree)
     instances = {instance.id: instance for instance in evaluation.instances()}
     arguments = {stage: _arguments(evaluation, instance) for stage, instance in instances.items()}
     stages: dict[str, Stage] = {}
@@ -180,7 +180,9 @@ def _allow(block: Arguments, named: Callable[[Arguments, str], tuple[str, ...]])
 
 
 def _guard(block: Arguments, named: tuple[str, ...], stages: Mapping[str, Stage]) -> Guard:
-    stacks = tuple(s for s in (named if "stacks" in block.attributes else stages) if stages[s].kind == "stack")
+    stacks = tuple(
+        s for s in (named if "stacks" in block.attributes else stages) if stages[s].kind == "stack"
+    )
     if named and not stacks:
         raise block.fault("stacks", "names no stack.")
     is_rule = block.block.type == "rule"

@@ -11,6 +11,10 @@ from tfgate.model.diagnostics import Finding, did_you_mean
 from tfgate.model.platform import MANIFEST
 
 KINDS = ("check", "stack", "deploy", "probe", "approval")
+_EVERY_STAGE = (
+    *("needs", "gates", "trigger", "when", "for_each", "tags"),
+    *("timeout", "env", "watch", "exclusive", "description"),
+)
 ATTRIBUTES_OF = {
     "each": ("key", "value"),
     "run": ("id", "schedule", "interval_start", "interval_end"),
@@ -29,8 +33,7 @@ class Shape(Struct, frozen=True):
 
 
 def _stage(*own: str, required: tuple[str, ...] = (), blocks: Mapping[str, Shape] | None = None) -> Shape:
-    shared = "needs gates trigger when for_each tags timeout env watch exclusive description".split()
-    return Shape((*shared, *own), required, blocks or {}, labelled=True, names=("each", "run"))
+    return Shape((*_EVERY_STAGE, *own), required, blocks or {}, labelled=True, names=("each", "run"))
 
 
 _COMMAND = ("run", "dir", "sensitive")

@@ -1,6 +1,7 @@
 """From one instance of a block to a stage, and to the work that it does."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import cast, get_args
 
@@ -13,13 +14,14 @@ from tfgate.platform.arguments import Arguments, leaves
 from tfgate.platform.evaluation import Instance
 
 PROBE_DEADLINE = 300.0
-# These shape the graph or name a state, so they cannot wait for another stage's results.
-BEFORE_THE_RUN = frozenset(
-    "needs gates trigger tags timeout watch exclusive retries sensitive dir "
-    "path workspace backend_config var_files protect max_destroy".split()
-)
+RESERVED_FOR_ENGINE = re.compile(r"TF_CLI_ARGS(_.*)?|TF_WORKSPACE|TF_DATA_DIR")
 # These are shown or stored as they are.
-_NEVER_SENSITIVE = frozenset("needs gates tags watch exclusive dir path workspace protect".split())
+_NEVER_SENSITIVE = {"needs", "gates", "tags", "watch", "exclusive", "dir", "path", "workspace", "protect"}
+# These shape the graph or name a state, so they cannot wait for another stage's results.
+BEFORE_THE_RUN = {
+    *_NEVER_SENSITIVE,
+    *("trigger", "timeout", "retries", "sensitive", "backend_config", "var_files", "max_destroy"),
+}
 
 
 def read_stage(instance: Instance, arguments: Arguments) -> Stage:
@@ -34,14 +36,20 @@ def read_stage(instance: Instance, arguments: Arguments) -> Stage:
     if kind == "check" and not command and not block.body.blocks:
         raise invalid("manifest", f"{instance.id} needs run or an assert block.", MANIFEST, block.line)
     if kind == "probe" and bool(command) + len(block.body.blocks) != 1:
-        raise invalid("manifest", f"{instance.id} needs one of http, tcp, file and run.", MANIFEST, block.line)
+        raise invalid(
+            "manifest", f"{instance.id} needs one of http, tcp, file and run.", MANIFEST, block.line
+        )
     return Stage(
         id=instance.id,
         kind=kind,
         name=block.labels[0],
         key=instance.key,
         line=block.line,
-        path=_folder(arguments, "path") if kind == "stack" else _folder(arguments, "dir") if command else None,
+        path=_folder(arguments, "path")
+        if kind == "stack"
+        else _folder(arguments, "dir")
+        if command
+        else None,
         trigger=trigger,
         when=arguments.flag("when"),
         tags=arguments.texts("tags"),
@@ -77,6 +85,10 @@ def _stack(arguments: Arguments) -> Stack:
     name = "default" if workspace is None else arguments.word("workspace", workspace)
     if isinstance(name, str) and (name in ("", ".", "..") or "/" in name):
         raise arguments.fault("workspace", "must be a name with no slash.")
+    env = arguments.mapping("env")
+    for key in () if isinstance(env, Unknown) else env:
+        if RESERVED_FOR_ENGINE.fullmatch(key):
+            raise arguments.fault("env", f"cannot set {key}: it could change what is planned, or where.")
     return Stack(
         workspace=name,
         backend_config=arguments.words("backend_config"),

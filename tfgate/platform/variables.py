@@ -1,15 +1,18 @@
 """The manifest's variables, and where their values come from."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from tfgate.files.tree import Tree
 from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.parser import parse_expression, parse_file
 from tfgate.hcl.syntax import Block
 from tfgate.hcl.types import convert, is_primitive, parse_type
-from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage, did_you_mean, invalid
+from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, WrongUsage, did_you_mean, invalid
 from tfgate.model.platform import MANIFEST
 from tfgate.model.values import BadValue, Unknown, Value
 
@@ -24,6 +27,9 @@ class Variables(Struct, frozen=True):
     environ: Mapping[str, str] = {}
     # Runs refuse a variable with no value. To static commands it is unknown.
     required: bool = False
+    # For the manifest at an earlier commit: variable files count as they were then, and a value
+    # for a variable that it lacks is no mistake.
+    at_base: bool = False
 
 
 class Variable(Struct, frozen=True):
@@ -39,8 +45,8 @@ class _Given(Struct, frozen=True):
     is_text: bool = False
 
 
-def assign_variables(blocks: list[Block], variables: Variables) -> dict[str, Variable]:
-    given = _given_values([block.labels[0] for block in blocks], variables)
+def assign_variables(blocks: list[Block], variables: Variables, tree: Tree) -> dict[str, Variable]:
+    given = _given_values([block.labels[0] for block in blocks], variables, tree)
     missing = [
         Finding(
             "manifest",
@@ -58,33 +64,43 @@ def assign_variables(blocks: list[Block], variables: Variables) -> dict[str, Var
     return {block.labels[0]: _variable(block, given.get(block.labels[0])) for block in blocks}
 
 
-def _given_values(declared: list[str], variables: Variables) -> dict[str, _Given]:
+def _given_values(declared: list[str], variables: Variables, tree: Tree) -> dict[str, _Given]:
     given = {
         name: _Given(variables.environ[key], key, is_text=True)
         for name in declared
         if (key := ENVIRONMENT_PREFIX + name) in variables.environ
     }
     for path in variables.files:
-        given |= _file_values(path, declared)
+        given |= _file_values(path, _contents(path, variables, tree), None if variables.at_base else declared)
     for pair in variables.pairs:
         name, equals, text = pair.partition("=")
         if not equals:
             raise WrongUsage("--var takes NAME=VALUE.")
-        if name not in declared:
+        if name not in declared and not variables.at_base:
             raise WrongUsage(f"--var {name}: {MANIFEST} has no such variable.{did_you_mean(name, declared)}")
         given[name] = _Given(text, f"--var {name}", is_text=True)
     return given
 
 
-def _file_values(path: Path, declared: list[str]) -> dict[str, _Given]:
+def _contents(path: Path, variables: Variables, tree: Tree) -> bytes:
+    if variables.at_base:
+        with suppress(TfgateError):
+            if (then := tree.read(os.path.relpath(path.resolve(), tree.root))) is not None:
+                return then
+    return path.read_bytes()
+
+
+def _file_values(path: Path, data: bytes, declared: list[str] | None) -> dict[str, _Given]:
     from tfgate.hcl.json_syntax import parse_json_values
 
     file = path.as_posix()
-    body = (parse_json_values if path.suffix == ".json" else parse_file)(path.read_bytes(), file)
+    body = (parse_json_values if path.suffix == ".json" else parse_file)(data, file)
     for block in body.blocks:
-        raise invalid("manifest", f"A variable file holds no blocks. Write {block.type} = ….", file, block.line)
+        raise invalid(
+            "manifest", f"A variable file holds no blocks. Write {block.type} = ….", file, block.line
+        )
     for name, attribute in body.attributes.items():
-        if name not in declared:
+        if declared is not None and name not in declared:
             message = f"{MANIFEST} has no variable {name}.{did_you_mean(name, declared)}"
             raise invalid("unknown-name", message, file, attribute.line)
     return {name: _Given(evaluate(a.expr, Scope({}, file)), file) for name, a in body.attributes.items()}

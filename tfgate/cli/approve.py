@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import click
+
+from tfgate.cli.options import variable_options
+from tfgate.cli.output import show
+from tfgate.cli.running import open_manifest
+from tfgate.model.diagnostics import WrongUsage
+from tfgate.platform.selectors import select_one
+from tfgate.run.approvals import approve, revoke
+from tfgate.run.ledger import Ledger
+from tfgate.run.selection import refuse_errors
+from tfgate.run.session import project_store
+from tfgate.store.claims import whoami
+from tfgate.views.findings import counted, printable
+
+
+@click.command("approve")
+@click.argument("stage")
+@click.option("--by", metavar="NAME", help="Who approves. Default: the CI user, or this account.")
+@click.option("--note", default="", metavar="TEXT", help="Keep a remark with the approval.")
+@click.option("--revoke", "revoking", is_flag=True, help="Take the approval back.")
+@variable_options
+def command(
+    stage: str, by: str | None, note: str, revoking: bool, var: tuple[str, ...], var_file: tuple[Path, ...]
+) -> int:
+    """Approve an approval stage, for the code and variables as they are now.
+
+    \b
+    Example:
+      tfgate approve approval.production --var image=app@sha256:…
+    """
+    project = open_manifest(var, var_file)
+    refuse_errors(project)
+    found = select_one(project.platform.stages, stage)
+    if found.kind != "approval":
+        raise WrongUsage(
+            f"{found.id} is not an approval. A held {found.kind} goes on with apply --plan FILE."
+        )
+    ledger = Ledger(project, project_store(project, os.environ), os.environ)
+    if revoking:
+        revoke(ledger, found.id)
+        show(printable(f"{found.id} is not approved."))
+        return 0
+    approval = approve(ledger, found.id, by or whoami(), note)
+    covered = counted(len(approval.binding) - 1, "stage")
+    show(
+        printable(
+            f"{approval.by} approved {found.id}. It stands until the {covered} above and below it change."
+        )
+    )
+    return 0

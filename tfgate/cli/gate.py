@@ -1,0 +1,124 @@
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+from msgspec import Struct
+
+from tfgate.cli.options import format_option, given_variables, variable_options
+from tfgate.cli.output import show, show_json
+from tfgate.files.tree import WorkTree
+from tfgate.model.diagnostics import WrongUsage
+from tfgate.model.documents import read_document
+from tfgate.model.outcomes import Change, Status, Verdict, count_changes
+from tfgate.model.platform import MANIFEST
+from tfgate.platform.manifest import load_manifest
+from tfgate.platform.selectors import select_one
+from tfgate.policy.rules import limit_verdicts
+from tfgate.run import logs
+from tfgate.run.policies import PolicyCommand, command_verdicts, denial, manifest_verdicts, policy_commands
+from tfgate.run.processes import Stopped, Supervisor
+from tfgate.run.secrets import Secrets
+from tfgate.run.signals import catching_signals
+from tfgate.terraform.plans import parse_plan
+from tfgate.views.run_text import change_lines, quoted, verdict_lines
+
+
+class GateReport(Struct, frozen=True, kw_only=True):
+    format_version: int = 1
+    status: Status
+    reason: str
+    changes: list[Change]
+    verdicts: list[Verdict]
+    error: str
+
+
+@click.command("gate")
+@click.argument(
+    "plan_file", metavar="PLAN.json", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+)
+@click.option("--stage", "selector", metavar="STAGE", help="The stack that was planned. Default: all policy.")
+@click.option("--protect", multiple=True, metavar="GLOB", help="Refuse to destroy resources that match.")
+@click.option("--max-destroy", type=click.IntRange(min=0), help="Refuse to destroy more resources than this.")
+@click.option("--policy", multiple=True, metavar="COMMAND", help="Run COMMAND with the plan's path added.")
+@variable_options
+@format_option("text", "json")
+def command(
+    plan_file: Path,
+    selector: str | None,
+    protect: tuple[str, ...],
+    max_destroy: int | None,
+    policy: tuple[str, ...],
+    var: tuple[str, ...],
+    var_file: tuple[Path, ...],
+    format_: str,
+) -> int:
+    """Apply policy to one plan that you made yourself: that of tfgate.hcl, and that of the flags.
+
+    \b
+    Example:
+      terraform show -json plan.out | tfgate gate - --protect 'aws_db_instance.*'
+    """
+    root, secrets = Path.cwd(), Secrets()
+    commands = [_flag_command(text, root) for text in policy]
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        copy = work / "plan.json"
+        if str(plan_file) == "-":
+            with copy.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        text = read_document(copy if copy.exists() else plan_file)
+        plan = parse_plan(text, "Standard input" if copy.exists() else str(plan_file))
+        secrets.add(plan.secrets)
+        verdicts = list(limit_verdicts(plan, protect, max_destroy))
+        if selector or os.path.lexists(MANIFEST):
+            manifest = load_manifest(WorkTree(root), given_variables(var, var_file))
+            stage = select_one(manifest.platform.stages, selector) if selector else None
+            if stage and stage.kind != "stack":
+                raise WrongUsage(f"{stage.id} is not a stack.")
+            secrets.add([v.value for v in manifest.evaluation.variables.values() if v.sensitive])
+            verdicts += manifest_verdicts(plan, manifest, stage)
+            commands += policy_commands(manifest, stage, root)
+        if commands:
+            # Whatever it was saved as, a policy command gets plain UTF-8.
+            copy.write_text(text, encoding="utf-8")
+        supervisor = Supervisor(work)
+        with catching_signals(lambda count: supervisor.interrupt()) as signals:
+            try:
+                outside, said = command_verdicts(commands, copy, supervisor, os.environ, work / "log")
+            except Stopped:
+                outside, said = [], ""
+        if signals:
+            return 128 + signals[0]
+    verdicts = [secrets.mask_verdict(verdict) for verdict in dict.fromkeys(verdicts + outside)]
+    changes = [secrets.mask_change(change.summary) for change in plan.changes]
+    denied = denial(verdicts)
+    passed = (
+        f"passed {', '.join(dict.fromkeys(v.policy for v in verdicts))}" if verdicts else "no policy applies"
+    )
+    report = GateReport(
+        status="failed" if denied else "succeeded",
+        reason=denied or passed,
+        changes=changes,
+        verdicts=verdicts,
+        error=logs.excerpt(secrets.mask(said)),
+    )
+    if format_ == "json":
+        show_json(report)
+    else:
+        closing = f"Plan: {count_changes(changes)}; {report.reason}"
+        show("\n".join([*change_lines(changes), *verdict_lines(verdicts), *quoted(report.error), closing]))
+    return 1 if denied else 0
+
+
+def _flag_command(text: str, root: Path) -> PolicyCommand:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise WrongUsage(f"--policy: {error}.") from error
+    if not words:
+        raise WrongUsage("--policy needs a command.")
+    return PolicyCommand(f"policy.{os.path.basename(words[0])}", tuple(words), root)

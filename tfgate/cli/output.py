@@ -1,0 +1,29 @@
+"""Reports go to standard output, in colour only where it is wanted."""
+
+import os
+
+import click
+import msgspec
+
+from tfgate.model.outcomes import Report
+
+
+def show(text: str) -> None:
+    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def show_json(document: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(document), indent=2))
+
+
+def show_report(report: Report, format_: str) -> None:
+    if format_ == "json":
+        show_json(report)
+    elif format_ == "junit":
+        from tfgate.views.run_junit import run_junit
+
+        show(run_junit(report))
+    else:
+        from tfgate.views.run_text import run_text
+
+        show(run_text(report))

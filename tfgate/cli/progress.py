@@ -1,0 +1,74 @@
+"""Progress on standard error, as plain lines, and the question at the gate."""
+
+import os
+import select
+import sys
+import threading
+from contextlib import suppress
+
+from tfgate.model.outcomes import Outcome
+from tfgate.run.options import Observer
+from tfgate.views.findings import printable
+from tfgate.views.run_text import status_word, took
+
+
+class Lines(Observer):
+    """One line for each event, with the stage in front."""
+
+    def __init__(self, can_ask: bool) -> None:
+        self.can_ask = can_ask
+        self._writing = threading.Lock()
+        self._asking = threading.Lock()
+        # While a question is on the screen, other stages' news waits here.
+        self._backlog: list[str] | None = None
+
+    def doing(self, stage: str, activity: str) -> None:
+        self.note(f"[{stage}] {activity}")
+
+    def ended(self, outcome: Outcome) -> None:
+        seconds = f" in {took(outcome.seconds)}" if outcome.attempts else ""
+        reason = f": {outcome.reason}" if outcome.reason else ""
+        self.note(f"[{outcome.id}] {status_word(outcome.status)}{seconds}{reason}")
+
+    def note(self, message: str) -> None:
+        with self._writing:
+            if self._backlog is None:
+                self._write(printable(message) + "\n")
+            else:
+                self._backlog.append(printable(message) + "\n")
+
+    def close(self) -> None:
+        pass
+
+    def _write(self, text: str) -> None:
+        # A reader that has gone must not stop a run.
+        with suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
+
+    def confirm(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
+        self.doing(stage, "waiting for an answer")
+        with self._asking:
+            return not stopping.is_set() and self._ask(stage, shown, question, stopping)
+
+    def _ask(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
+        import termios
+
+        with self._writing:
+            self._backlog = []
+            # What was typed before the plan was shown is no answer to it.
+            with suppress(termios.error):
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            lines = [f"── {stage} ──", *shown.strip().splitlines(), "", f"{question} [yes/no] "]
+            self._write("\n" + "\n".join(map(printable, lines)))
+        try:
+            while not stopping.is_set():
+                if select.select([sys.stdin], [], [], 0.1)[0]:
+                    return os.read(sys.stdin.fileno(), 1024).strip().lower() in (b"yes", b"y")
+        except OSError:
+            pass
+        finally:
+            with self._writing:
+                self._write("\n" + "".join(self._backlog or ()))
+                self._backlog = None
+        return False

@@ -1,0 +1,192 @@
+"""What plan, apply, destroy and drift share: their options, and the way from them to a report."""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from tfgate.cli.options import Command, format_option, given_variables, open_project, variable_options
+from tfgate.cli.output import show_report
+from tfgate.cli.progress import Lines
+from tfgate.files.git import base_tree
+from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
+from tfgate.model.outcomes import Operation, Report
+from tfgate.model.platform import MANIFEST
+from tfgate.model.reviewed import encode_review_file, read_review_file
+from tfgate.platform.arguments import parse_duration
+from tfgate.platform.project import Project, load_project
+from tfgate.platform.sources import changed_stages
+from tfgate.policy.gate import Permission
+from tfgate.run.options import Options
+from tfgate.run.session import execute
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _all(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    seconds = parse_duration(text)
+    if seconds is None:
+        raise click.BadParameter("give a time such as 30s or 5m.")
+    return seconds
+
+
+run_options = _all(
+    click.option("--only", multiple=True, metavar="SELECTOR", help="Select stages by id glob or tag:NAME."),
+    click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
+    click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
+    click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),
+    click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
+    click.option(
+        "--lock-timeout",
+        default="0s",
+        callback=_seconds,
+        metavar="TIME",
+        help="Wait this long for another run to let go of the stages.",
+    ),
+    variable_options,
+    format_option("text", "json", "junit"),
+)
+changed_options = _all(
+    click.option("--changed", is_flag=True, help="Select what has no valid receipt, and its dependents."),
+    click.option("--base", metavar="REF", help="With plan --changed: select by git, since the merge base."),
+)
+gate_options = _all(
+    click.option("--plan", "review_file", type=_FILE, metavar="FILE", help="Let through what FILE reviewed."),
+    click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
+    click.option("--allow-destroy", is_flag=True, help="With --auto-approve: also those that destroy."),
+    click.option(
+        "--out", type=_FILE, metavar="FILE", help="If something is held, write its review file here."
+    ),
+)
+plan_out_option = click.option("--out", type=_FILE, metavar="FILE", help="Write a review file for --plan.")
+
+
+def run_command(
+    operation: Operation,
+    *,
+    var: tuple[str, ...],
+    var_file: tuple[Path, ...],
+    format_: str,
+    out: Path | None = None,
+    review_file: Path | None = None,
+    auto_approve: bool = False,
+    allow_destroy: bool = False,
+    **chosen: Any,
+) -> Report:
+    # Until the run has its own handler, there is nothing to wait for.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    options = Options(operation=operation, permission=Permission(auto_approve, allow_destroy), **chosen)
+    _refuse_clashes(options)
+    if out and not out.parent.is_dir():
+        raise WrongUsage(f"--out: there is no folder {out.parent}.")
+    if out and operation == "plan":
+        # An old review must not pass for the result of a plan that stopped early.
+        out.unlink(missing_ok=True)
+    options = replace(options, review=review_file and read_review_file(review_file), write_review=bool(out))
+    project = open_manifest(var, var_file)
+    edited = _edited_since(project, options.base, var, var_file) if options.base else None
+    with closing(progress(may_ask=not auto_approve and not options.planning)) as observer:
+        finished = execute(project, options, dict(os.environ), observer, edited)
+    report = finished.report
+    if finished.review:
+        out = out or Path(".tfgate", "logs", report.run_id, "review.json")
+        out.write_bytes(encode_review_file(finished.review))
+    if not options.planning:
+        variables = list(_variable_words(project, var, var_file))
+        steps = _next_steps(report, options, out if finished.review else None, review_file, variables)
+        report = replace(report, next_steps=tuple(steps))
+    show_report(report, format_)
+    return report
+
+
+def open_manifest(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = True) -> Project:
+    """Only a manifest that a person wrote or accepted is ever run."""
+    if not os.path.lexists(MANIFEST):
+        raise TfgateError(f"There is no {MANIFEST} here. Write one with tfgate init, or pass -C DIR.")
+    return open_project(var, var_file, required)
+
+
+def progress(may_ask: bool) -> Lines:
+    on_terminal = sys.stderr.isatty()
+    can_ask = may_ask and on_terminal and sys.stdin is not None and sys.stdin.isatty()
+    if on_terminal and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
+        from tfgate.cli.live import LiveTable
+
+        return LiveTable(can_ask)
+    return Lines(can_ask)
+
+
+def _refuse_clashes(options: Options) -> None:
+    if options.base and options.operation != "plan":
+        raise WrongUsage(
+            "Selection by git is for plan: git cannot know what an earlier run left held or failed. "
+            "Use --changed alone, which selects by receipts."
+        )
+    if options.base and not options.changed:
+        raise WrongUsage("--base goes with --changed.")
+    if options.destroying and options.changed:
+        raise WrongUsage("--changed does not go with --destroy.")
+    if (options.with_upstream or options.with_downstream) and not (options.only or options.changed):
+        raise WrongUsage("--with-upstream and --with-downstream go with --only or --changed.")
+    if options.resume and (options.only or options.changed or options.job):
+        raise WrongUsage("--resume keeps the selection of the run that it continues.")
+    if options.job and (options.changed or not options.only):
+        raise WrongUsage("--job goes with --only, and not with --changed.")
+
+
+def _edited_since(project: Project, ref: str, var: tuple[str, ...], var_file: tuple[Path, ...]) -> list[str]:
+    tree = base_tree(project.tree.root, ref)
+    try:
+        # A variable file in the repository counts as it was then, and a variable may be new.
+        base = load_project(tree, replace(given_variables(var, var_file), at_base=True))
+    except InvalidInput:
+        return list(project.platform.stages)
+    return list(changed_stages(base, project))
+
+
+def _variable_words(project: Project, var: tuple[str, ...], var_file: tuple[Path, ...]) -> Iterator[str]:
+    declared = project.manifest.evaluation.variables
+    for pair in var:
+        name = pair.partition("=")[0]
+        yield from (
+            "--var",
+            f"{name}=VALUE" if declared[name].sensitive or declared[name].ephemeral else pair,
+        )
+    for path in var_file:
+        yield from ("--var-file", str(path))
+
+
+def _next_steps(
+    report: Report, options: Options, written: Path | None, given: Path | None, variables: list[str]
+) -> Iterator[str]:
+    held = [outcome for outcome in report.stages if outcome.status == "held"]
+    folder = click.get_current_context().find_root().params.get("folder")
+    tfgate = ["tfgate", *(("-C", str(folder)) if folder else ())]
+    approvals = [s for outcome in held for s in (outcome.id, *outcome.waits_for) if s.startswith("approval.")]
+    for stage in dict.fromkeys(approvals):
+        yield shlex.join([*tfgate, "approve", stage, *variables])
+    if not (approvals or written):
+        return
+    flags = {
+        "--with-upstream": options.with_upstream,
+        "--with-downstream": options.with_downstream,
+        "--changed": options.changed,
+        "--auto-approve": options.permission.auto_approve,
+        "--allow-destroy": options.permission.allow_destroy,
+    }
+    pairs = [("--plan", written or given), ("--resume", options.resume), ("--job", options.job)]
+    pairs += (("--only", selector) for selector in options.only)
+    words = [word for flag, value in pairs if value for word in (flag, str(value))]
+    yield shlex.join([*tfgate, options.operation, *words, *filter(flags.get, flags), *variables])

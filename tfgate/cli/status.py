@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from tfgate.cli.options import format_option, variable_options
+from tfgate.cli.output import show_report
+from tfgate.cli.records import open_record
+from tfgate.run.history import find_run, recorded_report
+
+
+@click.command("status")
+@click.option("--run", "run_id", metavar="RUN", help="Show this run, and not the newest.")
+@click.option("--exit-code", is_flag=True, help="Exit as that run did, or would.")
+@variable_options
+@format_option("text", "json", "junit")
+def command(
+    run_id: str | None, exit_code: bool, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str
+) -> int:
+    """Show what the newest run did, and every stage that is still unknown.
+
+    \b
+    Example:
+      tfgate status --format junit > report.xml
+    """
+    store = open_record(var, var_file)
+    report = recorded_report(store, find_run(store, run_id), with_all_doubts=run_id is None)
+    show_report(report, format_)
+    return report.exit_code if exit_code else 0

@@ -1,0 +1,34 @@
+"""A run's graph, as the scheduler sees it and the journal keeps it."""
+
+from msgspec import Struct
+
+from tfgate.model.platform import Trigger
+
+
+class Need(Struct, frozen=True, omit_defaults=True):
+    source: str
+    # A gate or an approval: it must succeed under every trigger, and its skip holds.
+    gate: bool = False
+    # Its outputs, artifacts or state are used: it must succeed under every trigger.
+    data: bool = False
+
+
+class Node(Struct, frozen=True, omit_defaults=True):
+    id: str
+    needs: tuple[Need, ...] = ()
+    kind: str = ""
+    trigger: Trigger = "all_success"
+    # False when `when` is known to be false before the run.
+    enabled: bool = True
+    exclusive: str | None = None
+    # The seconds that it is expected to take.
+    cost: float = 1.0
+    selected: bool = True
+    # It has work that can be done ahead of its turn.
+    ahead: bool = False
+    # Work below it may be done ahead before it has ended.
+    transparent: bool = False
+    # Unselected, with no success on record: it is named as unmet even if its turn never comes.
+    unproven: bool = False
+    # Why an earlier run left it unknown.
+    doubt: str = ""

@@ -1,0 +1,36 @@
+"""Tells a person's edit of a provider lock file from the one that tfgate's own `init` made.
+
+Without this, the first run in a clone would void the approval or review that it was started with.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from tfgate.files.git import GitTree
+from tfgate.files.home import HOME
+from tfgate.files.tree import Tree, WorkTree
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import digest
+
+LOCK_FILE = ".terraform.lock.hcl"
+
+
+def _note(root: Path, lock: str, content: str) -> Path:
+    return root / HOME / "lockfiles" / digest([lock, content])
+
+
+def note_rewrite(tree: Tree, lock: str, before: str | None, after: str | None) -> None:
+    if after and after != before:
+        original = authored_digest(tree, lock, before)
+        _note(tree.root, lock, after).parent.mkdir(exist_ok=True)
+        _note(tree.root, lock, after).write_text(original or "")
+
+
+def authored_digest(tree: Tree, lock: str, current: str | None) -> str | None:
+    """The digest of the lock file as a person last left it. None if there was none."""
+    if not (current and isinstance(tree, WorkTree) and _note(tree.root, lock, current).exists()):
+        return current
+    with suppress(TfgateError):
+        if GitTree(tree.root, "HEAD").digest(lock) == current:
+            return current
+    return _note(tree.root, lock, current).read_text() or None

@@ -1,0 +1,99 @@
+"""From a plan's changes to verdicts: protect, max_destroy and rule blocks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from tfgate.hcl.convert import from_python
+from tfgate.model.diagnostics import InvalidInput
+from tfgate.model.globs import covers_address
+from tfgate.model.outcomes import Verdict
+from tfgate.model.platform import MANIFEST, Guard, Stage
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.arguments import Arguments
+from tfgate.platform.manifest import Manifest
+from tfgate.terraform.plans import Plan, PlannedChange, with_unknowns
+
+_PARTICIPLES = {"delete": "deleted", "replace": "replaced", "forget": "forgotten"}
+
+
+def limit_verdicts(plan: Plan, protect: Sequence[str], max_destroy: int | None) -> Iterator[Verdict]:
+    yield from (Verdict("plan", False, fault) for fault in plan.faults)
+    destroyed = [change.summary for change in plan.changes if change.summary.destructive]
+    if protect:
+        yield from _or_passed(
+            "protect",
+            (
+                Verdict("protect", False, f"is protected, and would be {_PARTICIPLES[c.action]}", c.address)
+                for c in destroyed
+                # A resource keeps its protection through the move that renames it.
+                if covers_address(protect, c.address)
+                or (c.previous_address and covers_address(protect, c.previous_address))
+            ),
+        )
+    if max_destroy is not None:
+        within = len(destroyed) <= max_destroy
+        message = "" if within else f"the plan destroys {len(destroyed)}, and the limit is {max_destroy}"
+        yield Verdict("max_destroy", within, message)
+
+
+def rule_verdicts(plan: Plan, manifest: Manifest, rule: Guard, stage: Stage | None) -> list[Verdict]:
+    block = manifest.guard(rule)
+    patterns, actions = block.texts("resources"), block.texts("actions")
+    about: Value = Unknown("stage, which --stage gives")
+    if stage:
+        about = {"id": stage.id, "name": stage.name, "key": stage.key, "tags": list(stage.tags)}
+    failures = []
+    for change in plan.changes:
+        summary = change.summary
+        # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
+        wanted = (
+            summary.action in actions if actions else patterns or summary.action not in ("output", "read")
+        )
+        if wanted and (not patterns or covers_address(patterns, summary.address)):
+            names = {"change": _change_value(change), "stage": about}
+            if message := _breach(Arguments(block.evaluation, block.block, names), change):
+                failures.append(Verdict(f"rule.{rule.name}", False, message, summary.address))
+    return _or_passed(f"rule.{rule.name}", failures)
+
+
+def _or_passed(policy: str, failures: Iterable[Verdict]) -> list[Verdict]:
+    return list(failures) or [Verdict(policy, True)]
+
+
+def _breach(rule: Arguments, change: PlannedChange) -> str:
+    """Why the change does not pass. Empty when it does."""
+    try:
+        holds = rule.flag("condition")
+    except InvalidInput as error:
+        # The error's own text can quote an attribute's value.
+        place = f"{MANIFEST}:{error.findings[0].line}"
+        if change.difference.after is None:
+            advice = 'Nothing is left after this change: limit the rule with actions = ["create", …]'
+        else:
+            advice = "Check its attribute names and types, or use try()"
+        return f"cannot be decided, as the condition has an error at {place}. {advice}"
+    if holds is None:
+        why = getattr(rule.value("condition"), "why", "") or "an unknown value"
+        return f"cannot be decided, as it depends on {why}"
+    if holds:
+        return ""
+    plain = f"breaks the rule at {MANIFEST}:{rule.block.line}"
+    try:
+        return rule.text("error_message", plain) or plain
+    except InvalidInput:
+        return plain
+
+
+def _change_value(change: PlannedChange) -> Value:
+    difference = change.difference
+    return {
+        "address": change.summary.address,
+        "previous_address": change.summary.previous_address,
+        "module": change.module,
+        "type": change.type,
+        "name": change.name,
+        "action": change.summary.action,
+        "actions": list(difference.actions),
+        "destructive": change.summary.destructive,
+        "before": from_python(difference.before),
+        "after": with_unknowns(difference.after, difference.after_unknown),
+    }

@@ -1,0 +1,57 @@
+"""Keeps `.tfgate/` private and bounded."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tfgate.store import journal
+from tfgate.store.claims import live_holders
+from tfgate.store.liveness import any_alive
+from tfgate.store.store import Store
+
+_DAY = 86_400
+
+
+@contextmanager
+def private_files() -> Iterator[int]:
+    """All that tfgate writes is for its user alone. Gives the mask that children should get back."""
+    before = os.umask(0o077)
+    try:
+        yield before
+    finally:
+        os.umask(before)
+
+
+@contextmanager
+def work_folder(home: Path, name: str) -> Iterator[Path]:
+    """Plans hold secrets, so the folders that killed runs left behind go too."""
+    for left in home.glob("work/*"):
+        if not any_alive(home / "live" / left.name):
+            shutil.rmtree(left, ignore_errors=True)
+    folder = home / "work" / name
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def prune(store: Store, home: Path) -> None:
+    busy = {holder.run_id for holder in live_holders(store)}
+    kept = journal.prune(store, busy) | busy
+    for folder in sorted(home.glob("logs/*"), key=_age)[journal.KEPT_RUNS :]:
+        if folder.name not in kept:
+            shutil.rmtree(folder, ignore_errors=True)
+    for folder in home.glob("live/*"):
+        if _age(folder) > _DAY and not any_alive(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.stat().st_mtime
+    except FileNotFoundError:
+        return 0.0

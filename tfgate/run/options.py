@@ -1,0 +1,64 @@
+"""What a run is asked to do, and who hears of its progress."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from tfgate.model.nodes import Node
+from tfgate.model.outcomes import Operation, Outcome
+from tfgate.model.reviewed import ReviewFile
+from tfgate.policy.gate import Permission
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    operation: Operation
+    # True for destroy, and for plan --destroy.
+    destroying: bool = False
+    only: tuple[str, ...] = ()
+    with_upstream: bool = False
+    with_downstream: bool = False
+    changed: bool = False
+    base: str | None = None
+    # The run to continue. "latest" is the newest apply.
+    resume: str | None = None
+    # The run that this is one job of.
+    job: str | None = None
+    # For a caller that names its own runs, as a schedule does.
+    run_id: str | None = None
+    # What stages see as `run`, besides its id.
+    context: Mapping[str, str | None] = {}
+    # False verifies each stack, as a prerequisite outside the selection is, and applies none.
+    apply_stacks: bool = True
+    parallelism: int | None = None
+    fail_fast: bool = False
+    lock_timeout: float = 0.0
+    permission: Permission = Permission()
+    review: ReviewFile | None = None
+    # Whether a plan writes a review file. A run that holds something always does.
+    write_review: bool = False
+
+    @property
+    def planning(self) -> bool:
+        return self.operation in ("plan", "drift")
+
+
+class Observer:
+    """Called from many threads. All text is already masked. This one shows nothing and asks nobody."""
+
+    can_ask = False
+
+    def began(self, run_id: str, nodes: Sequence[Node]) -> None:
+        pass
+
+    def doing(self, stage: str, activity: str) -> None:
+        pass
+
+    def ended(self, outcome: Outcome) -> None:
+        pass
+
+    def note(self, message: str) -> None:
+        pass
+
+    def confirm(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
+        return False

@@ -1,0 +1,80 @@
+"""Probes: look again and again, until it passes often enough in a row or the deadline comes."""
+
+import re
+import shutil
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future
+
+from tfgate.model.outcomes import Outcome, Status
+from tfgate.model.work import File, Http, Tcp, Work
+from tfgate.platform.stages import PROBE_DEADLINE
+from tfgate.run import logs
+from tfgate.run.commands import Attempt, attempt_command, own_error, publish
+from tfgate.run.sensors import Observation, observe
+from tfgate.run.turn import Turn
+from tfgate.store.records import Receipt
+
+KEPT_OBSERVATIONS = 10
+_CREDENTIAL_HEADER = re.compile(r"auth|cookie|token|secret|key|password", re.I)
+
+
+def probe_turn(turn: Turn, work: Work, draft: Receipt) -> Outcome:
+    run = turn.run
+    stopping = run.supervisor.stopping
+    if isinstance(work.sensor, Http):
+        run.secrets.add(
+            [value for name, value in work.sensor.headers.items() if _CREDENTIAL_HEADER.search(name)]
+        )
+    turn.begin()
+    turn.doing("probing")
+    limit = turn.stage.timeout or PROBE_DEADLINE
+    deadline = time.monotonic() + limit
+    evidence: deque[str] = deque(maxlen=KEPT_OBSERVATIONS)
+    in_a_row, last = 0, ""
+    while True:
+        attempt: Attempt | None = None
+        if work.sensor is None:
+            attempt = attempt_command(turn, deadline - time.monotonic())
+            seen = Observation(attempt.exit.ok, f"its command {attempt.exit}")
+        else:
+            seen = _observe_until(turn, work.sensor, deadline)
+        evidence.append(f"{time.strftime('%H:%M:%SZ', time.gmtime())} {seen.text}")
+        logs.note(turn.raw, evidence[-1])
+        turn.details["evidence"] = tuple(evidence)
+        in_a_row = in_a_row + 1 if seen.passed else 0
+        if in_a_row >= work.successes:
+            return publish(turn, draft, attempt, seen.text)
+        if attempt:
+            shutil.rmtree(attempt.folder, ignore_errors=True)
+        if not seen.passed and seen.text != last:
+            turn.doing(f"waiting: {seen.text}")
+        last = seen.text
+        if stopping.wait(max(0.0, min(work.interval, deadline - time.monotonic()))):
+            return turn.outcome("failed", "it was interrupted")
+        if time.monotonic() >= deadline:
+            status: Status = "skipped" if work.skip_on_timeout else "failed"
+            short = f", {in_a_row} of {work.successes} times in a row" if in_a_row else ""
+            error = own_error(turn, attempt) if attempt and status == "failed" else ""
+            return turn.outcome(status, f"timed out after {limit:g}s: {last}{short}", error=error)
+        turn.attempts += 1
+
+
+def _observe_until(turn: Turn, sensor: Http | Tcp | File, deadline: float) -> Observation:
+    """On a thread that can be left behind: a name lookup or a dripping answer obeys no socket timeout."""
+    future: Future[Observation] = Future()
+
+    def look() -> None:
+        try:
+            future.set_result(observe(sensor, turn.run.root))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=look, daemon=True).start()
+    while True:
+        try:
+            return future.result(timeout=0.1)
+        except TimeoutError:
+            if time.monotonic() >= deadline or turn.run.supervisor.stopping.is_set():
+                return Observation(False, "no answer came")

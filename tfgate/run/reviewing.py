@@ -1,0 +1,158 @@
+"""What a review binds, the review file that a run writes, and the gate at a stage's turn."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+
+from msgspec.structs import replace
+
+from tfgate.hcl.convert import to_json
+from tfgate.model.digests import digest, slow_digest
+from tfgate.model.graphs import in_order
+from tfgate.model.outcomes import Change, Outcome
+from tfgate.model.platform import Stage
+from tfgate.model.reviewed import ReviewedStage, ReviewFile
+from tfgate.model.values import Unknown, is_known
+from tfgate.platform.sources import differences, guard_sources
+from tfgate.policy.gate import Ruling, rule_on_reviewed, rule_on_unreviewed
+from tfgate.run.context import Run, Seen
+from tfgate.run.processes import Stopped
+from tfgate.run.turn import Turn
+
+# Code is as open to a reader of the review as the repository is. Any other file may hold a secret.
+_CODE = re.compile(r"file .*(\.(tf|tofu)(\.json)?|\.terraform\.lock\.hcl)")
+_MAX_NAMED_FILES = 8
+
+
+class Reviewer:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        review = run.options.review
+        self.salt = review.salt if review else os.urandom(16).hex()
+        self.reviewed = {stage.id: stage for stage in review.stages} if review else {}
+        self._slow = cache(lambda text: slow_digest(text, self.salt))
+        self._guard = cache(lambda guard: digest(guard_sources(run.project, guard).parts))
+
+    def admit(self, turn: Turn, changes: tuple[Change, ...], shown: str) -> Outcome | None:
+        """None lets a deploy, or a stack's plan, go ahead."""
+        run, stage = self._run, turn.stage
+        ruling = self._rule(stage, changes)
+        if ruling.action == "ask" and run.observer.can_ask:
+            question = f"Run {stage.id}?" if stage.kind == "deploy" else f"Apply this plan to {stage.id}?"
+            with run.loop.slot_given_up(stage.id):
+                agreed = run.observer.confirm(
+                    stage.id, run.secrets.mask(shown), question, run.supervisor.stopping
+                )
+            if run.supervisor.stopping.is_set():
+                raise Stopped
+            ruling = Ruling("go" if agreed else "hold", "it was declined at the prompt")
+        return (
+            None if ruling.action == "go" else turn.outcome("held", ruling.reason, evidence=ruling.difference)
+        )
+
+    def _rule(self, stage: Stage, changes: tuple[Change, ...]) -> Ruling:
+        run = self._run
+        seen = run.seen[stage.id]
+        if edits := differences(run.approved.get(stage.id, seen.sources).parts, seen.sources.parts):
+            return Ruling("hold", "it has changed since its approval let it through", tuple(edits))
+        if run.options.review is None:
+            what = "a deploy changes things" if stage.kind == "deploy" else "its plan has changes"
+            return rule_on_unreviewed(changes, run.options.permission, what)
+        now = replace(self._bound(stage, seen), changes=changes)
+        return rule_on_reviewed(self.reviewed.get(stage.id), now, run.options.permission)
+
+    def review_file(self, outcomes: Mapping[str, Outcome]) -> ReviewFile:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            stages = tuple(pool.map(self._entry, outcomes.values()))
+        destroying = self._run.options.destroying
+        return ReviewFile(operation="destroy" if destroying else "apply", salt=self.salt, stages=stages)
+
+    def _entry(self, outcome: Outcome) -> ReviewedStage:
+        run = self._run
+        stage = run.project.platform.stages[outcome.id]
+        entry = ReviewedStage(stage.id, stage.kind, outcome.status)
+        seen = run.seen.get(stage.id)
+        gated = stage.kind in ("stack", "deploy") and run.is_selected(stage.id)
+        if not gated or outcome.status in ("failed", "unknown", "skipped"):
+            pass
+        elif seen:
+            entry = self._bound(stage, seen)
+        elif run.options.review:
+            # This run never showed it, so it keeps the review that it had.
+            entry = self.reviewed.get(stage.id, entry)
+        elif not run.options.planning or outcome.status != "blocked":
+            entry = self._bound(stage, Seen(run.ledger.sources(stage.id)))
+        applied = outcome.status == "succeeded" and not run.options.planning
+        if applied and stage.kind == "stack":
+            # Its reviewed changes are made. The same ones again would be new work.
+            entry = replace(entry, binding={}, digest=None)
+        return replace(
+            entry,
+            status=outcome.status,
+            reason=outcome.reason,
+            changes=() if applied else outcome.changes if seen or outcome.changes else entry.changes,
+            verdicts=outcome.verdicts,
+            waits_for=outcome.waits_for,
+        )
+
+    def _bound(self, stage: Stage, seen: Seen) -> ReviewedStage:
+        parts = dict(seen.sources.parts)
+        code = {part: digest(parts.pop(part), self.salt) for part in list(parts) if _CODE.fullmatch(part)}
+        files = [part for part in parts if part.startswith("file ")]
+        if len(files) > _MAX_NAMED_FILES:
+            parts["its other files"] = digest({part: parts.pop(part) for part in files})
+        if gates := self._gates[stage.id]:
+            parts["its gates"] = gates
+        if guards := [self._guard(g) for g in self._run.project.platform.guards if stage.id in g.stages]:
+            parts["its policy"] = digest(guards)
+        if seen.plan_digest is None:
+            parts |= self._inputs(stage)
+        plain = {"its prerequisites": sorted(self._run.ledger.above[stage.id])}
+        if stage.kind == "deploy":
+            plain["the states above it"] = [self._states[stage.id]]
+        else:
+            plain["its limits"] = [str(self._run.project.platform.settings.max_destroy)]
+        binding = code | {part: digest(item, self.salt) for part, item in plain.items()}
+        binding |= {part: self._slow(item) for part, item in parts.items()}
+        planned = None if seen.plan_digest is None else self._slow(seen.plan_digest)
+        return ReviewedStage(stage.id, stage.kind, "held", binding=binding, state=seen.state, digest=planned)
+
+    def _inputs(self, stage: Stage) -> Iterator[tuple[str, str]]:
+        """The outputs of stacks and checks that it uses, as far as they are known."""
+        for edge in self._run.ledger.edges_into[stage.id]:
+            kind = self._run.project.platform.stages[edge.source].kind
+            published = self._run.published.get(edge.source)
+            if kind not in ("stack", "check") or published is None or isinstance(published.outputs, Unknown):
+                continue
+            used = {item.output for item in edge.evidence if item.reason == "outputs"}
+            for name, value in published.outputs.items():
+                # A check's secret is a credential, and is new on every run.
+                fleeting = kind == "check" and name in published.sensitive
+                if used & {name, None} and is_known(value) and not fleeting:
+                    text = to_json(value).replace(str(self._run.root), ".")
+                    yield f"input {edge.source}.outputs.{name}", digest(text)
+
+    @cached_property
+    def _gates(self) -> dict[str, str]:
+        def own(stage: Stage) -> str:
+            is_gate = stage.kind in ("check", "probe", "approval")
+            return digest([stage.id, self._run.ledger.sources(stage.id).parts]) if is_gate else ""
+
+        return self._fold_down(own)
+
+    @cached_property
+    def _states(self) -> dict[str, str]:
+        stacks = self._run.project.stacks
+        return self._fold_down(lambda stage: stacks[stage.id].address.label if stage.id in stacks else "")
+
+    def _fold_down(self, own: Callable[[Stage], str]) -> dict[str, str]:
+        """For each stage, one digest of `own` over all the stages above it."""
+        above, stages = self._run.ledger.above, self._run.project.platform.stages
+        own_of = cache(lambda stage: own(stages[stage]))
+        folded: dict[str, str] = {}
+        for stage in in_order(above):
+            found = sorted({text for s in above[stage] for text in (own_of(s), folded[s]) if text})
+            folded[stage] = digest(found) if len(found) > 1 else "".join(found)
+        return folded

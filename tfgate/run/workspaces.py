@@ -1,0 +1,201 @@
+"""The engine's side of one stack instance: init, its state and its plans."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from tfgate.hcl.convert import from_python, to_json
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stage
+from tfgate.model.reviewed import TargetState
+from tfgate.model.values import Unknown, Value, is_known
+from tfgate.platform.evaluation import Published
+from tfgate.platform.sources import Sources, differences
+from tfgate.run import logs
+from tfgate.run.context import Run
+from tfgate.run.engine import Driver, EngineFailed, engine_environment
+from tfgate.run.initialise import NEEDS_INIT, confirm_modules, initialise, is_current, stamp_of
+from tfgate.run.policies import guards_of
+from tfgate.store.liveness import file_lock
+from tfgate.terraform.plans import Plan, parse_plan
+from tfgate.terraform.snapshots import Snapshot, StateRead, parse_snapshot, snapshot_in_plan
+from tfgate.terraform.states import StateAddress, compare, state_address
+
+T = TypeVar("T")
+_HAS_CHANGES = 2
+
+
+@dataclass(frozen=True)
+class Planned:
+    # The stage and its files, as they were planned.
+    stage: Stage
+    sources: Sources
+    driver: Driver
+    file: Path
+    has_changes: bool
+    # The engine's own words.
+    text: str
+    # Its outputs can already be the planned ones.
+    snapshot: Snapshot
+    reads: tuple[StateRead, ...]
+    # None when there are no changes, and nothing else needed it.
+    plan: Plan | None
+
+    @property
+    def json_file(self) -> Path:
+        return self.file.with_suffix(".json")
+
+
+@dataclass
+class Workspace:
+    """Shared by the stack's own turn, its work ahead, and the stacks that read it ahead of theirs."""
+
+    run: Run
+    stage_id: str
+    # Which stage writes each state, of those initialised in this run.
+    writers: dict[str, str]
+    early: Planned | None = None
+    _address: StateAddress | None = None
+    _fresh: bool = False
+    _state: Snapshot | None = None
+    _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    @property
+    def address(self) -> StateAddress:
+        return self._address or self.run.project.stacks[self.stage_id].address
+
+    def target(self, snapshot: Snapshot | None) -> TargetState:
+        return TargetState(self.address.label, self.address.workspace, snapshot.lineage if snapshot else None)
+
+    def driver(self, stage: Stage, work: Path, log: Path) -> Driver:
+        """Inputs that are not known are left out, which is enough for all but a plan."""
+        assert stage.stack and stage.path
+        run, stack = self.run, stage.stack
+        facts = run.project.stacks[stage.id]
+        if stack.backend_config and facts.backend is None:
+            raise TfgateError("it has backend_config and no backend block, so the engine would ignore it")
+        env = engine_environment(run.environment(stage))
+        inputs = {} if isinstance(stack.inputs, Unknown) else stack.inputs
+        for name, variable in facts.variables.items():
+            if variable.sensitive or variable.ephemeral:
+                run.secrets.add([env.get(f"TF_VAR_{name}"), inputs.get(name)])
+        work.mkdir(parents=True, exist_ok=True)
+        var_files = [str(path) for path in stack.var_files]
+        if inputs:
+            var_files.append(str(work / "inputs.tfvars.json"))
+            known = {name: value for name, value in inputs.items() if is_known(value)}
+            Path(var_files[-1]).write_text(to_json(known), encoding="utf-8")
+        data = run.home / "data" / logs.file_name(stage.id)
+        folder, workspace = run.root / stage.path, str(stack.workspace)
+        return Driver(
+            run.ledger.engine(), run.supervisor, folder, data, env, workspace, var_files, log, stage.timeout
+        )
+
+    def initialise(self, stage: Stage, driver: Driver, force: bool = False) -> None:
+        assert stage.stack
+        run, facts = self.run, self.run.project.stacks[stage.id]
+        backend_config = [str(item) for item in stage.stack.backend_config]
+        with self._lock, file_lock(driver.data.with_name(f"{driver.data.name}.lock")):
+            if force or not is_current(driver, stamp_of(driver, facts, backend_config)):
+                initialise(driver, facts, backend_config, run.project.tree, run.home)
+                self._fresh = True
+            self._address = self._confirmed_address(stage, driver)
+        other = self.writers.setdefault(self.address.label, stage.id) if self.address.known else stage.id
+        if other != stage.id:
+            raise TfgateError(f"it would write {self.address.label}, which is the state of {other}")
+
+    def _confirmed_address(self, stage: Stage, driver: Driver) -> StateAddress:
+        """The engine's record of its backend is the truth that inspection tried to foresee."""
+        record = driver.data / "terraform.tfstate"
+        backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else None) or {}
+        config = from_python(backend.get("config") or {})
+        assert isinstance(config, dict)
+        kind, folder = backend.get("type") or "local", stage.path or "."
+        actual = state_address(kind, config, driver.workspace, folder, self.run.root, driver.env)
+        foreseen = self.run.project.stacks[stage.id].address
+        if compare(actual, foreseen) == "no":
+            raise TfgateError(
+                f"the engine uses the state {actual.label}, where tfgate expected {foreseen.label}"
+            )
+        return foreseen if foreseen.known else actual
+
+    def _initialised(self, stage: Stage, driver: Driver, action: Callable[[], T]) -> T:
+        self.initialise(stage, driver)
+        try:
+            return action()
+        except EngineFailed as error:
+            if self._fresh or error.exit.cause or not NEEDS_INIT.search(error.errors):
+                raise
+        self.initialise(stage, driver, force=True)
+        return action()
+
+    def state(self, stage: Stage, driver: Driver, after_apply: bool = False) -> Snapshot:
+        """Read once in a run, and again after an apply."""
+        with self._lock:
+            if self._state is None or after_apply:
+                self._state = self._local_state() or self._pulled_state(stage, driver, after_apply)
+                self.run.secrets.add([self._state.outputs[name] for name in self._state.sensitive])
+            return self._state
+
+    def _local_state(self) -> Snapshot | None:
+        if self.address.local_path is None:
+            return None
+        path = self.run.root / self.address.local_path
+        return parse_snapshot(path.read_bytes()) if path.exists() else Snapshot()
+
+    def _pulled_state(self, stage: Stage, driver: Driver, after_apply: bool) -> Snapshot:
+        pulled = self.run.work / f"{driver.data.name}.tfstate"
+
+        def pull() -> object:
+            return driver.run("state pull", stdout=pulled, finishing=after_apply)
+
+        try:
+            pull() if after_apply else self._initialised(stage, driver, pull)
+            snapshot = parse_snapshot(pulled.read_bytes())
+        finally:
+            pulled.unlink(missing_ok=True)
+        if snapshot is None:
+            raise TfgateError("its state has a format that this tfgate does not know")
+        return snapshot
+
+    def published(self, snapshot: Snapshot, pending: Mapping[str, Value] | None = None) -> Published:
+        """A declared output that is null is absent from the state."""
+        declared = self.run.project.stacks[self.stage_id].outputs if snapshot.lineage or pending else ()
+        outputs = {**dict.fromkeys(declared), **snapshot.outputs, **(pending or {})}
+        return Published(outputs, snapshot.sensitive)
+
+    def plan(self, stage: Stage, sources: Sources, driver: Driver, work: Path) -> Planned:
+        run = self.run
+        file = work / "plan.tfplan"
+        flags = ["-input=false", "-detailed-exitcode", f"-out={file}", *["-destroy"] * run.options.destroying]
+
+        def plan() -> tuple[int, str]:
+            # The engine keeps the mode of a file that is already there.
+            file.touch()
+            return driver.run("plan", *flags, accept=(0, _HAS_CHANGES))
+
+        code, text = self._initialised(stage, driver, plan)
+        if run.project.stacks[stage.id].has_remote_modules:
+            confirm_modules(driver)
+        if edits := differences(sources.parts, run.ledger.sources(stage.id).parts):
+            raise TfgateError(f"it was edited while it was planned: {', '.join(edits[:3])}")
+        # With no changes, the state inside the plan file answers all that is asked, and saves a process.
+        snapshot, parsed = snapshot_in_plan(file), None
+        has_command = any(guard.kind == "policy" for guard in guards_of(run.project.manifest, stage))
+        if code == _HAS_CHANGES or snapshot is None or has_command or run.options.operation == "drift":
+            driver.run("show", "-json", str(file), stdout=file.with_suffix(".json"))
+            parsed = parse_plan(file.with_suffix(".json").read_bytes(), "The engine's plan")
+            run.secrets.add(parsed.secrets)
+        snapshot = snapshot or self.state(stage, driver)
+        run.secrets.add([snapshot.outputs[name] for name in snapshot.sensitive])
+        reads = parsed.reads if parsed else snapshot.reads
+        return Planned(stage, sources, driver, file, code == _HAS_CHANGES, text, snapshot, reads, parsed)
+
+
+class Workspaces(dict[str, Workspace]):
+    def __init__(self, run: Run) -> None:
+        writers: dict[str, str] = {}
+        super().__init__({stage: Workspace(run, stage, writers) for stage in run.project.stacks})

@@ -1,0 +1,199 @@
+"""Claims on stages. All of them are one record, so that one conditional write takes many at once."""
+
+import getpass
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.store.liveness import any_alive, life_lock
+from tfgate.store.records import Holder
+from tfgate.store.storage import StoreError
+from tfgate.store.store import Store
+
+LEASE_SECONDS = 60.0
+# For clocks that differ between machines.
+GRACE = 0.25
+
+Holders = dict[str, Holder]
+# Sleeps, and says whether to give up.
+Wait = Callable[[float], bool]
+
+
+class Claimed(TfgateError):
+    """Another run holds what this one needs."""
+
+
+def whoami() -> str:
+    for name in ("GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR", "GITLAB_USER_LOGIN"):
+        if os.environ.get(name):
+            return os.environ[name]
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):
+        # A container's user often has no name.
+        return f"uid {os.getuid()}@{socket.gethostname()}"
+
+
+def is_live(holder: Holder) -> bool:
+    if os.path.isdir(holder.locks):
+        return any_alive(Path(holder.locks))
+    return time.time() < holder.expires
+
+
+def live_holders(store: Store) -> list[Holder]:
+    return [holder for holder in (store.read("claims", Holders) or {}).values() if is_live(holder)]
+
+
+def update(store: Store, change: Callable[[Holders], Holders]) -> None:
+    for attempt in range(200):
+        stored = store.storage.get("claims")
+        holders = store.parse("claims", stored, Holders) if stored else {}
+        changed = change(holders)
+        if changed == holders or store.storage.swap("claims", msgspec.json.encode(changed), stored):
+            return
+        time.sleep(random.uniform(0, min(0.5, 0.01 * (attempt + 1))))
+    raise StoreError(f"The store {store.storage.name} is too busy to record a claim.")
+
+
+def _own(holders: Holders, name: str) -> Holder:
+    # Whoever takes over a lapsed claim removes it, so one that is still here was never shared.
+    if name not in holders:
+        raise StoreError("This run's lease on its stages ran out, and another run may hold them now.")
+    return holders[name]
+
+
+def renew(store: Store, name: str, without: Collection[str] = ()) -> None:
+    def renewed(holders: Holders) -> Holders:
+        me = _own(holders, name)
+        return holders | {name: replace(me, exclusive=me.exclusive.difference(without), expires=_expiry())}
+
+    update(store, renewed)
+
+
+def release(store: Store, name: str) -> None:
+    update(store, lambda holders: {other: holder for other, holder in holders.items() if other != name})
+
+
+def _expiry() -> float:
+    return time.time() + LEASE_SECONDS * (1 + GRACE)
+
+
+class Claim:
+    """One run's hold. `exclusive` stages are its to run; `shared` ones must stay as they are."""
+
+    def __init__(self, store: Store, home: Path, run_id: str) -> None:
+        self.store, self.run_id = store, run_id
+        self.name = os.urandom(8).hex()
+        self.locks = home / "live" / self.name
+        self._root = home.parent
+
+    @contextmanager
+    def held(
+        self, exclusive: Collection[str], shared: Collection[str], timeout: float, wait: Wait
+    ) -> Iterator[None]:
+        self.locks.mkdir(parents=True)
+        who = f"{whoami()}, pid {os.getpid()}"
+        me = Holder(self.run_id, who, str(self.locks), 0, frozenset(exclusive), frozenset(shared))
+        try:
+            with life_lock(self.locks):
+                _retry(lambda: self._take(me), timeout, wait)
+                with self._renewing():
+                    yield
+        finally:
+            # If the store fails, the empty folder stays, and tells the next run here that this one has gone.
+            with suppress(StoreError):
+                release(self.store, self.name)
+                shutil.rmtree(self.locks, ignore_errors=True)
+
+    def confirm(self) -> None:
+        """Raises unless the claim is still this run's, with time left on it."""
+        me = (self.store.read("claims", Holders) or {}).get(self.name)
+        if me is None or me.expires - time.time() < LEASE_SECONDS / 2:
+            renew(self.store, self.name)
+
+    @contextmanager
+    def also(self, names: Collection[str], wait: Wait) -> Iterator[None]:
+        """Hold more names for a while, waiting for whoever has them."""
+        if not names:
+            yield
+            return
+        _retry(lambda: self._take(None, frozenset(names)), float("inf"), wait)
+        try:
+            yield
+        finally:
+            # If this fails, so does the stage's own record, and that stops the run.
+            with suppress(StoreError):
+                renew(self.store, self.name, without=names)
+
+    def _take(self, new: Holder | None, names: frozenset[str] = frozenset()) -> None:
+        def taken(holders: Holders) -> Holders:
+            me = new or _own(holders, self.name)
+            me = replace(me, exclusive=me.exclusive | names, expires=_expiry())
+            others = {name: h for name, h in holders.items() if name != self.name and is_live(h)}
+            for other in others.values():
+                if overlap := me.exclusive & (other.exclusive | other.shared) | me.shared & other.exclusive:
+                    listed = ", ".join(sorted(overlap)[:5]) + (" and more" if len(overlap) > 5 else "")
+                    raise Claimed(
+                        f"Run {other.run_id} ({other.who}) holds {listed}, and it or its engine is still "
+                        "running. Try again later, or wait with --lock-timeout."
+                    )
+            return others | {self.name: me}
+
+        update(self.store, taken)
+
+    @contextmanager
+    def _renewing(self) -> Iterator[None]:
+        finished = threading.Event()
+
+        def keep_renewing() -> None:
+            while not finished.wait(LEASE_SECONDS / 4):
+                # `confirm` reports a lost lease, before anything else starts.
+                with suppress(StoreError):
+                    renew(self.store, self.name)
+
+        threading.Thread(target=keep_renewing, daemon=True).start()
+        keeper = self._start_keeper() if self.store.is_shared else None
+        try:
+            yield
+        finally:
+            finished.set()
+            if keeper:
+                keeper.kill()
+                keeper.communicate()
+
+    def _start_keeper(self) -> "subprocess.Popen[bytes]":
+        """Other machines see only the lease. If tfgate is killed, this renews it while an engine lives."""
+        # It sleeps on a pipe that closes when tfgate dies, and costs nothing until then.
+        program = "import sys; sys.stdin.read(); from tfgate.store.keeper import keep; keep(*sys.argv[1:])"
+        arguments = [str(self._root), self.store.location, self.name, str(self.locks)]
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", program, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+def _retry(take: Callable[[], None], timeout: float, wait: Wait) -> None:
+    deadline = time.monotonic() + timeout
+    pause = 0.1
+    while True:
+        try:
+            return take()
+        except Claimed:
+            if time.monotonic() >= deadline or wait(random.uniform(pause / 2, pause)):
+                raise
+            pause = min(2.0, pause * 1.2)

@@ -1,0 +1,122 @@
+"""The journal: what each run started, and what became of it."""
+
+import os
+import re
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from tfgate.model.outcomes import Outcome
+from tfgate.store.records import Doubt, Entry, Receipt, RunHead
+from tfgate.store.store import Store, key_of
+
+KEPT_RUNS = 100
+RUN_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+
+# Changes to hand to `Store.write`, in the order in which they must become durable.
+Records = dict[str, object]
+
+
+def open_run(store: Store, head: RunHead, shared: bool = False) -> None:
+    """Jobs that share a run keep the head that the first of them wrote."""
+    key = f"runs/{head.run_id}"
+    if shared and store.storage.get(key):
+        return
+    store.write({f"order/{time.time_ns():020}-{head.run_id}": "", key: head})
+
+
+def close_run(store: Store, head: RunHead, exit_code: int, durations: Mapping[str, float]) -> None:
+    closed = replace(head, ended=time.time(), exit_code=exit_code)
+    store.write({f"runs/{head.run_id}": closed} | ({"durations": durations} if durations else {}))
+
+
+def run_ids(store: Store) -> list[str]:
+    """Newest first."""
+    return list(dict.fromkeys(key.partition("-")[2] for key in reversed(store.storage.keys("order"))))
+
+
+def read_head(store: Store, run_id: str) -> RunHead | None:
+    return store.read(f"runs/{run_id}", RunHead) if RUN_ID.fullmatch(run_id) else None
+
+
+def heads(store: Store) -> Iterator[RunHead]:
+    return (head for run_id in run_ids(store) if (head := read_head(store, run_id)))
+
+
+def entries(store: Store, run_id: str) -> dict[str, Entry]:
+    return {entry.stage: entry for entry in store.read_many(store.storage.keys(f"entries/{run_id}"), Entry)}
+
+
+def entry_of(store: Store, run_id: str, stage: str) -> Entry | None:
+    return store.read(key_of(f"entries/{run_id}", stage), Entry)
+
+
+def new_entry(stage: str) -> Entry:
+    return Entry(stage, os.urandom(8).hex(), time.time())
+
+
+def voiding(receipts: Iterable[Receipt], why: str) -> Records:
+    """A void receipt is kept, so that `why` can say what became of it."""
+    return {key_of("receipts", r.stage): replace(r, void=why) for r in receipts if not r.void}
+
+
+def keeping(receipt: Receipt | None) -> Records:
+    return {key_of("receipts", receipt.stage): receipt} if receipt else {}
+
+
+def entering(run_id: str, entry: Entry) -> Records:
+    # A stage's own error can quote any value.
+    stored = replace(entry, outcome=replace(entry.outcome, error="")) if entry.outcome else entry
+    return {key_of(f"entries/{run_id}", entry.stage): stored}
+
+
+def doubting(doubt: Doubt) -> Records:
+    return {key_of("doubts", doubt.stage): doubt}
+
+
+def settling(stage: str) -> Records:
+    """Write it after the result, so that a crash between the two never shows less than happened."""
+    return {key_of("doubts", stage): None}
+
+
+def doubts(store: Store) -> dict[str, Doubt]:
+    """The applies and deploys that started and have no result. Some may be running now."""
+    found = {}
+    for doubt in store.read_many(store.storage.keys("doubts"), Doubt):
+        entry = entry_of(store, doubt.run_id, doubt.stage)
+        has_result = (
+            entry and entry.turn == doubt.turn and entry.outcome and entry.outcome.status != "unknown"
+        )
+        if not has_result:
+            found[doubt.stage] = doubt
+    return found
+
+
+def drop_settled_doubts(store: Store, stages: Collection[str], open_doubts: Collection[str]) -> None:
+    """Finish what a crash left half written, before a new turn replaces the entry that settled it."""
+    left = set(store.storage.keys("doubts"))
+    keys = (key_of("doubts", stage) for stage in stages if stage not in open_doubts) if left else ()
+    if stale := [key for key in keys if key in left]:
+        store.write(dict.fromkeys(stale))
+
+
+def resolve_doubt(store: Store, doubt: Doubt, outcome: Outcome, receipt: Receipt | None) -> None:
+    entry = entry_of(store, doubt.run_id, doubt.stage) or new_entry(doubt.stage)
+    ended = replace(entry, outcome=outcome, token=receipt.token if receipt else "")
+    verdict = keeping(receipt) or voiding(store.receipts([doubt.stage]).values(), outcome.reason)
+    store.write(verdict | entering(doubt.run_id, ended) | settling(doubt.stage))
+
+
+def prune(store: Store, busy: Collection[str]) -> set[str]:
+    """Drop all but the newest runs, those still running and those in doubt. Gives the ids kept."""
+    ids = run_ids(store)
+    old = set(ids[KEPT_RUNS:]) - set(busy)
+    if old:
+        old -= {doubt.run_id for doubt in store.read_many(store.storage.keys("doubts"), Doubt)}
+        doomed = [
+            key for run_id in old for key in (*store.storage.keys(f"entries/{run_id}"), f"runs/{run_id}")
+        ]
+        doomed += (key for key in store.storage.keys("order") if key.partition("-")[2] in old)
+        store.write(dict.fromkeys(doomed))
+    return set(ids) - old

@@ -1,0 +1,102 @@
+"""Opens the store, and keeps typed records in it."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from tfgate.files.home import private_folder
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import digest
+from tfgate.model.documents import decode, decode_versioned
+from tfgate.store.records import FORMAT_VERSION, Approval, Format, Receipt
+from tfgate.store.sqlite import SqliteStorage
+from tfgate.store.storage import Storage, Stored, StoreError
+
+LOCAL = "local"
+LOCAL_FILE = "store.sqlite"
+
+T = TypeVar("T")
+
+
+class Store:
+    def __init__(self, storage: Storage, location: str) -> None:
+        self.storage, self.location = storage, location
+        found = storage.get("format") or self._create()
+        self.salt = decode_versioned(found.data, Format, FORMAT_VERSION, f"The store {storage.name}").salt
+
+    def _create(self) -> Stored:
+        data = msgspec.json.encode(Format(FORMAT_VERSION, os.urandom(16).hex()))
+        if self.storage.swap("format", data, None) and self.storage.swap("format", data, None):
+            self.storage.write({"format": None})
+            raise StoreError(f"The store {self.storage.name} ignores conditional writes, which claims need.")
+        found = self.storage.get("format")
+        if found is None:
+            raise StoreError(f"The store {self.storage.name} does not keep what is written to it.")
+        return found
+
+    @property
+    def is_shared(self) -> bool:
+        return self.location != LOCAL
+
+    def parse(self, key: str, stored: Stored, shape: type[T]) -> T:
+        try:
+            return decode(stored.data, shape, key)
+        except TfgateError as error:
+            raise StoreError(f"The store {self.storage.name} is damaged: {error}") from error
+
+    def read(self, key: str, shape: type[T]) -> T | None:
+        stored = self.storage.get(key)
+        return None if stored is None else self.parse(key, stored, shape)
+
+    def read_many(self, keys: Iterable[str], shape: type[T]) -> list[T]:
+        with ThreadPoolExecutor(16) as pool:
+            found = (pool.map if self.is_shared else map)(lambda key: self.read(key, shape), keys)
+            return [record for record in found if record is not None]
+
+    def write(self, records: Mapping[str, object]) -> None:
+        """In order. None deletes."""
+        self.storage.write({k: None if r is None else msgspec.json.encode(r) for k, r in records.items()})
+
+    def digest(self, data: object) -> str:
+        return digest(data, self.salt)
+
+    def receipts(self, stages: Iterable[str]) -> dict[str, Receipt]:
+        return {r.stage: r for r in self.read_many((key_of("receipts", s) for s in stages), Receipt)}
+
+    def approval(self, stage: str) -> Approval | None:
+        return self.read(key_of("approvals", stage), Approval)
+
+    def durations(self) -> dict[str, float]:
+        """The seconds that each stage took when it last did real work."""
+        return self.read("durations", dict[str, float]) or {}
+
+
+def key_of(folder: str, stage: str) -> str:
+    # An id can hold any character, and a key cannot.
+    return f"{folder}/{digest(stage)}"
+
+
+def store_location(configured: str | None, environ: Mapping[str, str]) -> str:
+    location = environ.get("TFGATE_STORE") or configured or LOCAL
+    if location != LOCAL and not re.fullmatch(r"(s3|gs|az)://[^/@?\s]+(/[^?\s]*)?", location):
+        raise TfgateError(
+            f'The store must be "{LOCAL}", or an s3://, gs:// or az:// URL with no credentials.'
+        )
+    return location
+
+
+def open_store(root: Path, location: str = LOCAL) -> Store:
+    if location == LOCAL:
+        return Store(SqliteStorage(private_folder(root) / LOCAL_FILE), location)
+    try:
+        from tfgate.store.objects import ObjectStorage
+    except ModuleNotFoundError as error:
+        raise TfgateError(
+            f"The store {location} needs obstore. Install tfgate with its store extra."
+        ) from error
+    return Store(ObjectStorage(location), location)
