@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.minio import Minio
 from tests.sandbox import REPOSITORY, Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -52,3 +53,10 @@ def sandbox(tmp_path):
 def project(tmp_path, engine):
     """An empty project, on each engine."""
     return Sandbox(tmp_path / "project", {"TFGATE_ENGINE": engine})
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    yield server
+    server.stop()

@@ -6,8 +6,11 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 REPOSITORY = Path(__file__).parent.parent
 FIXTURES = REPOSITORY / "fixtures"
@@ -105,3 +108,16 @@ def finish(process, code=None):
     assert "Traceback" not in (err or ""), err
     assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
     return Result(process.returncode, out, err)
+
+
+def need(present, what):
+    """Skip a test whose tool is missing, except where every tool is required."""
+    if not present:
+        (pytest.fail if os.environ.get("REQUIRE_ALL_TOOLS") else pytest.skip)(f"{what} is missing")
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
