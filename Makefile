@@ -30,3 +30,9 @@ lint: .venv/ready
 	.venv/bin/python tools/install_programs.py .tools/services \
 	  actionlint conftest minio-server terraform-provider-local terraform-provider-random
 	touch $@
+
+# Only the Mermaid and GitLab tests use these, and `make test` skips those without them.
+.tools/node/ready:
+	npm install --prefix .tools/node --no-package-lock --no-audit --no-fund --no-update-notifier \
+	  gitlab-ci-local@4.63 jsdom@26 mermaid@11
+	touch $@
