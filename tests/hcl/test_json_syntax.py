@@ -72,8 +72,8 @@ def test_values_are_literal_and_exact():
 @pytest.mark.parametrize(
     ("data", "line", "words"),
     [
-        (b'{\n"locals": {},\n}', 3, "property name"),
-        (b'{"a": [1,\n]}', 2, "JSON value"),
+        (b'{\n"locals": {},\n}', 3, "no comma"),
+        (b'{"a": [1,\n,]}', 2, "JSON value"),
         (b"{\n// a\n}", 2, "no comments"),
         (b'{"resource":\n"a"}', 2, "JSON object"),
         (b'{"locals": {\n"a": "${"}}', 2, "a value"),

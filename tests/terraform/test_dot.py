@@ -51,6 +51,8 @@ def test_a_graph_saved_on_windows_reads_the_same(encoding):
     ("text", "words"),
     [
         ("", "empty"),
+        ("digraph {\xa0a }", "non-breaking"),
+        ("\x1b[0mdigraph { a }", "colour codes"),
         ("graph { a -- b }", "digraph"),
         ("digraph { a }\ndigraph { b }", ":2: There is text after"),
         ("digraph {\n a ->\n}", ":3: This is not a DOT graph"),

@@ -113,6 +113,8 @@ def _node(scanner: Scanner) -> _Node:
             if _next(scanner) != ",":
                 raise scanner.unexpected(f'a comma or "{closer}"', start)
             scanner.position += 1
+            if _next(scanner) == closer:
+                raise scanner.error("JSON allows no comma after the last item.")
         if bracket == "{":
             if _next(scanner) != '"':
                 raise scanner.unexpected("a property name in double quotes", start)

@@ -27,7 +27,7 @@ class Budget:
 
     def spend(self, steps: int) -> None:
         self.left -= steps
-        if self.left < 0:
+        if self.left < 0 and self.active:
             raise PastLimit(f"The expression takes more than the limit of {MAX_STEPS:,} steps.")
 
 

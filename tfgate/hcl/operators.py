@@ -47,6 +47,7 @@ def binary(symbol: str, left: Value, right: Value) -> Value:
 def arithmetic(symbol: str, left: Number, right: Number) -> Number:
     if symbol in _WHOLE and isinstance(left, int) and isinstance(right, int):
         return tidy(_WHOLE[symbol](left, right))
+    current.budget.spend(20 if isinstance(left, Decimal) or isinstance(right, Decimal) else 2)
     if symbol == "%":
         # As in the engines, the sign is the left operand's, and x % 0 is x.
         whole = int(Fraction(left) / Fraction(right)) if right else 0
@@ -82,6 +83,7 @@ def select(target: Value, key: Value, guarded: bool) -> Value:
         name = to_string(key)
         if name in target:
             return target[name]
+        current.budget.spend(4 if guarded else 10 + min(len(target), 2000))
         # A guarded miss is routine, and the search for a close name is slow.
         hint = "" if guarded or len(target) > 2000 else did_you_mean(name[:200], target)
         raise NoSuchName(f'The object has no attribute "{name}".{hint}')

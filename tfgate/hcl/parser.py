@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tfgate.hcl import templates
 from tfgate.hcl.expressions import expression, from_names
-from tfgate.hcl.scanner import ANY_SPACE, INLINE, LINE_END, NAME, SIMPLE, OneLineScanner, Scanner
+from tfgate.hcl.scanner import ANY_SPACE, BARE_CR, INLINE, LINE_END, NAME, SIMPLE, OneLineScanner, Scanner
 from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal
 from tfgate.model.diagnostics import invalid
 
@@ -33,6 +33,9 @@ def decode(data: bytes, file: str) -> str:
             1,
             "Save it as UTF-8.",
         )
+    if b"\n" not in data and b"\r" in data:
+        # A comment at the top would swallow the whole file.
+        raise invalid("syntax", BARE_CR, file, 1)
     return data.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
 
 

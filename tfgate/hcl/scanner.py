@@ -19,11 +19,13 @@ skip_inline = re.compile(INLINE).match
 skip_space = re.compile(ANY_SPACE).match
 match_name = re.compile(NAME).match
 
+BARE_CR = "A carriage return (CR) stands with no line feed. Save the file with LF or CRLF line endings."
 _CAUSES = {
     "'": "Strings take double quotes, not single quotes.",
     "`": "Strings take double quotes, not backticks.",
     ";": "A semicolon separates nothing in HCL. Use a new line or a comma.",
-    "\r": "A carriage return (CR) stands with no line feed. Save the file with LF or CRLF line endings.",
+    "\r": BARE_CR,
+    "\x1b": "A terminal's colour code was saved with the text. Remove it.",
     "\ufeff": "A byte order mark stands in the middle of the file. Remove it.",
     "\\": "A backslash has a meaning only inside a string. Quotes inside ${ } and %{ } need none.",
     **dict.fromkeys("“”‘’„«»", 'A smart (curly) quote stands where a straight " belongs.'),

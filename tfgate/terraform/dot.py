@@ -16,6 +16,12 @@ MAX_DOT_BYTES = 64 * 2**20
 # The name of the graphs that tfgate writes. Their arrows follow run order, against the engines'.
 OWN_GRAPH = "tfgate"
 
+# The engines escape these, and Graphviz would take some for part of a name.
+_STRAYS = {
+    "\0": "This is binary data and not a DOT graph.",
+    "\x1b": "The graph holds a terminal's colour codes. Save the engine's output with no terminal between.",
+    "\xa0": "The graph holds a non-breaking space, as text copied from a page can. Use plain spaces.",
+}
 _COMMENT = r"//[^\n]*+|\#[^\n]*+|/\*.*?(?:\*/|\Z)"
 _UP_TO_A_BRACE = re.compile(
     rf'(?:[^"{{}}</\#]++|"(?:[^"\\]++|\\.)*+"|<(?:[^<>]++|<[^<>]*+>)*+>|{_COMMENT}|[</])*+([{{}}])', re.DOTALL
@@ -132,8 +138,9 @@ def _decode(data: bytes, file: str) -> str:
         raise invalid(
             "syntax", "There is no graph: the input is empty.", file, 1, "Did terraform graph fail?"
         )
-    if "\0" in text:
-        raise invalid("syntax", "This is binary data and not a DOT graph.", file, 1)
+    for character, cause in _STRAYS.items():
+        if character in text:
+            raise invalid("syntax", cause, file, text.count("\n", 0, text.index(character)) + 1)
     return text.replace("\r\n", "\n")
 
 

@@ -1,7 +1,7 @@
 """The graph of a root module's blocks, from its source. It explains, and never schedules."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
@@ -92,7 +92,9 @@ def steps_between(graph: ResourceGraph, addresses: Sequence[str]) -> list[list[L
     """For each edge of a folded path, in run order, the references that make it."""
     links = {(link.prerequisite, link.dependent): link for link in reversed(graph.links)}
     needs = graph.prerequisites()
-    through_helpers = {node: [] if is_resource(graph.nodes[node]) else needs[node] for node in needs}
+    through_helpers: dict[str, Collection[str]] = {
+        node: [] if is_resource(graph.nodes[node]) else needs[node] for node in needs
+    }
     found = []
     for prerequisite, dependent in pairwise(addresses):
         path = (

@@ -233,6 +233,7 @@ def range_(first: Number, *others: Number) -> Value:
     while start < end if step > 0 else start > end:
         if len(found) == _MAX_RANGE:
             raise PastLimit(f"range() gives more than the limit of {_MAX_RANGE} numbers.")
+        current.budget.spend(1)
         found.append(start)
         start = arithmetic("+", start, step)
     return found

@@ -20,6 +20,7 @@ Converter = Callable[[Value], object]
 Needs = Literal["plain", "elements", "shape", "nothing"]
 
 _VARIADIC_FLAG = 0x04
+_CALL_STEPS = 10
 _CONVERTERS: dict[object, Converter] = {
     str: convert.to_string,
     int: convert.to_int,
@@ -68,7 +69,7 @@ def call(name: str, function: Function, arguments: list[Value]) -> Value:
             if isinstance(unknown, Unknown):
                 return Unknown(unknown.why)
         if not function.cheap:
-            current.budget.spend(sum(measure(argument).size for argument in arguments) // 8)
+            current.budget.spend(_CALL_STEPS + sum(measure(argument).size for argument in arguments) // 8)
         pairs = zip(converters, arguments, strict=True)
         result = function.run(*[change(argument) if change else argument for change, argument in pairs])
         if not function.cheap:
