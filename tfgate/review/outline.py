@@ -1,0 +1,52 @@
+"""A report as plain sentences in sections. Text, Markdown and HTML each write the same outline."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+Risk = Literal["high", "medium", "low", "none"]
+RISKS: tuple[Risk, ...] = ("high", "medium", "low", "none")
+
+
+class Item(Struct, frozen=True):
+    text: str
+    details: Sequence[str] = ()
+    # The stage that a page selects when the item is clicked.
+    stage: str = ""
+    # A command, which is shown as one piece of code.
+    verbatim: bool = False
+
+
+class Section(Struct, frozen=True):
+    title: str
+    risk: Risk
+    items: Sequence[Item]
+    note: str = ""
+    # Whether its items are worth counting in its heading.
+    counts: bool = True
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({len(self.items):,})" if self.counts else self.title
+
+
+class Outline(Struct, frozen=True):
+    title: str
+    risk: Risk
+    # A word or two that stand before the verdict, such as "High risk".
+    label: str
+    verdict: str
+    # What was compared, or which run it is.
+    context: str
+    sections: Sequence[Section]
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """Such as "a, b, c and 4 more"."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def shortened(lines: Sequence[str], most: int) -> list[str]:
+    return [*lines[:most], f"and {len(lines) - most:,} more"] if len(lines) > most else list(lines)
