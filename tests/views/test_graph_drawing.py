@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -49,3 +50,10 @@ def test_control_characters_are_spelt_out(write):
 def test_a_picture_too_large_to_lay_out_is_refused():
     with pytest.raises(TfgateError, match="--focus"):
         to_svg(Drawing([Box(str(number)) for number in range(MAX_SVG_NODES + 1)], []))
+
+
+def test_many_long_edges_are_refused_too():
+    names = [str(number) for number in range(500)]
+    arrows = [Arrow(a, b) for before, b in pairwise(names) for a in (before, "0")]
+    with pytest.raises(TfgateError, match="layers"):
+        to_svg(Drawing([Box(name) for name in names], arrows))

@@ -8,11 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
+from tfgate.model.graphs import longest_paths
 from tfgate.terraform.dot import OWN_GRAPH, graphviz_messages
 
 # Graphviz's time grows much faster than its input, and nobody can read a larger picture.
 MAX_SVG_NODES = 1000
 MAX_SVG_EDGES = 2000
+MAX_SVG_SPAN = 40_000
 
 Style = Literal["plain", "muted", "focus", "added", "removed", "changed", "warning", "cycle"]
 Shape = Literal["box", "rounded", "hexagon", "diamond", "ellipse"]
@@ -144,6 +146,11 @@ def to_svg(drawing: Drawing) -> str:
             f"An SVG picture holds at most {MAX_SVG_NODES:,} nodes and {MAX_SVG_EDGES:,} edges. "
             "Use --focus, or another format."
         )
+    if (span := _span(drawing)) > MAX_SVG_SPAN:
+        raise TfgateError(
+            f"The edges cross more than the {MAX_SVG_SPAN:,} layers in all that an SVG picture allows. "
+            "Use --focus, or another format."
+        )
     # Graphviz copies ids into the SVG with less care than labels, so it gets numbers.
     numbers = {box.id: f"n{number}" for number, box in enumerate(drawing.boxes)}
     numbered = Drawing(
@@ -154,11 +161,20 @@ def to_svg(drawing: Drawing) -> str:
         ],
     )
     graph = pygraphviz.AGraph().from_string(to_dot(numbered))
-    if len(drawing.arrows) > 300:
+    if len(drawing.arrows) > 300 or span > 1000:
         graph.graph_attr.update(nslimit="1", nslimit1="1", mclimit="0.1", splines="line")
     with graphviz_messages():
         svg: str = graph.draw(format="svg", prog="dot").decode()
     return re.sub(r"<title>[^<]*</title>\n|<!--[^\n]*-->\n", "", svg[svg.index("<svg") :])
+
+
+def _span(drawing: Drawing) -> float:
+    """Graphviz places a hidden node wherever an edge crosses a layer."""
+    needs: dict[str, list[str]] = {box.id: [] for box in drawing.boxes}
+    for arrow in drawing.arrows:
+        needs[arrow.target].append(arrow.source)
+    layer = longest_paths(needs, lambda _: 1)
+    return sum(abs(layer[arrow.target] - layer[arrow.source]) for arrow in drawing.arrows)
 
 
 def to_mermaid(drawing: Drawing) -> str:
