@@ -43,6 +43,23 @@ def test_only_what_changed_is_parsed_again(sandbox, monkeypatch):
     assert (warm.stacks, warm.platform) == (cold.stacks, cold.platform)
 
 
+def test_a_remembered_platform_is_the_one_that_was_loaded(sandbox):
+    inputs = 'inputs = { key = "a-${var.v}", more = [1.5, 1e30, toset(["x"]), { n = null }, [true]] }'
+    manifest = (
+        'variable "v" {}\n' + stack("a", 'timeout = "1m"') + stack("b", f"{inputs}\n needs = [stack.a]")
+    )
+    cold = load(sandbox, FILES | {"tfgate.hcl": manifest})
+    warm = load(sandbox)
+    assert repr(warm.platform) == repr(cold.platform) and warm.platform is not warm.manifest.platform
+
+
+def test_no_given_value_is_kept(sandbox):
+    manifest = 'variable "v" {}\n' + stack("a", "env = { SECRET = var.v }")
+    load(sandbox, {"tfgate.hcl": manifest, "a/main.tf": writer("a")}, TFGATE_VAR_v="hunter2")
+    load(sandbox, {"tfgate.hcl": stack("a", 'env = { SECRET = file("secret") }'), "secret": "hunter2"})
+    assert b"hunter2" not in (sandbox.root / ".tfgate/inspection.cache").read_bytes()
+
+
 def test_a_cache_file_that_was_put_there_is_not_believed(sandbox, monkeypatch):
     load(sandbox, FILES)
     file = sandbox.root / ".tfgate/inspection.cache"

@@ -1,6 +1,6 @@
 """Holds the declared graph against what the code does."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -17,6 +17,9 @@ from tfgate.platform.writers import Writers
 from tfgate.terraform.facts import Inspection, Outline, Read
 from tfgate.terraform.states import telling_words
 
+# Past this many, a misspelt name gets no suggestion.
+_MAX_COMPARISONS = 20_000
+
 
 class Audit:
     def __init__(self, platform: Platform, inspections: Mapping[str, Inspection]) -> None:
@@ -26,6 +29,7 @@ class Audit:
         self._writers = Writers(inspections, self._idle)
         self._waivers = Waivers(platform.allows)
         self._guarantees = platform.guarantees()
+        self._comparisons = 0
         self.reads = self._writers.reads
         # The reads that no edge covers and no block allows, as (writer, reader), less those in a cycle.
         self.missing_edges: list[tuple[str, str]] = []
@@ -79,6 +83,10 @@ class Audit:
     def _line(self, stage: str, argument: str) -> int:
         block = self._platform.stages[stage]
         return block.lines.get(argument, block.line)
+
+    def _hint(self, name: str, known: Collection[str]) -> str:
+        self._comparisons += len(known)
+        return did_you_mean(name, known).lstrip() if self._comparisons <= _MAX_COMPARISONS else ""
 
     def _of_code(self) -> Iterator[Charge]:
         for stage, inspection in self._inspections.items():
@@ -165,7 +173,7 @@ class Audit:
     ) -> Charge:
         upstream = self._inspections[source]
         message = f"{user} uses the output {output} of {source}, which does not declare it."
-        hint = did_you_mean(output, upstream.outputs).lstrip()
+        hint = self._hint(output, upstream.outputs)
         remedy = f'{hint} Declare output "{output}" in {upstream.folders[0]}, or give a fallback with try().'
         severity: Severity = "error" if is_sure else "warning"
         return _charge("missing-output", severity, message, place, remedy.lstrip(), user, source)
@@ -186,7 +194,7 @@ class Audit:
                 if name not in inspection.variables:
                     folder = inspection.folders[0]
                     message = f"{stage} is given the input {name}, and {folder} declares no such variable."
-                    hint = did_you_mean(name, inspection.variables).lstrip()
+                    hint = self._hint(name, inspection.variables)
                     remedy = hint or f'Declare variable "{name}" there, or remove the input.'
                     place = MANIFEST, self._line(stage, "inputs")
                     yield _charge("unknown-input", "error", message, place, remedy, stage)

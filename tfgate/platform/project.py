@@ -15,7 +15,7 @@ from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import MANIFEST, Edge, Platform
 from tfgate.platform.audit import Audit
 from tfgate.platform.discover import configuration_files, only_tofu_can_read, outlines, root_modules
-from tfgate.platform.manifest import Manifest, load_manifest
+from tfgate.platform.remembered import remembered_platform
 from tfgate.platform.variables import Variables
 from tfgate.terraform.facts import Inspection, OutputFacts, Read, VariableFacts
 from tfgate.terraform.filenames import CONFIG_SUFFIXES, Flavour
@@ -24,6 +24,7 @@ from tfgate.terraform.states import StateAddress
 
 if TYPE_CHECKING:
     from tfgate.platform.draft import Draft
+    from tfgate.platform.manifest import Manifest
 
 _EXCERPT_COLUMNS = 160
 _SEVERITIES = {"error": 0, "warning": 1, "note": 2}
@@ -61,10 +62,10 @@ class Project:
     inspector: Inspector
     _audit: Audit
     _inspections: Mapping[str, Inspection]
-    _manifest: Callable[[], Manifest]
+    _manifest: "Callable[[], Manifest]"
 
-    @cached_property
-    def manifest(self) -> Manifest:
+    @property
+    def manifest(self) -> "Manifest":
         return self._manifest()
 
     @property
@@ -124,9 +125,9 @@ def load_project(tree: Tree, variables: Variables) -> Project:
         inspector = Inspector(tree, flavour, variables.environ, store)
         draft = draft_manifest(inspector, folders)
         text = draft.text.encode(errors="surrogateescape")
-    manifest = cache(partial(load_manifest, tree, variables, text))
+    manifest = cache(partial(_load_manifest, tree, variables, text))
     try:
-        platform = manifest().platform
+        platform = remembered_platform(store, text, variables, lambda: manifest().platform)
     except InvalidInput as error:
         raise InvalidInput(*with_excerpts(tree, error.findings)) from None
     settings = platform.settings
@@ -157,6 +158,12 @@ def load_project(tree: Tree, variables: Variables) -> Project:
             _ = facts.files
     store.save()
     return project
+
+
+def _load_manifest(tree: Tree, variables: Variables, text: bytes) -> "Manifest":
+    from tfgate.platform.manifest import load_manifest
+
+    return load_manifest(tree, variables, text)
 
 
 def _at_its_code(finding: Finding, inspections: Mapping[str, Inspection]) -> Finding:

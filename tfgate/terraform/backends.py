@@ -8,6 +8,7 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
+from unicodedata import normalize
 
 from tfgate.model.values import Namespace, Unknown, Value
 from tfgate.terraform.texts import ANYTHING, either, marked, text_of, unmarked
@@ -49,7 +50,8 @@ class Settings:
         if isinstance(value, Unknown):
             self.missing.append(f"{name} depends on {value.why or 'an unknown value'}")
         if value is not None and value != "":
-            return marked(text_of(value))
+            # The engines hold every string in this form.
+            return normalize("NFC", marked(text_of(value)))
         return next(filter(None, map(self._environ.get, variables)), default)
 
     def required(self, name: str, *variables: str) -> str:

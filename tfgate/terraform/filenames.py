@@ -1,5 +1,6 @@
 """Which files of a folder an engine loads."""
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
 Flavour = Literal["terraform", "tofu"]
 
 CONFIG_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
+FILE_FUNCTION = re.compile(r"(core::)?(templatefile|file(exists|set|md5|sha\d+|base64(sha\d+)?)?)")
+# A comment can stand between a function and its bracket.
+MAY_CALL_FILE_FUNCTION = re.compile(rf"\b{FILE_FUNCTION.pattern}\s*[(/#]")
 
 
 def config_names(names: Collection[str], flavour: Flavour) -> list[str]:

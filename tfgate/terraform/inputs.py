@@ -4,6 +4,7 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from tfgate.files.tree import join, parent
 from tfgate.hcl.parser import parse_template
@@ -15,14 +16,13 @@ from tfgate.terraform.arguments import Arguments
 from tfgate.terraform.backends import GAP
 from tfgate.terraform.closure import Closure
 from tfgate.terraform.facts import FileInputs
+from tfgate.terraform.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNCTION
 from tfgate.terraform.inspector import Environment, Witness
 from tfgate.terraform.instances import Instance, Names
 from tfgate.terraform.modules import Declaration, Module
 from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.texts import Text, marked, text_of, unmarked
 
-_FILE_FUNCTION = re.compile(r"(core::)?(templatefile|file(exists|set|md5|sha\d+|base64(sha\d+)?)?)")
-_MAY_CALL_ONE = re.compile(rf"\b{_FILE_FUNCTION.pattern}\s*[(/#]")
 _SHELL_WORD = re.compile(r"""[;&|(<>`\n]+|(?:"[^"]*"|'[^']*'|[^\s;&|()<>`"'])+""")
 _INTERPRETER = re.compile(r"(ba|z|k|da)?sh|python[\d.]*|node|ruby|perl|pwsh|source|\.|env|exec|sudo|then|do")
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|rb|pl|[cm]?js|ts|go|ps1|bat|cmd|sql|ya?ml|awk|jq)$")
@@ -39,6 +39,7 @@ _PATHS = {
 }
 _DATA_PATHS = {"local_file": ("filename",), "local_sensitive_file": ("filename",)}
 _TELLTALES = ("provisioner", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
+_SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
 
 
 def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -> FileInputs:
@@ -51,8 +52,8 @@ def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -
     search = _Search(witness)
     closure = arguments.root.closure
     try:
-        for instance in arguments.top.descendants(search.is_worthwhile):
-            for declaration in search.suspects(instance.module):
+        for instance in arguments.top.descendants(_is_worthwhile):
+            for declaration in _suspects(instance.module):
                 search.visit(instance, declaration)
     except TooManyInstances:
         search.patterns.update((place, unmarked(join(place, GAP))) for place in closure.modules)
@@ -67,28 +68,30 @@ def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -
     return FileInputs(tuple(sorted(files)), tuple(sorted(search.patterns)))
 
 
+def _suspects(module: Module) -> list[Declaration]:
+    """The declarations whose text suggests that they name a file."""
+    if module not in _SUSPECTS:
+        _SUSPECTS[module] = [
+            found
+            for found in module.declarations()
+            if any(map(found.may_mention, _TELLTALES)) or MAY_CALL_FILE_FUNCTION.search(found.text or "")
+        ]
+    return _SUSPECTS[module]
+
+
+def _is_worthwhile(closure: Closure) -> bool:
+    return any(map(_suspects, closure.modules.values()))
+
+
 class _Search:
     def __init__(self, witness: Witness) -> None:
         self._witness = witness
-        self._suspects: dict[str, list[Declaration]] = {}
         self._calls: dict[int, bool] = {}
         self._templates: dict[str, Expr] = {}
         self._rendering: set[str] = set()
         # Candidates: those that turn out not to be files are dropped later.
         self.files: set[str] = set()
         self.patterns: set[tuple[str, Text]] = set()
-
-    def suspects(self, module: Module) -> list[Declaration]:
-        if module.folder not in self._suspects:
-            self._suspects[module.folder] = [
-                found
-                for found in module.declarations()
-                if any(map(found.may_mention, _TELLTALES)) or _MAY_CALL_ONE.search(found.text or "")
-            ]
-        return self._suspects[module.folder]
-
-    def is_worthwhile(self, closure: Closure) -> bool:
-        return any(map(self.suspects, closure.modules.values()))
 
     def visit(self, instance: Instance, declaration: Declaration) -> None:
         def wanted(block: Block, attribute: Attribute) -> bool:
@@ -111,7 +114,7 @@ class _Search:
             return False
         if id(expr) not in self._calls:
             self._calls[id(expr)] = any(
-                type(n) is Call and _FILE_FUNCTION.fullmatch(n.name) for n in walk(expr)
+                type(n) is Call and FILE_FUNCTION.fullmatch(n.name) for n in walk(expr)
             )
         return self._calls[id(expr)]
 
@@ -125,7 +128,7 @@ class _Search:
                 for part in filter(None, (expr.key, expr.value, expr.condition)):
                     self._follow_calls(instance, part, file, bound)
             return
-        if isinstance(expr, Call) and expr.arguments and _FILE_FUNCTION.fullmatch(expr.name):
+        if isinstance(expr, Call) and expr.arguments and FILE_FUNCTION.fullmatch(expr.name):
             self._add_call(instance, expr, file, names)
         for child in expr.children:
             self._follow_calls(instance, child, file, names)
@@ -153,7 +156,7 @@ class _Search:
             self._templates[path] = Literal("", 1)
             with contextlib.suppress(TfgateError):
                 text = (self._witness.read(path) or b"").decode(errors="replace")
-                if _MAY_CALL_ONE.search(text):
+                if MAY_CALL_FILE_FUNCTION.search(text):
                     self._templates[path] = parse_template(text, path)
         template = self._templates[path]
         if self._calls_one(template) and path not in self._rendering:

@@ -40,7 +40,7 @@ class Declaration(Struct, frozen=True, gc=False):
         return self.text is None or word in self.text
 
 
-@dataclass
+@dataclass(eq=False)
 class Module:
     # With links resolved.
     folder: str

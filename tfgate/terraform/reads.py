@@ -6,6 +6,7 @@ Evaluation gives those that the engine is sure to ask for, and never adds one.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from tfgate.hcl.references import Part, Reference, references
 from tfgate.hcl.syntax import (
@@ -23,7 +24,7 @@ from tfgate.hcl.syntax import (
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.closure import state_reads
 from tfgate.terraform.facts import OutputUse, Read
-from tfgate.terraform.instances import ANY_KEY, Instance, Key, Names, all_arguments, collected
+from tfgate.terraform.instances import ANY_KEY, Instance, Names, all_arguments, collected
 from tfgate.terraform.modules import Declaration, Module, address_of
 from tfgate.terraform.root import AnyElement, Lazy
 from tfgate.terraform.states import READ_TYPES, StateAddress, read_address
@@ -76,6 +77,7 @@ class _Reader:
         self._references: dict[int, list[Reference]] = {}
         self._shapes: dict[int, tuple[dict[Part, int], bool]] = {}
         self._doubtful = False
+        self._lists_keys = cache(_lists_keys)
         top.root.data_source = self._data_source
 
     def reads(self) -> tuple[Read, ...]:
@@ -102,19 +104,22 @@ class _Reader:
     def _instances_of(self, instance: Instance, address: str) -> Iterator[Read]:
         declaration = instance.module.named[address]
         paths = self._paths_used(instance.module, address)
-        whole = any(map(_stops_short, paths))
-        listed = whole and any(other.may_mention("keys(") for other in instance.module.declarations())
+        listed = any(map(_stops_short, paths)) and self._lists_keys(instance.module)
+        by_key: dict[str | None, set[tuple[Part, ...]]] = {None: set()}
+        for path in paths:
+            by_key.setdefault(str(path[0]) if path and path[0] is not None else None, set()).add(path)
         for (key, names), uses in zip(
             instance.expand(declaration), self._source(instance, address)[1], strict=False
         ):
             defaults = instance.argument(declaration, "defaults", names)
             demands = () if isinstance(defaults, Unknown) else _demands(uses, defaults, listed)
+            own = paths if key is None or key is ANY_KEY else by_key[None].union(by_key.get(str(key), ()))
             yield Read(
                 self._address(instance, declaration, names),
                 instance.prefix + address,
                 declaration.file,
                 declaration.block.line,
-                _outputs_among(paths, key),
+                _outputs_among(own, is_repeated=key is not None),
                 demands,
             )
 
@@ -236,6 +241,10 @@ class _Reader:
         uses.unguarded[use] = uses.unguarded.get(use) or branches or self._doubtful
 
 
+def _lists_keys(module: Module) -> bool:
+    return any(declaration.may_mention("keys(") for declaration in module.declarations())
+
+
 def _demands(uses: _Uses, defaults: Value, listed: bool) -> tuple[OutputUse, ...]:
     """Code that tests for an output, and uses it behind a condition, can do without it."""
     covered = defaults if isinstance(defaults, dict) else {}
@@ -263,13 +272,9 @@ def _stops_short(path: tuple[Part, ...]) -> bool:
     return len(path) < 2 or path[-1] in _OUTPUT_ATTRIBUTES
 
 
-def _outputs_among(paths: set[tuple[Part, ...]], key: Key) -> tuple[str, ...] | None:
+def _outputs_among(paths: set[tuple[Part, ...]], is_repeated: bool) -> tuple[str, ...] | None:
     found = set()
-    for path in paths:
-        if key is not None and path:
-            if path[0] is not None and key is not ANY_KEY and str(path[0]) != str(key):
-                continue
-            path = path[1:]
+    for path in (path[is_repeated:] for path in paths):
         if not path or not isinstance(path[0], str):
             return None
         if path[0] in _OUTPUT_ATTRIBUTES:

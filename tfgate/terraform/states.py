@@ -207,4 +207,7 @@ class StateIndex:
             for way in ((heads, part), (tails, backwards(part)))
         ]
         index, text = min(ways, key=lambda way: way[0].count(way[1]))
-        return map(groups.__getitem__, index.find(text))
+        near = map(groups.__getitem__, index.find(text))
+        # No index helps with text in the middle of a name, but a plain search is far quicker than comparing.
+        middle = max(address.parts[-1][1:-1], key=len, default="")
+        return (group for group in near if middle in (name := group[0].parts[-1])[0] or len(name) > 1)
