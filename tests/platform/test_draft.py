@@ -1,6 +1,7 @@
 import pytest
 
 from tests.inspecting import codes, load, only, pairs, read, writer
+from tfgate.model.diagnostics import TfgateError
 from tfgate.platform.project import engine_flavour
 
 PARTIAL = 'terraform {\n  backend "s3" {}\n}\nvariable "env" {}\n'
@@ -26,7 +27,7 @@ def test_roots_are_told_from_modules_and_examples(sandbox):
 
 
 def test_any_folder_name_gives_a_valid_and_distinct_stack(sandbox):
-    folders = ["01 réseau --", "a.b", "a_b", "stacks/a_b", "${x}", 'q"\\b'.replace("\\", ""), "日本", "."]
+    folders = ["01 réseau --", "a.b", "a_b", "stacks/a_b", "${x}", 'q"b', "日本", "."]
     project = load(sandbox, {f"{folder}/main.tf": RESOURCE for folder in folders})
     assert paths(project) == sorted(folders) and "stack._01_reseau" in project.stacks
 
@@ -90,3 +91,9 @@ def test_a_repository_for_opentofu_needs_no_engine_or_setting(sandbox):
     assert pairs(project) == {("stack.a", "stack.b")} and project.platform.settings.engine == "tofu"
     assert engine_flavour(None, {"PATH": ""}) == "tofu"
     assert engine_flavour("tofu", {"TFGATE_ENGINE": "/opt/tofu/terraform"}) == "terraform"
+
+
+@pytest.mark.parametrize("folder", ["a\\b", "e\u0301"])
+def test_a_folder_that_no_manifest_can_name_is_named_in_the_error(sandbox, folder):
+    with pytest.raises(TfgateError, match="cannot name the folder"):
+        load(sandbox, {f"{folder}/main.tf": RESOURCE})

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import cycles, reachable
 from tfgate.model.platform import Edge, Stack
 from tfgate.platform.discover import only_tofu_can_read, outlines, root_modules
@@ -36,6 +37,12 @@ class Draft(Struct, frozen=True):
 def draft_manifest(inspector: Inspector, folders: Mapping[str, list[str]]) -> Draft:
     found = outlines(inspector, folders, ())
     roots = root_modules(inspector.tree, found)
+    for folder in roots:
+        if re.search(r"[\\\ud800-\udfff]", folder) or not unicodedata.is_normalized("NFC", folder):
+            raise TfgateError(
+                f"A manifest cannot name the folder {folder!a}. Rename it with no backslash, "
+                "in UTF-8 with composed accents (NFC)."
+            )
     layout = Layout(inspector.tree, found, roots)
     names = _names(roots)
     stacks = {folder: layout.stacks(folder, found[folder]) for folder in roots}

@@ -100,7 +100,9 @@ def _variable(top: Instance, declaration: Declaration) -> VariableFacts:
 
 def _no_configuration(witness: Witness, folder: str) -> ArgumentFault:
     if not witness.tree.is_folder(folder):
-        return ArgumentFault("path", "missing-stack", f"The folder {folder} does not exist.", "Correct path.")
+        return ArgumentFault(
+            "path", "missing-stack", f"The folder {folder} does not exist.", "Correct its path."
+        )
     if config_names(witness.tree.entries(folder), "tofu"):
         message = f"{folder} holds only .tofu files, which Terraform does not read."
         return ArgumentFault("path", "missing-stack", message, 'Set engine = "tofu" in settings.')
