@@ -72,6 +72,11 @@ def guard_sources(project: Project, guard: Guard) -> Sources:
     return Sources(parts | _file_parts(files, names, _digests_in(project.tree)))
 
 
+def definition_of(block: Arguments) -> dict[str, object]:
+    """What the digest of a definition covers, by argument. It can hold secrets."""
+    return _describe_block(block, set())
+
+
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
     """Such as "definition changed" and "file main.tf was removed"."""
     return [
@@ -124,8 +129,8 @@ def _file_parts(files: set[str], names: set[str], digest_of: FileDigest) -> dict
     return {f"file {path}": found for path in sorted(files) if (found := digest_of(path))}
 
 
-def _describe_block(block: Arguments, names: set[str]) -> object:
-    own = {
+def _describe_block(block: Arguments, names: set[str]) -> dict[str, object]:
+    own: dict[str, object] = {
         name: _describe(block, attribute.expr, names, verbatim=name == "condition")
         for name, attribute in block.attributes.items()
         if name not in _NOT_DEFINITION
