@@ -68,6 +68,16 @@ def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -
     return FileInputs(tuple(sorted(files)), tuple(sorted(search.patterns)))
 
 
+def inputs_by_block(top: Instance) -> Iterator[tuple[str, Declaration, FileInputs]]:
+    """The files that each block names, with its module's prefix. It can raise TooManyInstances."""
+    search = _Search(top.root.witness)
+    for instance in top.descendants(_is_worthwhile):
+        for declaration in _suspects(instance.module):
+            search.files, search.patterns = set(), set()
+            search.visit(instance, declaration)
+            yield instance.prefix, declaration, FileInputs(tuple(search.files), tuple(search.patterns))
+
+
 def _suspects(module: Module) -> list[Declaration]:
     """The declarations whose text suggests that they name a file."""
     if module not in _SUSPECTS:
