@@ -1,5 +1,6 @@
 """The platform graph, as the manifest declares it."""
 
+import json
 from collections.abc import Mapping
 from typing import Literal
 
@@ -13,6 +14,11 @@ Kind = Literal["check", "stack", "deploy", "probe", "approval"]
 Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
 # "state" is a read found in Terraform code. It explains an edge, and never declares one.
 Reason = Literal["needs", "gates", "outputs", "artifacts", "state"]
+
+
+def instance_id(family: str, key: str | None) -> str:
+    """`family` is a block's kind and name, such as "stack.network"."""
+    return family if key is None else f"{family}[{json.dumps(key, ensure_ascii=False)}]"
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

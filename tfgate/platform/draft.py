@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import cycles, reachable
-from tfgate.model.platform import Edge, Stack
+from tfgate.model.platform import Edge, Stack, instance_id
 from tfgate.platform.discover import only_tofu_can_read, outlines, root_modules
 from tfgate.platform.layout import Layout
-from tfgate.platform.needs import instance_id, listed, needs_items, quoted
+from tfgate.platform.needs import listed, needs_items, quoted
 from tfgate.platform.writers import Writers
 from tfgate.terraform.inspector import Inspector
 

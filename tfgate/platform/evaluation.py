@@ -4,7 +4,6 @@ The same code runs twice. At load, other stages' outputs are unknown, and readin
 At release they are known, and reading one that no edge guarantees is an error.
 """
 
-import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +17,7 @@ from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.files import file_functions
 from tfgate.hcl.syntax import Block, Expr
 from tfgate.model.diagnostics import TfgateError, did_you_mean, invalid
-from tfgate.model.platform import MANIFEST, Reason
+from tfgate.model.platform import MANIFEST, Reason, instance_id
 from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet, is_known
 from tfgate.platform.schema import ATTRIBUTES_OF, KINDS
 from tfgate.platform.variables import Variable
@@ -94,6 +93,12 @@ class StageRef(Namespace):
 
     def __init__(self, evaluation: "Evaluation", stage: str) -> None:
         self._evaluation, self.id = evaluation, stage
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StageRef) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     def get(self, name: str) -> Value:
         if name not in self.names():
@@ -308,7 +313,3 @@ class Evaluation:
     def _list(self, folder: str) -> list[str]:
         folder = self._relative(folder)
         return [os.path.relpath(path, folder) for path in self._moment.tree.files_under(folder)]
-
-
-def instance_id(family: str, key: str) -> str:
-    return f"{family}[{json.dumps(key, ensure_ascii=False)}]"

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Collection, Mapping
 
+from tfgate.model.platform import instance_id
+
 LINE_WIDTH = 100
 # JSON has these and HCL does not.
 _ESCAPES = {r"\b": r"\u0008", r"\f": r"\u000c"}
@@ -13,10 +15,6 @@ def quoted(text: str) -> str:
     """A string literal that holds exactly `text`."""
     escaped = re.sub(r"\\[\\bf]", lambda m: _ESCAPES.get(m[0], m[0]), json.dumps(text, ensure_ascii=False))
     return escaped.replace("${", "$${").replace("%{", "%%{")
-
-
-def instance_id(family: str, key: str | None) -> str:
-    return family if key is None else f"{family}[{json.dumps(key, ensure_ascii=False)}]"
 
 
 def reference(stage: str) -> str:

@@ -35,6 +35,8 @@ class StackFacts:
     address: StateAddress
     # The type of the backend or cloud block; None when there is no block.
     backend: str | None
+    # The settings of a local backend block.
+    local_settings: Mapping[str, str]
     # The root, then its local modules.
     folders: tuple[str, ...]
     variables: Mapping[str, VariableFacts]
@@ -88,6 +90,7 @@ class Project:
             stage.id: StackFacts(
                 address=found.address,
                 backend=found.backend,
+                local_settings=found.local_settings,
                 folders=found.folders,
                 variables=found.variables,
                 outputs=found.outputs,

@@ -1,6 +1,5 @@
 """`init` for one stack instance: skipped when it is current, and never in another's way."""
 
-import filecmp
 import json
 import os
 import re
@@ -8,14 +7,15 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfgate.files.tree import Tree, locate
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
-from tfgate.platform.lockfiles import LOCK_FILE, note_rewrite
-from tfgate.platform.project import StackFacts
+from tfgate.platform.needs import quoted
+from tfgate.platform.project import Project, StackFacts
 from tfgate.platform.sources import disk_digests
 from tfgate.run.engine import Driver, EngineFailed
+from tfgate.run.providers import init_with_providers
 from tfgate.store.liveness import file_lock
+from tfgate.terraform.states import state_address
 
 # What an engine says when it notices that its data directory is out of date.
 NEEDS_INIT = re.compile(
@@ -40,37 +40,26 @@ def is_current(driver: Driver, stamp: str) -> bool:
 
 
 def initialise(
-    driver: Driver, facts: StackFacts, backend_config: Sequence[str], tree: Tree, home: Path
+    driver: Driver, project: Project, stage: str, backend_config: Sequence[str], home: Path
 ) -> None:
     """From an empty data directory, so that there is no earlier backend to migrate a state from."""
+    facts = project.stacks[stage]
     shutil.rmtree(driver.data, ignore_errors=True)
     driver.data.mkdir(parents=True)
+    if facts.backend == "local" and facts.address.known and not _strands_a_state(driver, project):
+        _presume_backend(driver, facts)
     arguments = ["-input=false", *_backend_arguments(backend_config, driver.data)]
     if facts.has_remote_modules:
         _share_modules(driver, home)
         arguments.append("-get=false")
     # Other backends can refuse a workspace that does not exist yet, and a plan creates it.
-    env = (
-        {}
-        if facts.backend in ("cloud", "remote") and driver.workspace != "default"
-        else {"TF_WORKSPACE": None}
-    )
-    lock = locate(os.path.relpath(driver.folder, tree.root), LOCK_FILE)
-    digest_of = disk_digests(tree.root)
+    needs_workspace = facts.backend in ("cloud", "remote") and driver.workspace != "default"
+    env = {} if needs_workspace else {"TF_WORKSPACE": None}
     try:
-        if not facts.has_providers:
+        if facts.has_providers:
+            init_with_providers(driver, arguments, env, project.tree, home)
+        else:
             driver.run("init", *arguments, env=env)
-        elif not _init_from_shelf(driver, arguments, env, home / "providers"):
-            # Terraform rewrites packages in a shared plugin cache, so one init at a time may touch it.
-            cache = driver.env.get("TF_PLUGIN_CACHE_DIR")
-            with file_lock(Path(driver.folder, cache, ".tfgate.lock") if cache else home / "providers.lock"):
-                if not _init_from_shelf(driver, arguments, env, home / "providers"):
-                    before = digest_of(lock)
-                    try:
-                        driver.run("init", *arguments, env=env)
-                    finally:
-                        note_rewrite(tree, lock, before, digest_of(lock))
-                    _shelve_providers(driver.data / "providers", home / "providers")
     except EngineFailed as error:
         if "state migration" in error.errors:
             raise TfgateError(
@@ -84,6 +73,28 @@ def initialise(
     (driver.data / f"stamp-{stamp_of(driver, facts, backend_config)}").touch()
 
 
+def _strands_a_state(driver: Driver, project: Project) -> bool:
+    """Whether a state lies where this workspace had it before it had a backend, and no stage writes it."""
+    before = state_address("local", {}, driver.workspace, _folder(driver, project), project.tree.root, {})
+    file = project.tree.root / (before.local_path or "")
+    in_use = (facts.address.label == before.label for facts in project.stacks.values())
+    return file.exists() and file.stat().st_size > 0 and not any(in_use)
+
+
+def _folder(driver: Driver, project: Project) -> str:
+    return os.path.relpath(driver.folder, project.tree.root)
+
+
+def _presume_backend(driver: Driver, facts: StackFacts) -> None:
+    """A first init offers to migrate any local state in the folder, even one that is already in place.
+
+    So the data directory starts out knowing its backend. The engine still checks that against the code.
+    """
+    config = {"path": None, "workspace_dir": None, **facts.local_settings}
+    record = {"version": 3, "backend": {"type": "local", "config": config, "hash": 0}}
+    (driver.data / "terraform.tfstate").write_text(json.dumps(record))
+
+
 def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:
     """Pairs go through a file, since one can be a credential."""
     arguments = []
@@ -92,7 +103,7 @@ def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:
         if is_pair:
             # The engines read a value for a list or an object as an expression.
             if not re.fullmatch(r"\{.*[=:].*\}|\[.*\]", value.strip(), re.S):
-                value = json.dumps(value, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
+                value = quoted(value)
             item = str(data / f"{position}.tfbackend")
             Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
         arguments.append(f"-backend-config={item}")
@@ -124,52 +135,3 @@ def confirm_modules(driver: Driver) -> None:
             "the modules in its .terraform folder changed while it was planned. "
             "Instances that need different module sources need a folder each"
         )
-
-
-def _init_from_shelf(driver: Driver, arguments: list[str], env: dict[str, None], shelf: Path) -> bool:
-    """Use providers that another stack has fetched. The engine checks them against the lock file."""
-    lock = driver.folder / LOCK_FILE
-    text = lock.read_text(encoding="utf-8", errors="replace") if lock.exists() else ""
-    wanted = re.findall(r'provider "([^"]+)" \{\s*version\s*= "([^"]+)"', text)
-    if not wanted or not all((shelf / source / version).is_dir() for source, version in wanted):
-        return False
-    own_cache = driver.data / "cache"
-    own_cache.mkdir(exist_ok=True)
-    try:
-        private = {**env, "TF_PLUGIN_CACHE_DIR": str(own_cache)}
-        driver.run("init", *arguments, f"-plugin-dir={shelf}", "-lockfile=readonly", env=private)
-    except EngineFailed as error:
-        if error.exit.cause:
-            raise
-        shutil.rmtree(driver.data / "providers", ignore_errors=True)
-        (driver.data / "plugin_path").unlink(missing_ok=True)
-        return False
-    return True
-
-
-def _shelve_providers(installed: Path, shelf: Path) -> None:
-    """Point the stack at copies that no engine writes to, so that a later init cannot disturb its plan."""
-    for package in [path for path in installed.glob("*/*/*/*/*") if path.is_dir()]:
-        shelved = shelf / package.relative_to(installed)
-        if package.is_symlink():
-            source = package.resolve()
-            package.unlink()
-            if _same_files(source, shelved):
-                package.symlink_to(shelved)
-                continue
-            shutil.copytree(source, package)
-        if not shelved.exists():
-            shelved.parent.mkdir(parents=True, exist_ok=True)
-            package.rename(shelved)
-        elif _same_files(package, shelved):
-            shutil.rmtree(package)
-        else:
-            continue
-        package.symlink_to(shelved)
-
-
-def _same_files(one: Path, other: Path) -> bool:
-    def names(folder: Path) -> list[Path]:
-        return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-
-    return names(one) == names(other) and all(filecmp.cmp(one / n, other / n, False) for n in names(one))

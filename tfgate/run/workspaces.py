@@ -100,7 +100,7 @@ class Workspace:
         backend_config = [str(item) for item in stage.stack.backend_config]
         with self._lock, file_lock(driver.data.with_name(f"{driver.data.name}.lock")):
             if force or not is_current(driver, stamp_of(driver, facts, backend_config)):
-                initialise(driver, facts, backend_config, run.project.tree, run.home)
+                initialise(driver, run.project, stage.id, backend_config, run.home)
                 self._fresh = True
             self._address = self._confirmed_address(stage, driver)
         other = self.writers.setdefault(self.address.label, stage.id) if self.address.known else stage.id

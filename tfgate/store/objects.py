@@ -41,7 +41,9 @@ class ObjectStorage:
                 found = self._store.get(key)
             except FileNotFoundError:
                 return None
-            version = {"e_tag": found.meta["e_tag"], "version": found.meta["version"]}
+            version = {
+                name: value for name, value in found.meta.items() if name in ("e_tag", "version") and value
+            }
             return Stored(bytes(found.bytes()), version)
 
     def write(self, changes: Mapping[str, bytes | None]) -> None:

@@ -54,21 +54,21 @@ class Arguments:
     def sets(self, variable: str) -> bool:
         return self._strongest(self._variables, variable) is not NOT_GIVEN
 
+    def backend_setting(self, name: str) -> Value:
+        block = self.top.module.backend
+        layers: list[Layer] = [(block.block.body, block.file), *self._backend] if block else []
+        try:
+            value = self._strongest(layers, name)
+        except TooManyInstances:
+            return Unknown("too many instances")
+        return None if value is NOT_GIVEN else value
+
     def address(self) -> StateAddress:
         """The state that the stack writes."""
         module = self.top.module
-        block = module.backend
-        layers: list[Layer] = [(block.block.body, block.file), *self._backend] if block else []
-
-        def setting(name: str) -> Value:
-            try:
-                value = self._strongest(layers, name)
-            except TooManyInstances:
-                return Unknown("too many instances")
-            return None if value is NOT_GIVEN else value
-
         # A file that did not parse can hold the backend block.
-        config = Unknown(module.faults[0].file) if module.faults and not block else Lazy(setting)
+        unread = module.faults and not module.backend
+        config = Unknown(module.faults[0].file) if unread else Lazy(self.backend_setting)
         backend, root = module.backend_type or "local", self._witness.tree.root
         return state_address(backend, config, self.root.workspace, module.folder, root, self.environ)
 

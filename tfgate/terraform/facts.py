@@ -74,6 +74,8 @@ class Inspection(Struct, frozen=True, array_like=True, gc=False):
     reads: tuple[Read, ...] = ()
     findings: tuple[Finding, ...] = ()
     faults: tuple[ArgumentFault, ...] = ()
+    # The settings of a local backend block, where they are known.
+    local_settings: Mapping[str, str] = {}
 
 
 class FileInputs(Struct, frozen=True, array_like=True, gc=False):

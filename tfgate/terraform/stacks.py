@@ -86,6 +86,11 @@ def inspect_stack(witness: Witness, folder: str, stack: Stack, env: Environment)
         reads=reads,
         findings=(*closure.findings, *arguments.findings),
         faults=tuple(arguments.faults),
+        local_settings={
+            name: value
+            for name in ("path", "workspace_dir")
+            if module.backend_type == "local" and isinstance(value := arguments.backend_setting(name), str)
+        },
     )
 
 
