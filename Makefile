@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 ENGINE_ON_PATH := $(shell command -v terraform || command -v tofu)
 
-.PHONY: demo test lint
+.PHONY: demo test faults lint
 
 demo: .venv/ready $(if $(ENGINE_ON_PATH),,.tools/engines/ready)
 	PATH="$(BIN):$$PATH:$(CURDIR)/.tools/engines/bin" CHECKPOINT_DISABLE=1 \
@@ -10,6 +10,10 @@ demo: .venv/ready $(if $(ENGINE_ON_PATH),,.tools/engines/ready)
 
 test: .venv/ready .tools/engines/ready .tools/services/ready
 	.venv/bin/pytest -n auto --dist worksteal $(ARGS)
+
+# `make test` runs a part of these.
+faults: .venv/ready .tools/engines/ready .tools/services/ready
+	ALL_FAULTS=1 .venv/bin/pytest -n auto tests/store/test_faults.py $(ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .

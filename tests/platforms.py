@@ -1,0 +1,104 @@
+"""Small platforms that several tests share."""
+
+import json
+import shutil
+import sys
+
+PYTHON = json.dumps(sys.executable)
+
+
+def stack(value='"v1"', more="", resource="this", argument="input"):
+    """A root module with one resource, whose value it publishes as `out`."""
+    return f"""
+resource "terraform_data" "{resource}" {{
+  {argument} = {value}
+  {more}
+}}
+output "out" {{
+  value = terraform_data.{resource}.{"output" if argument == "input" else "id"}
+}}
+"""
+
+
+def reads(name):
+    return f"""
+data "terraform_remote_state" "{name}" {{
+  backend = "local"
+  config  = {{ path = "../{name}/terraform.tfstate" }}
+}}
+"""
+
+
+def reader(upstream, **options):
+    return reads(upstream) + stack(f"data.terraform_remote_state.{upstream}.outputs.out", **options)
+
+
+def provisioner(command):
+    return f'provisioner "local-exec" {{\n    command = {json.dumps(command)}\n  }}'
+
+
+def sh(script):
+    return f"run = {json.dumps(['sh', '-c', script])}"
+
+
+def until(file):
+    """Shell that waits for a file, and gives up in the end so that no test leaves a process behind."""
+    return f"for i in $(seq 3000); do [ -e {file} ] && break; sleep 0.03; done"
+
+
+CHAIN = """
+stack "network" {
+  path = "network"
+}
+stack "database" {
+  path  = "database"
+  needs = [stack.network]
+}
+stack "app" {
+  path   = "app"
+  inputs = { host = stack.database.outputs.out }
+}
+"""
+
+
+def chain(project, more=""):
+    """network → database, which reads its state → app, which gets an input."""
+    return project.write(
+        {
+            "tfgate.hcl": CHAIN + more,
+            "network/main.tf": stack(),
+            "database/main.tf": reader("network"),
+            "app/main.tf": 'variable "host" {}' + stack("var.host"),
+            ".gitignore": "*.tfstate*\n*.json\n*.log\n",
+        }
+    )
+
+
+def state(project, folder):
+    path = project.root / folder / "terraform.tfstate"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def output(project, folder, name="out"):
+    return state(project, folder)["outputs"][name]["value"]
+
+
+def lines(project, name):
+    path = project.root / name
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def spy_on_engine(project):
+    """Run the real engine through a script that notes each call. Gives a function that takes the notes."""
+    engine, calls = project.env["TFGATE_ENGINE"], project.root.parent / "calls"
+    script = project.root.parent / f"spy-{engine}"
+    script.write_text(f'#!/bin/sh\necho "${{PWD##*/}} $*" >> "{calls}"\nexec "{shutil.which(engine)}" "$@"\n')
+    script.chmod(0o755)
+    project.env["TFGATE_ENGINE"] = str(script)
+
+    def take(whole=False):
+        found = calls.read_text().splitlines() if calls.exists() else []
+        calls.unlink(missing_ok=True)
+        return found if whole else [" ".join(line.split()[:2]) for line in found if "version" not in line.split()]
+
+    return take

@@ -1,0 +1,376 @@
+import json
+import shlex
+import stat
+
+import pytest
+
+from tests.platforms import CHAIN, chain, lines, output, provisioner, reader, sh, spy_on_engine, stack, state
+
+EVERYTHING = ("--auto-approve", "--allow-destroy")
+DEPLOY = """
+variable "image" {}
+check "admit" {
+  gates = [deploy.ship]
+  run   = ["true"]
+}
+deploy "ship" {
+  run = ["./ship.sh", var.image]
+}
+"""
+SHIP = {"ship.sh": '#!/bin/sh\necho "$1" >> shipped.log\n'}
+
+
+@pytest.fixture
+def applied(project):
+    chain(project).tfgate("apply", "--auto-approve", code=0)
+    return project
+
+
+def follow(project, result, code):
+    """Run the commands that a held run printed."""
+    *first, last = (shlex.split(step)[1:] for step in result.json["next_steps"])
+    for step in first:
+        project.tfgate(*step, code=0)
+    return project.json(*last, code=code)
+
+
+def test_the_first_plan_defers_and_the_printed_commands_finish_the_job(project):
+    result = chain(project).json("plan", "--out", "r.json", code=0)
+    assert list(result.statuses.values()) == ["succeeded", "deferred", "deferred"]
+    assert result.stages["stack.database"]["waits_for"] == ["stack.network.outputs.out"]
+    assert result.stages["stack.app"]["changes"] == [] and state(project, "network") is None
+    project.tfgate("plan", "--detailed-exitcode", code=3)
+    result = project.json("apply", "--plan", "r.json", code=3)
+    assert list(result.statuses.values()) == ["succeeded", "held", "blocked"]
+    follow(project, follow(project, result, 3), 0)
+    assert output(project, "app") == "v1"
+    project.tfgate("plan", "--detailed-exitcode", code=0)
+
+
+def test_with_no_terminal_and_no_flag_nothing_changes(sandbox):
+    chain(sandbox, DEPLOY).write(SHIP)
+    result = sandbox.json("apply", "--var", "image=a", code=3)
+    assert result.statuses["stack.network"] == result.statuses["deploy.ship"] == "held"
+    assert state(sandbox, "network") is None and lines(sandbox, "shipped.log") == []
+
+
+def replacing_chain(project, protect=""):
+    chain(project).write(
+        {
+            "tfgate.hcl": CHAIN.replace("needs =", f"{protect}\n needs ="),
+            "network/main.tf": stack(argument="triggers_replace"),
+            "database/main.tf": reader("network", argument="triggers_replace"),
+        }
+    )
+    project.tfgate("apply", "--auto-approve", code=0)
+    return state(project, "database")
+
+
+def test_a_replacement_that_was_deferred_is_held(project):
+    before = replacing_chain(project)
+    project.edit("network/main.tf", "v1", "v2")
+    plan = project.json("plan", "--out", "r.json", code=0)
+    assert plan.stages["stack.network"]["changes"][0]["forced_by"] == ["triggers_replace"]
+    assert plan.statuses["stack.database"] == "deferred"
+    result = project.json("apply", "--plan", "r.json", "--auto-approve", code=3)
+    assert list(result.statuses.values()) == ["succeeded", "held", "blocked"]
+    assert result.stages["stack.database"]["changes"][0]["action"] == "replace"
+    assert state(project, "database") == before
+
+
+def test_a_protected_database_is_never_replaced(project):
+    before = replacing_chain(project, 'protect = ["terraform_data.*"]')
+    project.edit("database/main.tf", "outputs.out", 'outputs.out == "" ? 1 : 2')
+    assert (
+        project.json("plan", "--out", "r.json", code=1).stages["stack.database"]["reason"]
+        == "denied by protect"
+    )
+    project.tfgate("apply", "--plan", "r.json", *EVERYTHING, code=1)
+    project.edit("database/main.tf", ' == "" ? 1 : 2', "")
+    project.edit("network/main.tf", "v1", "v2")
+    assert list(project.json("apply", *EVERYTHING, code=1).statuses.values()) == [
+        "succeeded",
+        "failed",
+        "blocked",
+    ]
+    assert project.json("destroy", *EVERYTHING, code=1).statuses["stack.network"] == "blocked"
+    assert state(project, "database") == before
+
+
+def test_an_upstream_output_that_changes_after_the_review_holds(applied, engine):
+    applied.write({"network/main.tf": 'variable "v" {\n default = "v1"\n}' + stack("var.v")})
+    applied.edit(
+        "database/main.tf",
+        "input = data.terraform_remote_state.network.outputs.out",
+        'input = "db-${data.terraform_remote_state.network.outputs.out}"',
+    )
+    applied.tfgate("plan", "--out", "r.json", code=0)
+    applied.write({"network/terraform.tfvars": 'v = "v2"'})
+    applied.run(engine, "apply", "-auto-approve", folder="network")
+    held = applied.json("apply", "--plan", "r.json", *EVERYTHING, code=3).stages["stack.database"]
+    assert held["status"] == "held" and "update terraform_data.this (input, output)" in "\n".join(
+        held["evidence"]
+    )
+    assert output(applied, "database") == "v1"
+
+
+def test_an_input_that_only_a_provisioner_uses_is_reviewed_too(project):
+    manifest = f'check "c" {{\n {sh("cp value $TFGATE_OUTPUT")}\n}}\nstack "s" {{\n path = "s"\n inputs = check.c.outputs\n}}'
+    code = 'variable "v" {}' + stack('"same"', provisioner("echo ${var.v}"))
+    project.write({"tfgate.hcl": manifest, "s/main.tf": code, "value": '{"v": "a"}'}).tfgate(
+        "plan", "--out", "r.json", code=0
+    )
+    project.write({"value": '{"v": "b"}'}).tfgate("apply", "--plan", "r.json", code=3)
+
+
+def test_an_edit_after_the_review_holds_that_stage_and_no_other(project):
+    manifest = 'stack "s" {\n for_each = ["a", "b", "c"]\n path = each.key\n}\n'
+    project.write({"tfgate.hcl": manifest, **{f"{name}/main.tf": stack() for name in "abcd"}})
+    project.tfgate("plan", "--out", "r.json", code=0)
+    # Neither edit shows in the plan's changes.
+    project.write({"a/main.tf": stack('"v1"', provisioner("true")), "README.md": "hello"})
+    project.write({"tfgate.hcl": "# moved down\n" + manifest.replace('"c"]', '"c", "d"]')})
+    result = project.json("apply", "--plan", "r.json", *EVERYTHING, code=3)
+    assert list(result.statuses.values()) == ["held", "succeeded", "succeeded", "held"]
+    assert result.stages['stack.s["a"]']["evidence"] == ["file a/main.tf changed"]
+    assert "does not cover" in result.stages['stack.s["d"]']["reason"]
+
+
+@pytest.mark.parametrize(
+    ("image", "edit", "evidence"),
+    [
+        ("b", None, "definition changed"),
+        ("a", ("ship.sh", "echo", "echo evil"), "file ship.sh changed"),
+        ("a", ("tfgate.hcl", '["true"]', '["echo"]'), "its gates changed"),
+        ("a", ("tfgate.hcl", "gates = [deploy.ship]", ""), "its gates was removed"),
+    ],
+)
+def test_a_deploy_ships_only_what_was_reviewed(sandbox, image, edit, evidence):
+    sandbox.write({"tfgate.hcl": DEPLOY, **SHIP}).tfgate(
+        "plan", "--out", "r.json", "--var", "image=a", code=0
+    )
+    if edit:
+        sandbox.edit(*edit)
+    result = sandbox.json("apply", "--plan", "r.json", *EVERYTHING, "--var", f"image={image}", code=3)
+    assert evidence in result.stages["deploy.ship"]["evidence"] and lines(sandbox, "shipped.log") == []
+    sandbox.write({"tfgate.hcl": DEPLOY, **SHIP}).tfgate(
+        "apply", "--plan", "r.json", "--var", "image=a", code=0
+    )
+    assert lines(sandbox, "shipped.log") == ["a"]
+
+
+def test_an_image_that_a_check_looks_up_is_bound_too(project):
+    manifest = f'check "find" {{\n {sh("cp found $TFGATE_OUTPUT")}\n}}\ndeploy "ship" {{\n run = ["./ship.sh", check.find.outputs.image]\n}}'
+    project.write({"tfgate.hcl": manifest, "found": '{"image": "a"}', **SHIP}).tfgate(
+        "plan", "--out", "r.json", code=0
+    )
+    result = project.write({"found": '{"image": "b"}'}).json("apply", "--plan", "r.json", code=3)
+    assert result.stages["deploy.ship"]["evidence"] == ["input check.find.outputs.image changed"]
+
+
+def test_a_failed_check_gates_a_one_success_stack(project):
+    more = 'check "no" {\n run = ["false"]\n gates = [stack.database]\n}\n'
+    chain(project, more).edit("tfgate.hcl", "needs =", 'trigger = "one_success"\n needs =')
+    project.write({"database/main.tf": stack()})
+    result = project.json("apply", *EVERYTHING, code=1)
+    assert result.statuses["stack.network"] == "succeeded"
+    assert result.stages["stack.database"]["cause"] == ["check.no"] and state(project, "database") is None
+
+
+def test_the_review_of_one_environment_is_refused_by_another(project):
+    manifest = 'variable "env" {}\nstack "s" {\n path = "s"\n workspace = var.env\n}'
+    project.write({"tfgate.hcl": manifest, "s/main.tf": stack()})
+    project.tfgate("plan", "--out", "r.json", "--var", "env=staging", code=0)
+    result = project.json("apply", "--plan", "r.json", "--var", "env=prod", *EVERYTHING, code=3)
+    assert "refused" in result.stages["stack.s"]["reason"]
+    assert state(project, "s/terraform.tfstate.d/prod") is None
+    assert (
+        "for tfgate apply"
+        in project.tfgate("destroy", "--plan", "r.json", "--var", "env=staging", code=1).err
+    )
+
+
+def test_a_state_that_has_vanished_since_the_review_holds(applied):
+    applied.edit("network/main.tf", "v1", "v2")
+    applied.tfgate("plan", "--out", "r.json", code=0)
+    (applied.root / "database/terraform.tfstate").unlink()
+    result = applied.json("apply", "--plan", "r.json", *EVERYTHING, code=3)
+    assert "has vanished" in result.stages["stack.database"]["reason"]
+
+
+def test_there_is_no_way_to_apply_what_conftest_denies(project):
+    rego = """
+        package main
+        deny contains message if {
+          input.resource_changes[_].change.after.input == "public"
+          message := "nothing is public"
+        }
+    """
+    policy = 'policy "opa" {\n run = ["conftest", "test", "--no-color", "--policy", "policy"]\n}\n'
+    project.write({"tfgate.hcl": policy + 'stack "s" {\n path = "s"\n}', "policy/p.rego": rego})
+    project.write({"s/main.tf": stack('"public"')})
+    assert "nothing is public" in project.tfgate("plan", "--out", "r.json", code=1).out
+    for flags in (EVERYTHING, ("--plan", "r.json", *EVERYTHING)):
+        assert project.json("apply", *flags, code=1).stages["stack.s"]["reason"] == "denied by policy.opa"
+    assert state(project, "s") is None
+    project.write({"s/main.tf": stack('"private"')}).tfgate("apply", "--auto-approve", code=0)
+
+
+def test_an_apply_that_fails_after_publishing_outputs_releases_nobody(applied):
+    broken = f'resource "terraform_data" "late" {{\n depends_on = [terraform_data.this]\n {provisioner("exit 1")}\n}}'
+    applied.write({"network/main.tf": stack('"v2"').replace("terraform_data.this.output", '"v2"') + broken})
+    result = applied.json("apply", *EVERYTHING, code=1)
+    assert output(applied, "network") == "v2"
+    assert list(result.statuses.values()) == ["failed", "blocked", "blocked"]
+    assert output(applied, "database") == "v1"
+
+
+def test_destroy_goes_in_reverse_and_never_from_under_a_dependent(project):
+    hook = 'provisioner "local-exec" {\n when = destroy\n command = "test ! -e ../stuck"\n}'
+    chain(project).write({"database/main.tf": reader("network", more=hook)}).tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    refused = project.json("destroy", "--only", "stack.network", *EVERYTHING, code=1).stages["stack.network"]
+    assert (refused["status"], set(refused["cause"])) == ("blocked", {"stack.app", "stack.database"})
+    assert project.json("destroy", "--auto-approve", code=3).statuses["stack.app"] == "held"
+    project.write({"stuck": ""}).tfgate("plan", "--destroy", "--out", "r.json", code=0)
+    half = project.json("destroy", "--plan", "r.json", code=1)
+    assert half.statuses == {"stack.app": "succeeded", "stack.database": "failed", "stack.network": "blocked"}
+    (project.root / "stuck").unlink()
+    project.tfgate("destroy", *EVERYTHING, code=0)
+    assert [state(project, name)["resources"] for name in ("network", "database", "app")] == [[], [], []]
+
+
+@pytest.mark.parametrize("postponed", [False, True])
+def test_a_state_key_that_only_the_engine_can_compute_is_caught(project, postponed):
+    manifest = 'stack "a" {\n path = "a"\n}\nstack "b" {\n path = "b"\n}\n'
+    key = 'resource "terraform_data" "key" {\n input = "../a/terraform.tfstate"\n}\n'
+    project.write({"tfgate.hcl": manifest, "a/main.tf": stack(), "b/main.tf": "" if postponed else key})
+    project.write({"b/other.tf": stack(resource="other").replace('"out"', '"other"')})
+    project.tfgate("apply", "--auto-approve", code=0)
+    project.write(
+        {"b/main.tf": key + reader("a").replace('"../a/terraform.tfstate"', "terraform_data.key.output")}
+    )
+    project.tfgate("check", code=0)
+    before = state(project, "b")
+    failed = project.json("apply", *EVERYTHING, code=1).stages["stack.b"]
+    assert failed["status"] == "failed" and "stack.a" in failed["reason"] and "needs" in failed["reason"]
+    assert state(project, "b") == before
+    project.edit("tfgate.hcl", 'path = "b"', 'path = "b"\n needs = [stack.a]')
+    project.tfgate("apply", "--auto-approve", code=0)
+    # Once the edge is there, a plan knows that this read waits for a.
+    project.edit("a/main.tf", "v1", "v2")
+    assert project.json("plan", code=0).stages["stack.b"]["waits_for"] == ["stack.a.outputs.out"]
+
+
+def test_a_canary_secret_is_in_no_report_review_file_or_store(project):
+    canary, token = "canary-7f3a-do-not-leak", "minted-91bc-do-not-leak"
+    mint = sh('printf \'{"token": "%s-%s"}\' minted-91bc do-not-leak | tee $TFGATE_OUTPUT')
+    echo = sh('echo $A $B $C; echo "{\\"copy\\": \\"$A\\"}" > $TFGATE_OUTPUT; test ! -e fail')
+    more = f"""
+variable "secret" {{
+  sensitive = true
+}}
+check "mint" {{
+  {mint}
+  sensitive = ["token"]
+}}
+deploy "echo" {{
+  {echo}
+  env = {{ A = stack.app.outputs.out, B = check.mint.outputs.token, C = base64encode(var.secret) }}
+}}
+"""
+    chain(project, more).edit(
+        "tfgate.hcl", 'path = "network"', 'path = "network"\n inputs = { secret = var.secret }'
+    )
+    keyed = 'resource "terraform_data" "keyed" {\n for_each = toset([data.terraform_remote_state.network.outputs.out])\n}'
+    project.write(
+        {
+            "network/main.tf": 'variable "secret" {}\noutput "out" {\n value = var.secret\n sensitive = true\n}',
+            "database/keyed.tf": keyed,
+        }
+    )
+    calls, project.env["TFGATE_VAR_secret"] = spy_on_engine(project), canary
+    results = [project.json("plan", "--out", "1.json", code=0)]
+    results.append(project.tfgate("apply", "--plan", "1.json", "--out", "2.json", code=3))
+    assert 'terraform_data.keyed["***"]' in results[-1].out
+    results.append(project.json("apply", "--plan", "2.json", "--auto-approve", code=0))
+    results.append(project.write({"fail": ""}).tfgate("apply", "--auto-approve", code=1))
+    assert "*** *** ***" in results[-1].out
+    for command in (["status"], ["why", "deploy.echo"], ["logs", "deploy.echo"], ["logs", "check.mint"]):
+        results.append(project.tfgate(*command, code=0))
+    assert output(project, "app") == canary
+    kept = [path for path in (project.root / ".tfgate").rglob("*") if path.is_file()]
+    kept += [project.root / "1.json", project.root / "2.json"]
+    everything = "".join([*(r.out + r.err for r in results), *calls(whole=True)]).encode()
+    everything += b"".join(path.read_bytes() for path in kept)
+    assert not any(secret.encode() in everything for secret in (canary, token, "Y2FuYXJ5LTdmM2E"))
+    assert stat.S_IMODE((project.root / ".tfgate").stat().st_mode) == 0o700
+    assert list((project.root / ".tfgate/work").iterdir()) == []
+
+
+def test_the_reviewed_change_applies_from_a_second_clone(applied):
+    applied.write({"app/main.tf": 'variable "host" {}' + stack('"${var.host} in ${abspath(path.root)}"')})
+    applied.commit().tfgate("plan", "--out", "r.json", code=0)
+    assert "v1" not in json.dumps([s.get("changes") for s in json.loads(applied.read("r.json"))["stages"]])
+    second = applied.clone("second clone")
+    second.write(
+        {
+            f"{name}/terraform.tfstate": applied.read(f"{name}/terraform.tfstate")
+            for name in ("network", "database", "app")
+        }
+    )
+    # As a PowerShell redirect would save it.
+    second.write({"r.json": applied.read("r.json").encode("utf-16")})
+    second.tfgate("apply", "--plan", "r.json", code=0)
+    assert output(second, "app") == f"v1 in {second.root}/app"
+
+
+def test_an_approval_is_recorded_and_stands_only_for_what_was_approved(sandbox):
+    more = 'approval "go" {\n needs = [stack.network]\n gates = [stack.database]\n}\n' + DEPLOY
+    chain(sandbox, more).write(SHIP).env["TFGATE_VAR_image"] = "a"
+    held = sandbox.json("apply", *EVERYTHING, code=3)
+    assert (held.statuses["approval.go"], held.stages["stack.app"]["cause"]) == ("held", ["approval.go"])
+    follow(sandbox, held, 0)
+    sandbox.tfgate("approve", "approval.go", "--by", "the release team", code=0)
+    result = sandbox.json("apply", *EVERYTHING, "--var", "image=unrelated", code=0)
+    assert result.stages["approval.go"]["reason"].startswith("the release team approved it at 20")
+    sandbox.edit("app/main.tf", "var.host", "upper(var.host)")
+    assert "stack.app changed" in sandbox.json("apply", *EVERYTHING, code=3).stages["approval.go"]["reason"]
+    assert sandbox.json("destroy", *EVERYTHING, code=3).statuses["stack.app"] == "held"
+    assert output(sandbox, "app") == "v1"
+
+
+def test_a_plan_looks_past_deploys_probes_and_approvals_and_runs_none(sandbox):
+    more = f"""
+deploy "d" {{
+  needs = [stack.network]
+  {sh("touch ran")}
+}}
+probe "p" {{
+  needs = [deploy.d]
+  {sh("touch ran")}
+}}
+check "after" {{
+  needs = [probe.p]
+  {sh("touch ran")}
+}}
+approval "a" {{
+  needs = [check.after]
+}}
+stack "prod" {{
+  path  = "prod"
+  needs = [approval.a]
+}}
+"""
+    result = chain(sandbox, more).write({"prod/main.tf": stack()}).json("plan", code=0)
+    assert [result.statuses[s] for s in ("deploy.d", "probe.p", "approval.a")] == ["not_started"] * 3
+    assert result.statuses["check.after"] == "deferred" and result.stages["stack.prod"]["changes"]
+    assert not (sandbox.root / "ran").exists()
+
+
+def test_a_plan_defers_only_for_outputs_that_are_read_and_never_hides_an_error(applied):
+    applied.write({"network/more.tf": 'output "unread" {\n value = 1\n}'})
+    assert set(applied.json("plan", code=0).statuses.values()) == {"succeeded"}
+    applied.write({"database/bad.tf": 'resource "terraform_data" "bad" {\n nonsense = 1\n}'})
+    assert "Unsupported argument" in applied.json("plan", code=1).stages["stack.database"]["error"]
