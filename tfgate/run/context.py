@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tfgate.files.tree import WorkTree
 from tfgate.hcl.syntax import Literal
 from tfgate.model.graphs import Ancestry
@@ -106,6 +108,9 @@ class Run:
         visible = {source: results.get(source, NOT_YET) for source in self.ledger.above[stage]}
         moment = Moment(WorkTree(self.root), visible, {**self.options.context, "id": self.id})
         arguments = self.project.manifest.arguments(stage, moment)
+        if arguments.flag("when") is False:
+            # Its other arguments may have no value now, as `run.interval_start` has none outside a schedule.
+            return replace(self.project.platform.stages[stage], when=False), arguments
         self._learn_secrets(arguments)
         return read_stage(self.project.manifest.instances[stage], arguments), arguments
 
