@@ -13,6 +13,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from tfgate.ci.job_output import on_github, on_gitlab
+from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.options import Command, format_option, given_variables, open_project, variable_options
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
@@ -26,7 +28,7 @@ from tfgate.platform.project import Project, load_project
 from tfgate.platform.sources import changed_stages
 from tfgate.policy.gate import Permission
 from tfgate.run.options import Options
-from tfgate.run.session import execute
+from tfgate.run.session import Finished, execute
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -42,19 +44,20 @@ def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> f
     return seconds
 
 
+lock_timeout_option = click.option(
+    "--lock-timeout",
+    default="0s",
+    callback=_seconds,
+    metavar="TIME",
+    help="Wait this long for another run to let go of the stages.",
+)
 run_options = _all(
     click.option("--only", multiple=True, metavar="SELECTOR", help="Select stages by id glob or tag:NAME."),
     click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
     click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
     click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),
     click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
-    click.option(
-        "--lock-timeout",
-        default="0s",
-        callback=_seconds,
-        metavar="TIME",
-        help="Wait this long for another run to let go of the stages.",
-    ),
+    lock_timeout_option,
     variable_options,
     format_option("text", "json", "junit"),
 )
@@ -108,7 +111,16 @@ def run_command(
         steps = _next_steps(report, options, out if finished.review else None, review_file, variables)
         report = replace(report, next_steps=tuple(steps))
     show_report(report, format_)
+    tell_github(report, project)
     return report
+
+
+def run_unattended(project: Project, options: Options) -> Finished:
+    """For a schedule or a pipeline's job, where there is nobody to ask."""
+    with closing(progress(may_ask=False)) as observer:
+        finished = execute(project, options, dict(os.environ), observer)
+    tell_github(finished.report, project)
+    return finished
 
 
 def open_manifest(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = True) -> Project:
@@ -125,7 +137,7 @@ def progress(may_ask: bool) -> Lines:
         from tfgate.cli.live import LiveTable
 
         return LiveTable(can_ask)
-    return Lines(can_ask)
+    return FoldedLogs(can_ask) if on_github(os.environ) or on_gitlab(os.environ) else Lines(can_ask)
 
 
 def _refuse_clashes(options: Options) -> None:

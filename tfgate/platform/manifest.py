@@ -7,10 +7,14 @@ from tfgate.files.tree import Tree
 from tfgate.hcl.parser import parse_file
 from tfgate.hcl.syntax import Block, Literal
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, did_you_mean, invalid
+from tfgate.model.pipelines import CiSettings
 from tfgate.model.platform import MANIFEST, Allow, Edge, Evidence, Guard, Platform, Reason, Settings, Stage
+from tfgate.model.schedules import Schedule
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.arguments import Arguments, leaves, settle
 from tfgate.platform.evaluation import Evaluation, Instance, Moment, Trace
+from tfgate.platform.pipelines import read_ci
+from tfgate.platform.schedules import read_schedule
 from tfgate.platform.schema import name_findings, shape_findings
 from tfgate.platform.selectors import no_match, selector_over
 from tfgate.platform.stages import data_evidence, read_stage, read_work
@@ -27,6 +31,8 @@ class Manifest:
     evaluation: Evaluation
     instances: Mapping[str, Instance]
     blocks: list[Block]
+    schedules: tuple[Schedule, ...]
+    ci: CiSettings
 
     def arguments(self, stage: str, moment: Moment | None = None) -> Arguments:
         return _arguments(self.evaluation, self.instances[stage], moment)
@@ -80,7 +86,9 @@ def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -
         allows=tuple(_allow(block, named) for block in each("allow")),
         guards=tuple(_guard(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
     )
-    return Manifest(platform, evaluation, instances, body.blocks)
+    schedules = tuple(read_schedule(block, named(block, "only")) for block in each("schedule"))
+    ci = next(map(read_ci, each("ci")), CiSettings())
+    return Manifest(platform, evaluation, instances, body.blocks, schedules, ci)
 
 
 def _refuse(findings: Iterable[Finding]) -> None:

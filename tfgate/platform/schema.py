@@ -46,6 +46,14 @@ _SENSORS = {
     "tcp": Shape(("host", "port", "timeout"), ("host", "port")),
     "file": Shape(("path", "min_bytes"), ("path",)),
 }
+_ACCESS = ("setup", "env", "environment", "plan_setup", "plan_env", "plan_environment")
+_CI = Shape(
+    ("branch", "source", "install", "install_engine", "engine_version", "env", "apply_deferred", "max_jobs"),
+    blocks={
+        "github": Shape(("runs_on", "permissions", *_ACCESS)),
+        "gitlab": Shape(("image", "tags", "id_tokens", *_ACCESS)),
+    },
+)
 TOP = Shape(
     (),
     blocks={
@@ -68,6 +76,12 @@ TOP = Shape(
         ),
         "policy": Shape(("stacks", "run", "dir", "env", "timeout", "watch"), ("run",), labelled=True),
         "allow": Shape(("stage", "target", "paths", "reason"), ("reason",), labelled=True, repeats=True),
+        "schedule": Shape(
+            ("cron", "timezone", "command", "only", "with_upstream", "auto_approve", "description"),
+            ("cron",),
+            labelled=True,
+        ),
+        "ci": _CI,
     },
 )
 _NAME = re.compile(r"[^\W\d][\w-]*")

@@ -1,0 +1,74 @@
+"""What a job tells its CI system: folded logs, annotations, a summary and outputs."""
+
+import os
+import time
+from collections.abc import Mapping
+
+from tfgate.model.diagnostics import Finding, Severity
+from tfgate.model.digests import digest
+from tfgate.model.outcomes import Outcome, Report
+from tfgate.model.platform import MANIFEST
+from tfgate.platform.project import Project
+from tfgate.views.findings import findings_github, printable
+
+# GitHub drops a step's whole summary once it is larger.
+MAX_SUMMARY_BYTES = 2**20
+MAX_LOG_CHARACTERS = 200_000
+
+
+def on_github(environ: Mapping[str, str]) -> bool:
+    return environ.get("GITHUB_ACTIONS") == "true"
+
+
+def on_gitlab(environ: Mapping[str, str]) -> bool:
+    return environ.get("GITLAB_CI") == "true"
+
+
+def log_group(title: str, log: str, environ: Mapping[str, str]) -> str:
+    """A log that the CI system folds, and in which it finds no command."""
+    title = printable(" ".join(title.split()))
+    if len(log) > MAX_LOG_CHARACTERS:
+        log = "[earlier output was dropped]\n" + log[-MAX_LOG_CHARACTERS:]
+    log = printable(log.rstrip())
+    if on_github(environ):
+        return f"::group::{title.replace('%', '%25')}\n{log}\n::endgroup::\n"
+    name = f"{int(time.time())}:tfgate_{digest(title)[:8]}"
+    start = f"\x1b[0Ksection_start:{name}[collapsed=true]\r\x1b[0K{title}"
+    return f"{start}\n{log}\n\x1b[0Ksection_end:{name}\r\x1b[0K\n"
+
+
+def annotations(report: Report, project: Project) -> str:
+    """One for each stage that needs a person, at its block in the manifest."""
+
+    def finding(outcome: Outcome, severity: Severity, title: str) -> Finding:
+        line = project.platform.stages[outcome.id].line
+        return Finding(title, severity, f"{outcome.id}: {outcome.reason}", MANIFEST, line, outcome.error)
+
+    findings = []
+    for outcome in report.stages:
+        if outcome.unmet or outcome.status in ("failed", "unknown"):
+            findings.append(finding(outcome, "error", "unmet" if outcome.unmet else outcome.status))
+        elif outcome.status == "held":
+            findings.append(finding(outcome, "warning", "held"))
+        elif report.operation == "drift" and (outcome.drift or outcome.changes):
+            findings.append(finding(outcome, "warning", "drift"))
+    return findings_github(findings, folder_in_repository(project))
+
+
+def folder_in_repository(project: Project) -> str:
+    return project.tree.root.relative_to(project.tree.top).as_posix()
+
+
+def add_summary(markdown: str, environ: Mapping[str, str]) -> None:
+    if path := environ.get("GITHUB_STEP_SUMMARY"):
+        data = f"{markdown}\n\n".encode(errors="replace")
+        with open(path, "ab") as file:
+            if os.fstat(file.fileno()).st_size + len(data) <= MAX_SUMMARY_BYTES:
+                file.write(data)
+
+
+def set_flag(name: str, environ: Mapping[str, str]) -> None:
+    """A step's output, for the conditions of later jobs."""
+    if path := environ.get("GITHUB_OUTPUT"):
+        with open(path, "a", encoding="utf-8") as file:
+            print(f"{name}=true", file=file)

@@ -1,0 +1,37 @@
+"""Runs inside a CI job, whose disk is gone afterwards: all that a person needs goes to the job's page."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from tfgate.ci.job_output import add_summary, annotations, log_group, on_github
+from tfgate.cli.progress import Lines
+from tfgate.model.outcomes import Outcome, Report
+from tfgate.platform.project import Project
+from tfgate.views.run_text import status_word
+
+
+class FoldedLogs(Lines):
+    """Stages run side by side, so each log is shown whole, once it has ended and is masked."""
+
+    def ended(self, outcome: Outcome) -> None:
+        super().ended(outcome)
+        if outcome.log:
+            with suppress(OSError), self._writing:
+                log = Path(outcome.log).read_text(encoding="utf-8")
+                self._write(log_group(f"Log of {outcome.id}: {status_word(outcome.status)}", log, os.environ))
+
+
+def tell_github(report: Report, project: Project) -> None:
+    if not on_github(os.environ):
+        return
+    from tfgate.review.run_markdown import run_markdown
+
+    # The runner reads its commands from either stream, and standard output may be JSON.
+    if found := annotations(report, project):
+        click.echo(found, err=True)
+    # A summary that cannot be written must not change what the run exits with.
+    with suppress(OSError):
+        add_summary(run_markdown(report), os.environ)

@@ -1,0 +1,97 @@
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+import click
+
+from tfgate.cli.options import format_option, variable_options
+from tfgate.cli.output import show, show_json, show_report
+from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
+from tfgate.model.platform import MANIFEST
+from tfgate.run.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
+from tfgate.views.findings import counted, printable
+
+
+def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        moment = None if text is None else datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise click.BadParameter("give a date such as 2026-03-01, or 2026-03-01T06:00+01:00.") from None
+    if moment and not 1971 <= moment.year < 9000:
+        raise click.BadParameter("give a year from 1971 to 8999.")
+    return moment
+
+
+@click.command("tick")
+@click.argument("names", nargs=-1, metavar="[SCHEDULE]...")
+@click.option("--from", "start", callback=_moment, metavar="TIME", help="Backfill the intervals from here.")
+@click.option("--to", "end", callback=_moment, metavar="TIME", help="Where the backfill ends. Default: now.")
+@click.option("--catch-up", is_flag=True, help="First run the intervals that were missed.")
+@click.option("--retry", is_flag=True, help="Run again what finished and did not succeed.")
+@click.option("--dry-run", is_flag=True, help="Show what is due, and run nothing.")
+@lock_timeout_option
+@variable_options
+@format_option("text", "json")
+def command(
+    names: tuple[str, ...],
+    start: datetime | None,
+    end: datetime | None,
+    catch_up: bool,
+    retry: bool,
+    dry_run: bool,
+    lock_timeout: float,
+    var: tuple[str, ...],
+    var_file: tuple[Path, ...],
+    format_: str,
+) -> int:
+    """Run the schedules that are due. Call it from any cron, as often as you like.
+
+    \b
+    Example:
+      tfgate tick daily_load --from 2026-03-01 --to 2026-03-08
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    if end and not start:
+        raise WrongUsage("--to goes with --from.")
+    if start and catch_up:
+        raise WrongUsage("--catch-up does not go with --from.")
+    project = open_manifest(var, var_file)
+    declared = {schedule.name: schedule for schedule in project.manifest.schedules}
+    if not declared:
+        raise TfgateError(f"{MANIFEST} has no schedule block.")
+    for name in names:
+        if name not in declared:
+            raise WrongUsage(f"There is no schedule {name}.{did_you_mean(name, declared)}")
+    if start and not names and len(declared) > 1:
+        raise WrongUsage(f"Name the schedules to backfill, from: {', '.join(declared)}.")
+    request = Request(
+        start=start, end=end, catch_up=catch_up, retry=retry, dry_run=dry_run, lock_timeout=lock_timeout
+    )
+    ticker = Ticker(project, os.environ, request, lambda options: run_unattended(project, options).report)
+    ticks = []
+    for ticked in ticker.tick([declared[name] for name in dict.fromkeys(names or declared)]):
+        ticks.append(ticked)
+        if ticked.run and format_ == "text":
+            show_report(ticked.run, format_)
+            show("")
+    if format_ == "json":
+        show_json({"format_version": 1, "exit_code": exit_code(ticks), "intervals": ticks})
+    else:
+        show(printable("\n".join(_lines(ticks))))
+    return exit_code(ticks)
+
+
+def _lines(ticks: Sequence[Ticked]) -> Iterator[str]:
+    """Intervals in a row that fared alike share a line."""
+    for (name, status, reason), group in groupby(ticks, lambda t: (t.schedule, t.status, t.reason)):
+        alike = list(group)
+        count = f"over {MAX_INTERVALS:,} intervals" if len(alike) > MAX_INTERVALS else ""
+        span = f"{alike[0].interval_start} to {alike[-1].interval_end}"
+        reason = "--catch-up runs what was missed" if status == "missed" else reason
+        line = f"{name}: {count or counted(len(alike), 'interval')} {status.replace('_', ' ')}, {span}"
+        yield f"{line} ({reason})" if reason else line

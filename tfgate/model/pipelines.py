@@ -1,0 +1,46 @@
+"""The manifest's `ci` block: what a generated pipeline cannot know by itself."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+
+class Access(Struct, frozen=True):
+    """How a job gets its credentials."""
+
+    # Steps on GitHub, and shell lines on GitLab.
+    setup: tuple[object, ...] = ()
+    env: Mapping[str, str] = {}
+    environment: str | None = None
+
+
+class GitHubSettings(Struct, frozen=True):
+    runs_on: tuple[str, ...] = ("ubuntu-latest",)
+    permissions: Mapping[str, str] = {}
+    plan: Access = Access()
+    apply: Access = Access()
+
+
+class GitLabSettings(Struct, frozen=True):
+    image: str | None = None
+    tags: tuple[str, ...] = ()
+    # The audience of each token, by the name of its variable.
+    id_tokens: Mapping[str, str] = {}
+    plan: Access = Access()
+    apply: Access = Access()
+
+
+class CiSettings(Struct, frozen=True):
+    branch: str | None = None
+    # A URL that pip installs tfgate from.
+    source: str | None = None
+    # Shell lines that replace the usual installation. None keeps it.
+    install: tuple[str, ...] | None = None
+    install_engine: tuple[str, ...] | None = None
+    engine_version: str | None = None
+    # For every job, those of forks included.
+    env: Mapping[str, str] = {}
+    apply_deferred: bool = False
+    max_jobs: int | None = None
+    github: GitHubSettings = GitHubSettings()
+    gitlab: GitLabSettings = GitLabSettings()

@@ -1,0 +1,66 @@
+"""Which intervals of a schedule have finished. It outlives their runs, which are pruned."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfgate.model.schedules import Interval
+from tfgate.store.revisions import revise
+from tfgate.store.store import Store, key_of
+
+MAX_SPANS = 1000
+
+# "forgotten" is time so old that the record no longer says what became of it.
+Result = Literal["succeeded", "skipped", "held", "drifted", "failed", "forgotten"]
+
+
+class Span(Struct, frozen=True, array_like=True):
+    """Intervals in a row that ended alike."""
+
+    start: int
+    end: int
+    result: Result
+
+
+class History(Struct, frozen=True):
+    # Where the first interval that came due began. Nothing before that was missed.
+    since: int | None = None
+    # In order, and none overlaps another.
+    spans: tuple[Span, ...] = ()
+
+    def result(self, interval: Interval) -> Result | None:
+        """By its end, so that an edit of the cron expression repeats no time that is wholly covered."""
+        place = bisect_left(self.spans, interval.end, key=lambda span: span.end)
+        covered = place < len(self.spans) and self.spans[place].start < interval.end
+        return self.spans[place].result if covered else None
+
+    def gaps(self, until: int) -> Iterator[Interval]:
+        reached = until if self.since is None else self.since
+        for start, end in [*((span.start, span.end) for span in self.spans), (until, until)]:
+            if reached < min(start, until):
+                yield Interval(reached, min(start, until))
+            reached = max(reached, end)
+
+    def with_result(self, interval: Interval, result: Result) -> "History":
+        before = (replace(s, end=min(s.end, interval.start)) for s in self.spans if s.start < interval.start)
+        after = (replace(s, start=max(s.start, interval.end)) for s in self.spans if s.end > interval.end)
+        spans: list[Span] = []
+        for span in (*before, Span(interval.start, interval.end, result), *after):
+            if spans and (spans[-1].end, spans[-1].result) == (span.start, span.result):
+                span = replace(span, start=spans.pop().start)
+            spans.append(span)
+        if len(spans) > MAX_SPANS:
+            cut = len(spans) - MAX_SPANS
+            spans[: cut + 1] = [Span(spans[0].start, spans[cut].end, "forgotten")]
+        return replace(self, spans=tuple(spans))
+
+
+def read_history(store: Store, schedule: str) -> History:
+    return store.read(key_of("schedules", schedule), History) or History()
+
+
+def revise_history(store: Store, schedule: str, change: Callable[[History], History]) -> History:
+    return revise(store, key_of("schedules", schedule), History, lambda found: change(found or History()))
