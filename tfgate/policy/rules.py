@@ -76,11 +76,24 @@ def _breach(rule: Arguments, change: PlannedChange) -> str:
         return f"cannot be decided, as it depends on {why}"
     if holds:
         return ""
-    plain = f"breaks the rule at {MANIFEST}:{rule.block.line}"
+    return _message(rule) or f"breaks the rule at {MANIFEST}:{rule.block.line}"
+
+
+def _message(rule: Arguments) -> str:
+    """It goes into review files and the store, so it is written without sight of the values."""
+    names = dict(rule.names or {})
+    assert isinstance(names["change"], dict)
+    names["change"] = names["change"] | {"before": Unknown(), "after": Unknown()}
+    blind = Arguments(rule.evaluation, rule.block, names)
     try:
-        return rule.text("error_message", plain) or plain
+        message = blind.value("error_message")
+        return (
+            "(hidden)".join(message.pieces)
+            if isinstance(message, Unknown)
+            else blind.text("error_message", "")
+        )
     except InvalidInput:
-        return plain
+        return ""
 
 
 def _change_value(change: PlannedChange) -> Value:

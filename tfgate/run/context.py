@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from tfgate.files.tree import WorkTree
 from tfgate.hcl.syntax import Literal
-from tfgate.model.graphs import Ancestry
 from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
 from tfgate.model.values import Unknown
@@ -74,10 +73,6 @@ class Run:
     @property
     def root(self) -> Path:
         return self.project.tree.root
-
-    @cached_property
-    def guaranteed(self) -> Ancestry:
-        return Ancestry(self.project.platform.guarantees())
 
     @cached_property
     def writers(self) -> StateIndex:

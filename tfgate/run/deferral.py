@@ -34,7 +34,7 @@ def awaited_inputs(run: Run, stage: str) -> list[str]:
             elif item.reason == "artifacts" and edge.source not in run.ledger.earned:
                 found.append(f"{edge.source}.artifacts")
     for read in run.project.stacks[stage].reads if stage in run.project.stacks else ():
-        if read.writer and read.writer != stage and run.guaranteed.is_above(read.writer, stage):
+        if read.writer and read.writer != stage and run.ledger.guaranteed.is_above(read.writer, stage):
             found += pending_outputs(run, read.writer, read.outputs)
     return found
 

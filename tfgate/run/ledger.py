@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tfgate.hcl.convert import to_json
-from tfgate.model.graphs import reverse
+from tfgate.model.graphs import Ancestry, reverse
 from tfgate.model.platform import Edge, Stage
 from tfgate.model.values import Value
 from tfgate.platform.project import Project
@@ -53,6 +53,10 @@ class Ledger:
         return reverse(self.above)
 
     @cached_property
+    def guaranteed(self) -> Ancestry:
+        return Ancestry(self.project.platform.guarantees())
+
+    @cached_property
     def edges_into(self) -> dict[str, list[Edge]]:
         found: dict[str, list[Edge]] = {stage: [] for stage in self.project.platform.stages}
         for edge in self.project.edges:
@@ -91,7 +95,7 @@ class Ledger:
         )
 
     def _consumed(self, edge: Edge) -> dict[str, object]:
-        if not edge.declared:
+        if not (edge.declared or self.guaranteed.is_above(edge.source, edge.target)):
             # With no edge to order them, the last recorded write is all there is to compare.
             written = self.stored.get(edge.source) if edge.source != edge.target else None
             return {f"the state of {edge.source}": written and written.digests}

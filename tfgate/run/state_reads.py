@@ -20,7 +20,7 @@ def audit_reads(run: Run, stage: Stage, reads: Iterable[StateRead]) -> list[tupl
             run.secrets.add(
                 [v for name, v in read.outputs.items() if name in outputs and outputs[name].sensitive]
             )
-            if run.guaranteed.is_above(writer, stage.id):
+            if run.ledger.guaranteed.is_above(writer, stage.id):
                 ordered.append((writer, read))
             elif not _is_allowed(run, stage, writer, is_sure, read.resource):
                 faults.append((read.resource, writer, is_sure, label))
@@ -34,7 +34,7 @@ def _writers(run: Run, stage: Stage, read: StateRead) -> Iterator[tuple[str, boo
     certain = run.writers.certain(address)
     for writer in certain or [name for name, _ in run.writers.candidates(address)]:
         # Until the address is known, a stack that comes later is no suspect: the audit after apply covers it.
-        later = not address.known and run.guaranteed.is_above(stage.id, writer)
+        later = not address.known and run.ledger.guaranteed.is_above(stage.id, writer)
         if writer != stage.id and not later:
             yield writer, bool(certain), address.label
 

@@ -1,0 +1,207 @@
+import pytest
+
+from tests.platforms import chain, lines, output, provisioner, reader, sh, spy_on_engine, stack
+
+SERVICE = f"""
+check "admit" {{
+  gates = [stack.network]
+  {sh("echo check >> ran.log")}
+}}
+deploy "service" {{
+  env = {{ HOST = stack.app.outputs.out }}
+  {sh("echo service $HOST >> ran.log; test ! -e broken")}
+}}
+probe "health" {{
+  needs = [deploy.service]
+  {sh("echo probe >> ran.log")}
+}}
+"""
+
+
+def selected(result):
+    return {stage["id"] for stage in result.json["stages"] if stage["selected"]}
+
+
+def ran(project):
+    found = lines(project, "ran.log")
+    (project.root / "ran.log").unlink(missing_ok=True)
+    return found
+
+
+@pytest.fixture
+def applied(sandbox):
+    chain(sandbox, SERVICE).tfgate("apply", "--auto-approve", code=0)
+    ran(sandbox)
+    return sandbox
+
+
+def test_the_service_is_not_deployed_alone_onto_a_failed_database(project):
+    chain(project, SERVICE).tfgate("apply", "--auto-approve", code=0)
+    project.write(
+        {"database/more.tf": f'resource "terraform_data" "x" {{\n {provisioner("exit 1")}\n}}'}
+    ).commit()
+    project.tfgate("apply", "--auto-approve", code=1)
+    ran(project)
+    fresh = project.clone("fresh")
+    fresh.write(
+        {
+            f"{s}/terraform.tfstate": project.read(f"{s}/terraform.tfstate")
+            for s in ("network", "database", "app")
+        }
+    )
+    for folder, unmet in ((project, ["stack.database"]), (fresh, ["stack.database", "stack.app"])):
+        result = folder.json("apply", "--only", "deploy.service", "--auto-approve", "--allow-destroy", code=1)
+        assert (result.statuses["deploy.service"], result.stages["deploy.service"]["cause"]) == (
+            "blocked",
+            unmet,
+        )
+        assert result.statuses["stack.network"] == "succeeded" and ran(folder) == ["check"]
+    assert [item["id"] for item in project.json("why", "deploy.service", code=0).json["unmet"]] == [
+        "stack.database"
+    ]
+
+
+def test_an_approval_two_steps_up_is_still_needed(applied):
+    applied.write(
+        {"tfgate.hcl": applied.read("tfgate.hcl") + 'approval "go" {\n gates = [stack.database]\n}'}
+    )
+    result = applied.json("apply", "--only", "stack.app", "--auto-approve", code=1)
+    assert result.stages["stack.app"]["cause"] == ["approval.go"]
+    applied.tfgate("approve", "approval.go", code=0)
+    applied.tfgate("apply", "--only", "stack.app", code=0)
+    applied.tfgate("approve", "approval.go", "--revoke", code=0)
+    applied.tfgate("apply", "--only", "stack.app", code=1)
+
+
+def test_an_unselected_deploy_counts_only_with_a_valid_receipt(applied):
+    calls = spy_on_engine(applied)
+    applied.tfgate("apply", "--only", "probe.health", code=0)
+    assert ran(applied) == ["check", "probe"] and calls() == []
+    applied.edit("network/main.tf", "v1", "v2")
+    result = applied.json("apply", "--only", "stack.app", "--with-upstream", "--auto-approve", code=0)
+    assert selected(result) == {"check.admit", "stack.network", "stack.database", "stack.app"}
+    result = applied.json("apply", "--only", "probe.health", "--auto-approve", code=1)
+    assert "stack.app.outputs.out changed" in result.stages["deploy.service"]["reason"]
+    why = applied.json("why", "probe.health", code=0).json
+    assert why["unmet"] == [{"id": "deploy.service", "reasons": ["stack.app.outputs.out changed"]}]
+    ran(applied)
+    # What an earlier partial run left behind is still found.
+    assert selected(applied.json("apply", "--changed", "--auto-approve", code=0)) == {
+        "deploy.service",
+        "probe.health",
+    }
+    assert ran(applied) == ["service v2", "probe"]
+
+
+def test_after_a_destroy_changed_builds_everything_again(applied):
+    assert selected(applied.json("apply", "--changed", code=0)) == set() and ran(applied) == []
+    applied.tfgate("destroy", "--auto-approve", "--allow-destroy", code=0)
+    ran(applied)
+    applied.tfgate("apply", "--changed", "--auto-approve", code=0)
+    assert output(applied, "app") == "v1" and ran(applied) == ["service v1", "probe"]
+
+
+def test_a_receipt_ends_with_its_state_its_variables_or_its_engine(applied):
+    applied.write({"network/v.tf": 'variable "v" {\n default = 1\n}'}).tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    for env, words in (
+        ({"TF_VAR_v": "2"}, "variables is new"),
+        ({"TFGATE_ENGINE": "tofu"}, "the engine version changed"),
+    ):
+        assert applied.json("why", "stack.network", env=env).json["stale"] == [words]
+    assert applied.json("why", "stack.network", env={"TF_VAR_other": "2"}).json["stale"] == []
+    applied.run("terraform", "state", "rm", "terraform_data.this", folder="app")
+    assert "its state has changed" in applied.tfgate("why", "stack.app").out
+    result = applied.json("apply", "--changed", "--auto-approve", code=0)
+    assert selected(result) == {"stack.app", "deploy.service", "probe.health"}
+
+
+def test_a_check_runs_again_for_new_code_that_it_gates(applied):
+    applied.write({"network/comment.tf": "# new"})
+    applied.tfgate("apply", "--changed", "--auto-approve", code=0)
+    assert ran(applied)[0] == "check"
+
+
+def test_resume_reuses_only_what_is_still_valid(applied):
+    first = applied.write({"broken": ""}).json("apply", "--auto-approve", code=1)
+    ran(applied)
+    (applied.root / "broken").unlink()
+    applied.edit("app/main.tf", "var.host", "upper(var.host)")
+    result = applied.json("apply", "--resume", "--auto-approve", code=0)
+    assert result.json["run_id"] == first.json["run_id"]
+    assert [s["id"] for s in result.json["stages"] if s["reused"]] == [
+        "check.admit",
+        "stack.network",
+        "stack.database",
+    ]
+    assert ran(applied) == ["service V1", "probe"]
+
+
+def test_a_job_counts_only_what_its_own_run_recorded(applied):
+    def job(stage, code):
+        return applied.json("apply", "--job", "ci-7", "--only", stage, "--auto-approve", code=code)
+
+    assert job("stack.network", 1).stages["stack.network"]["cause"] == ["check.admit"]
+    for stage in ("check.admit", "stack.network", "stack.database", "stack.app"):
+        job(stage, 0)
+    assert job("probe.health", 1).stages["probe.health"]["cause"] == ["deploy.service"]
+    job("deploy.service", 0)
+    job("deploy.service", 0)
+    applied.tfgate("status", "--run", "ci-7", "--exit-code", code=1)
+    job("probe.health", 0)
+    applied.tfgate("status", "--run", "ci-7", "--exit-code", code=0)
+    assert ran(applied) == ["check", "service v1", "probe"]
+
+
+USERS = {
+    "tfgate.hcl": """
+        stack "s" {
+          for_each = ["module_user", "file_user", "bystander"]
+          path     = each.key
+        }
+        stack "below" {
+          path  = "below"
+          needs = [stack.s["module_user"]]
+        }
+        deploy "d" {
+          run   = ["sh", "d.sh"]
+          watch = ["site/**/*.html"]
+        }
+    """,
+    "module_user/main.tf": 'module "m" {\n source = "../modules/outer"\n}\noutput "out" {\n value = 1\n}',
+    "modules/outer/main.tf": 'module "m" {\n source = "../inner"\n}',
+    "modules/inner/main.tf": stack(),
+    "modules/inner/extra.tf": "locals {}",
+    "file_user/main.tf": stack('file("${path.module}/../data/input.txt")'),
+    "data/input.txt": "one",
+    "bystander/main.tf": stack(),
+    "below/main.tf": reader("module_user"),
+    "d.sh": "true",
+    "site/a/index.html": "hello",
+    "README.md": "hello",
+    ".gitignore": "*.tfstate*",
+}
+MODULE_USERS = {'stack.s["module_user"]', "stack.below"}
+
+
+def test_an_edit_selects_exactly_its_users_and_their_dependents(sandbox):
+    sandbox.write(USERS).commit().tfgate("apply", "--auto-approve", code=0)
+    edits = {
+        "modules/inner/main.tf": MODULE_USERS,
+        "data/input.txt": {'stack.s["file_user"]'},
+        "d.sh": {"deploy.d"},
+        "site/a/index.html": {"deploy.d"},
+        "README.md": set(),
+        "tfgate.hcl": set(),
+        "modules/inner/extra.tf": MODULE_USERS,
+    }
+    for file, expected in edits.items():
+        if file.endswith("extra.tf"):
+            (sandbox.root / file).unlink()
+        else:
+            sandbox.write({file: "# edited\n" + sandbox.read(file)})
+        assert selected(sandbox.json("plan", "--changed", "--base", "HEAD", code=0)) == expected, file
+        assert selected(sandbox.commit().json("apply", "--changed", "--auto-approve", code=0)) == expected, (
+            file
+        )
