@@ -1,0 +1,99 @@
+"""Compares Terraform blocks, and finds the graph's nodes for those that have no address."""
+
+from collections.abc import Collection, Iterator
+
+from tfgate.hcl.references import references
+from tfgate.hcl.syntax import Block, Literal, Traversal, canonical
+from tfgate.model.globs import without_keys
+from tfgate.terraform.dependencies import modules_of
+from tfgate.terraform.instances import all_arguments
+from tfgate.terraform.modules import Declaration, Module, address_of
+from tfgate.terraform.outlines import EXPAND, Outline
+
+# No plan depends on these. The state's address is compared on its own.
+_IDLE = {
+    "variable": ("description",),
+    "output": ("description",),
+    "terraform": ("required_version", "backend", "cloud"),
+}
+_ADDRESSING = ("moved", "removed", "import")
+
+
+def contents(block: Block) -> dict[str, object]:
+    """By argument and by type of nested block, with no regard to layout or comments."""
+    found: dict[str, object] = {name: canonical(item.expr) for name, item in block.body.attributes.items()}
+    nested: dict[str, list[object]] = {}
+    for inner in block.body.blocks:
+        nested.setdefault(inner.type, []).append((inner.labels, sorted(contents(inner).items())))
+    found |= nested
+    return {name: item for name, item in found.items() if name not in _IDLE.get(block.type, ())}
+
+
+def changed_arguments(before: Declaration, after: Declaration) -> list[str]:
+    if before.text is not None and before.text == after.text:
+        return []
+    old, new = contents(before.block), contents(after.block)
+    return [name for name in sorted(old.keys() | new.keys()) if old.get(name) != new.get(name)]
+
+
+def unnamed_only_in(module: Module, other: Module) -> list[Declaration]:
+    def identity(declaration: Declaration) -> str:
+        block = declaration.block
+        return repr((block.type, block.labels, sorted(contents(block).items())))
+
+    others = set(map(identity, other.unnamed))
+    return [d for d in module.unnamed if identity(d) not in others and _says_something(d.block)]
+
+
+def _says_something(block: Block) -> bool:
+    return block.type != "terraform" or bool(contents(block))
+
+
+def prevents_destroy(declaration: Declaration) -> bool:
+    return any(
+        block.type == "lifecycle"
+        and attribute.name == "prevent_destroy"
+        and not (isinstance(attribute.expr, Literal) and attribute.expr.value in (False, "false", None))
+        for block, attribute in all_arguments(declaration.block)
+    )
+
+
+def nodes_for(prefix: str, outline: Outline, declaration: Declaration, nodes: Collection[str]) -> list[str]:
+    """Where a change to the block enters the graph."""
+    block = declaration.block
+    if address := address_of(block):
+        return _entries(prefix + address, nodes)
+    if block.type == "provider" and block.labels:
+        alias = declaration.expr("alias")
+        name = alias.value if isinstance(alias, Literal) else None
+        return [prefix + outline.provider_id(block.labels[0], name)]
+    if block.type in _ADDRESSING:
+        return [node for address in _addressed(declaration) for node in _entries(prefix + address, nodes)]
+    return []
+
+
+def _addressed(declaration: Declaration) -> Iterator[str]:
+    """The addresses in `from` and `to`, with no instance keys."""
+    for expr in filter(None, map(declaration.expr, ("from", "to"))):
+        if isinstance(expr, Traversal):
+            yield ".".join([expr.root, *(step for step in expr.steps if isinstance(step, str))])
+        elif isinstance(expr, Literal):
+            # JSON syntax writes an address as a string.
+            yield without_keys(str(expr.value))
+
+
+def _entries(address: str, nodes: Collection[str]) -> list[str]:
+    """An address that the graph lacks stands for the nearest module around it, if there is one."""
+    for name in (address, *(() if address in nodes else reversed(modules_of(address)))):
+        if f"{name}.{EXPAND}" in nodes:
+            return [name, f"{name}.{EXPAND}"]
+    return [address]
+
+
+def referenced(prefix: str, outline: Outline, declaration: Declaration) -> Iterator[str]:
+    """The blocks that a declaration refers to. A module stands for all that is in it."""
+    for _, attribute in all_arguments(declaration.block):
+        if attribute.name not in ("from", "to"):
+            for reference in references(attribute.expr):
+                names = (".".join(map(str, reference.parts[:length])) for length in (2, 3))
+                yield from (prefix + name for name in names if name in outline.module.named)

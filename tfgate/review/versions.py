@@ -1,0 +1,106 @@
+"""One version of a project, with what a comparison asks of it worked out once."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import encode
+from tfgate.model.platform import Stack, Stage
+from tfgate.platform.arguments import Arguments
+from tfgate.platform.evaluation import Moment
+from tfgate.platform.project import Project
+from tfgate.platform.sources import definition_of, stage_sources
+from tfgate.terraform.arguments import Arguments as RootArguments
+from tfgate.terraform.inspector import Witness
+from tfgate.terraform.modules import Module
+from tfgate.terraform.outlines import Outline
+from tfgate.terraform.resources import ResourceGraph, resource_graph
+
+
+class Version:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.platform = project.platform
+        self.stages: Mapping[str, Stage] = project.platform.stages
+        self._parts: dict[str, Mapping[str, str]] = {}
+        self._graphs: dict[str, ResourceGraph | None] = {}
+
+    @cached_property
+    def needs(self) -> dict[str, list[str]]:
+        return self.platform.prerequisites()
+
+    def parts(self, stage: str) -> Mapping[str, str]:
+        if stage not in self._parts:
+            self._parts[stage] = stage_sources(self.project, stage, {}).parts
+        return self._parts[stage]
+
+    def block(self, stage: str) -> Arguments:
+        return self.project.manifest.arguments(stage, Moment(self.project.tree))
+
+    def definition(self, stage: str) -> dict[str, object]:
+        return definition_of(self.block(stage))
+
+    def module(self, stage: str) -> Module:
+        """A folder that cannot be read is an empty module. The findings say why."""
+        folder = self.stages[stage].path or "."
+        try:
+            return self.project.inspector.reader.read(folder)
+        except TfgateError:
+            return Module(folder)
+
+    def graph(self, stage: str) -> ResourceGraph | None:
+        """None for one that is past the limits."""
+        module = self.module(stage)
+        if module.folder not in self._graphs:
+            try:
+                self._graphs[module.folder] = resource_graph(self.project.inspector.resource_outlines, module)
+            except TfgateError:
+                self._graphs[module.folder] = None
+        return self._graphs[module.folder]
+
+    def outlines(self, stage: str) -> Iterator[tuple[str, Outline]]:
+        """The root module and each call of a local one, with the prefix of its addresses."""
+        outlines = self.project.inspector.resource_outlines
+        pending = [("", outlines.of(self.module(stage)))] if self.graph(stage) else []
+        while pending:
+            prefix, outline = pending.pop()
+            yield prefix, outline
+            pending += ((f"{prefix}{call}.", child) for call, child in outline.children.items())
+
+    def root_arguments(self, stage: str) -> RootArguments:
+        found = self.stages[stage]
+        return RootArguments(
+            Witness(self.project.inspector), self.module(stage), found.stack or Stack(), found.env
+        )
+
+
+def counterparts(base: Version, head: Version) -> dict[str, str]:
+    """For each stage, its id in the base. A stack that was renamed is known by its state."""
+    retired = {
+        facts.address.label: stage
+        for stage, facts in base.project.stacks.items()
+        if stage not in head.stages and facts.address.known
+    }
+    found = {stage: stage for stage in head.stages if stage in base.stages}
+    for stage, facts in head.project.stacks.items():
+        if stage not in found and facts.address.label in retired:
+            found[stage] = retired.pop(facts.address.label)
+    return found
+
+
+def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    """The keys whose plain data differs. Python alone would take true for 1."""
+    return [
+        key
+        for key in sorted(before.keys() | after.keys())
+        if key not in before or key not in after or encode(before[key]) != encode(after[key])
+    ]
+
+
+def state_moved(base: Version, was: str, head: Version, stage: str) -> bool:
+    before, after = base.project.stacks[was].address, head.project.stacks[stage].address
+    return (before.service, before.server, before.parts) != (after.service, after.server, after.parts)
+
+
+def changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    return [part.removeprefix("file ") for part in differing(before, after) if part.startswith("file ")]
