@@ -15,3 +15,11 @@
   always_run: true
   pass_filenames: false
   require_serial: true
+- id: tfgate-ci
+  name: tfgate ci --check
+  description: Fail when a generated pipeline no longer matches tfgate.hcl.
+  entry: tfgate ci --check
+  language: python
+  always_run: true
+  pass_filenames: false
+  require_serial: true

@@ -67,8 +67,8 @@ def add_summary(markdown: str, environ: Mapping[str, str]) -> None:
                 file.write(data)
 
 
-def set_flag(name: str, environ: Mapping[str, str]) -> None:
-    """A step's output, for the conditions of later jobs."""
+def set_output(name: str, value: str, environ: Mapping[str, str]) -> None:
+    """For later steps and jobs. The value is one line."""
     if path := environ.get("GITHUB_OUTPUT"):
         with open(path, "a", encoding="utf-8") as file:
-            print(f"{name}=true", file=file)
+            print(f"{name}={value}", file=file)

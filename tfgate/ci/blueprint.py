@@ -1,0 +1,131 @@
+"""What the two pipeline writers share."""
+
+import shlex
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import yaml
+from msgspec import Struct
+
+from tfgate.ci.jobs import Job, approval_jobs, last_jobs, stage_jobs, within_needs
+from tfgate.model.pipelines import CiSettings
+from tfgate.model.platform import Platform
+from tfgate.model.schedules import Schedule
+
+System = Literal["github", "gitlab"]
+ENGINE_VERSIONS = {"terraform": "1.15.5", "tofu": "1.11.5"}
+# A scheduled run or an earlier job may hold the same stages.
+WAIT = ("--lock-timeout", "30m")
+NO_SOURCE = "Set the CI variable TFGATE_SOURCE, or source in the ci block, to the URL to install tfgate from"
+
+
+class Choices(Struct, frozen=True, kw_only=True):
+    """What depended on the command or the machine. The pipeline keeps them, so any machine can check it."""
+
+    system: System
+    # The project's, from the top of the repository.
+    folder: str
+    fan_out: bool
+    branch: str
+    engine: str
+    source: str | None
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    platform: Platform
+    settings: CiSettings
+    schedules: tuple[Schedule, ...]
+    choices: Choices
+    # False leaves out all but the pull-request half.
+    has_store: bool
+    max_jobs: int
+
+    def tfgate(self, *words: str) -> str:
+        folder = () if self.choices.folder == "." else ("-C", self.choices.folder)
+        return shlex.join(["tfgate", *folder, *words])
+
+    @property
+    def env(self) -> dict[str, str]:
+        engine = {} if self.platform.settings.engine else {"TFGATE_ENGINE": self.choices.engine}
+        return engine | dict(self.settings.env)
+
+    @property
+    def engine_version(self) -> str | None:
+        """None for an engine that tfgate does not know how to install."""
+        usual = ENGINE_VERSIONS.get(self.choices.engine)
+        return usual and (self.settings.engine_version or usual)
+
+    def install_tfgate(self, folder: str) -> list[str]:
+        """Leaves `tfgate` alone in FOLDER/path, so that its Python does not hide the one that stages use."""
+        source = self.choices.source
+        # Never by name alone: a package index may have another project under it.
+        wanted = (
+            shlex.quote(f"tfgate[store] @ {source}")
+            if source
+            else f'"tfgate[store] @ ${{TFGATE_SOURCE:?{NO_SOURCE}}}"'
+        )
+        return [
+            f'python3 -m venv "{folder}"',
+            f'"{folder}/bin/pip" install --quiet {wanted}',
+            f'mkdir -p "{folder}/path"',
+            f'ln -sf "{folder}/bin/tfgate" "{folder}/path"',
+        ]
+
+    def review(self, base: str, file: str) -> str:
+        """Prints the review. `base` and `file` are shell words. A plan that stopped early left no file."""
+        command = f'{self.tfgate("review", "--format", "markdown")} --base {base} ${{plan:+--plan "$plan"}}'
+        return f'plan={file}\n[ -f "$plan" ] || plan=\n{command}'
+
+    def later_jobs(self, max_needs: int | None) -> list[Job]:
+        """Those after the first job on the branch. The last is the result, unless there are none."""
+        if self.choices.fan_out:
+            jobs = stage_jobs(self.platform, self.max_jobs, max_needs)
+        else:
+            jobs = approval_jobs(self.platform)
+        result = [Job("result", (), last_jobs(jobs), "always")] if jobs else []
+        return list({job.id: job for job in within_needs([*jobs, *result], max_needs)}.values())
+
+    def apply(self, job: Job | None = None) -> str:
+        """The command of a job. Without one, that of the job that runs everything."""
+        approve = ("--approve", job.stages[0]) if job and job.approval else ()
+        if job and self.choices.fan_out:
+            only = (word for stage in job.stages for word in ("--only", stage))
+            return self.tfgate("ci", "apply", *approve, *only, *WAIT)
+        leave = ("--leave-approvals",) if approval_jobs(self.platform) else ()
+        return self.tfgate("ci", "apply", *approve, *leave, *WAIT)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def section(entries: Mapping[str, object], comment: str = "", indent: int = 0) -> str:
+    text = yaml.dump(dict(entries), Dumper=_Dumper, sort_keys=False, width=2**30, allow_unicode=True)
+    return textwrap.indent(remark(comment) + text, " " * indent)
+
+
+def remark(text: str) -> str:
+    lines = (line for paragraph in text.splitlines() for line in textwrap.wrap(paragraph, 100) or [""])
+    return "".join(f"# {line}".rstrip() + "\n" for line in lines)
+
+
+def filled(entries: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in entries.items() if value}
+
+
+def script(lines: Iterable[str]) -> str:
+    return "\n".join(lines) + "\n"

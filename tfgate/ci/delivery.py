@@ -1,0 +1,114 @@
+"""The way from a merge to an apply. Only the newest pipeline may take it, and only with a review."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tfgate.ci.hosts import Host
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import digest
+from tfgate.model.documents import decode_versioned
+from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
+from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
+from tfgate.store.store import Store
+
+
+def empty_review() -> ReviewFile:
+    """It holds every change and every deploy, whatever other flags are given."""
+    return ReviewFile(operation="apply", salt=os.urandom(16).hex(), stages=())
+
+
+def fetch_review(host: Host, folder: str) -> tuple[ReviewFile | None, str]:
+    """The review of the merged request, and a sentence on where it came from or why there is none."""
+    try:
+        fetched = host.merged_review(folder)
+        review = decode_versioned(fetched.data, ReviewFile, FORMAT_VERSION, f"The file of {fetched.origin}")
+    except TfgateError as error:
+        return None, f"There is no review file, so every change is held: {error}"
+    return review, f"Using the review of {fetched.origin}."
+
+
+def code_of(held: Iterable[ReviewedStage]) -> str:
+    """Names exactly what was shown, so that giving it accepts nothing else."""
+    return digest({entry.id: [entry.binding, entry.state, entry.digest] for entry in held})[:12]
+
+
+@dataclass(frozen=True)
+class Deliverer:
+    store: Store
+    pipeline: Pipeline
+
+    def __post_init__(self) -> None:
+        if not self.store.is_shared:
+            raise TfgateError(
+                "Applying from a pipeline needs settings.store: a lost runner must not forget an unknown "
+                "apply or an approval."
+            )
+
+    def begun(self) -> Delivery | None:
+        """What an earlier attempt of this same pipeline left."""
+        found = self._unless_newer(read_delivery(self.store))
+        return found if found and found.pipeline == self.pipeline else None
+
+    def current(self) -> Delivery:
+        return self._own(read_delivery(self.store))
+
+    def begin(self, review: ReviewFile, reviewed: bool, held: Iterable[ReviewedStage] = ()) -> Delivery:
+        run_id = f"ci-{self.pipeline.number}-{self.pipeline.commit[:8]}"
+        fresh = Delivery(self.pipeline, run_id, review, reviewed, {entry.id: entry for entry in held})
+
+        def begun(found: Delivery | None) -> Delivery:
+            self._unless_newer(found)
+            return fresh
+
+        return revise_delivery(self.store, begun)
+
+    def accept(self, code: str) -> Delivery:
+        """Let through what is held. A later pipeline for the same commit takes the run over."""
+
+        def accepted(found: Delivery | None) -> Delivery:
+            found = self._unless_newer(found)
+            if found is None or found.pipeline.commit != self.pipeline.commit:
+                raise TfgateError(f"Nothing is held for commit {self.pipeline.commit[:12]}.")
+            found = replace(found, pipeline=self.pipeline)
+            if found.held and code == code_of(found.held.values()):
+                stages = {entry.id: entry for entry in found.review.stages} | dict(found.held)
+                review = replace(found.review, stages=tuple(stages.values()))
+                return replace(found, review=review, reviewed=True, held={}, accepted=code)
+            if code != found.accepted:
+                raise TfgateError("That is not the code of what is held now. Give none, to see what is.")
+            return found
+
+        return revise_delivery(self.store, accepted)
+
+    def record(self, stages: Collection[str], review: ReviewFile | None) -> Delivery:
+        """After a job has run these stages, and written this next review file."""
+        entries = review.stages if review else ()
+        held = {e.id: e for e in entries if e.id in stages and e.status == "held" and e.binding}
+
+        def recorded(found: Delivery | None) -> Delivery:
+            mine = self._own(found)
+            # With no review, all that the plan showed stays on offer, and not only the first stage to hold.
+            others = {s: e for s, e in mine.held.items() if s not in stages or not mine.reviewed}
+            return replace(mine, held=others | held)
+
+        return revise_delivery(self.store, recorded)
+
+    def _unless_newer(self, found: Delivery | None) -> Delivery | None:
+        other = found.pipeline if found else self.pipeline
+        if other.series == self.pipeline.series and other.number > self.pipeline.number:
+            raise TfgateError(
+                f"Pipeline {other.number} has taken over, with commit {other.commit[:12]}. "
+                "This one is older, and could undo its work."
+            )
+        return found
+
+    def _own(self, found: Delivery | None) -> Delivery:
+        found = self._unless_newer(found)
+        if found is None or found.pipeline != self.pipeline:
+            raise TfgateError(
+                "This pipeline has no review yet. Run its first job, which has tfgate ci begin."
+            )
+        return found

@@ -1,0 +1,154 @@
+"""The generated files: where they are, what they remember, and whether they are up to date."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from tfgate.ci import github_workflow, gitlab_pipeline
+from tfgate.ci.blueprint import ENGINE_VERSIONS, NO_SOURCE, Blueprint, Choices, System, remark
+from tfgate.ci.job_output import folder_in_repository
+from tfgate.files.repository import git
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.documents import decode
+from tfgate.platform.pipelines import SOURCE_URL
+from tfgate.platform.project import Project
+from tfgate.store.store import LOCAL
+
+_CHOICES = "# tfgate ci: "
+_PLACES = (".github/workflows/*.y*ml", ".gitlab/**/*.y*ml", "*.y*ml")
+_NO_STORE = (
+    "This is only the pull-request half. The apply and the schedules need settings.store, because a lost "
+    "runner must not forget an unknown apply or an approval."
+)
+
+
+class Writer(Struct, frozen=True):
+    path: str
+    write: Callable[[Blueprint], str]
+    max_jobs: int
+    max_bytes: int
+
+
+WRITERS: Mapping[System, Writer] = {
+    "github": Writer(
+        github_workflow.PATH,
+        github_workflow.write_workflow,
+        github_workflow.MAX_JOBS,
+        github_workflow.MAX_BYTES,
+    ),
+    "gitlab": Writer(
+        gitlab_pipeline.PATH,
+        gitlab_pipeline.write_pipeline,
+        gitlab_pipeline.MAX_JOBS,
+        gitlab_pipeline.MAX_BYTES,
+    ),
+}
+
+
+def read_pipeline(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def recorded_choices(path: Path) -> Choices | None:
+    """None for a file that tfgate did not write."""
+    for line in read_pipeline(path).split("\n", 8)[:8] if path.is_file() else ():
+        if line.startswith(_CHOICES):
+            return decode(line.removeprefix(_CHOICES), Choices, f"The header of {path}")
+    return None
+
+
+def generated_files(top: Path) -> dict[Path, Choices]:
+    paths = (path for place in _PLACES for path in sorted(top.glob(place)))
+    inside = (path for path in paths if path.resolve().is_relative_to(top))
+    return {path: choices for path in inside if (choices := recorded_choices(path))}
+
+
+def choose(
+    project: Project, system: System, fan_out: bool | None, before: Choices | None, checking: bool
+) -> Choices:
+    """The manifest wins, then what the pipeline had. Writing it again moves it to this tfgate's source."""
+    settings = project.manifest.ci
+    installed = None if checking else installed_source()
+    return Choices(
+        system=system,
+        folder=folder_in_repository(project),
+        fan_out=bool(before and before.fan_out) if fan_out is None else fan_out,
+        branch=settings.branch or (before.branch if before else _default_branch(project.tree.top)),
+        engine=project.platform.settings.engine
+        or (before.engine if before and before.engine in ENGINE_VERSIONS else project.flavour),
+        source=settings.source or installed or (before.source if before else None),
+    )
+
+
+def installed_source() -> str | None:
+    """The commit that pip took this tfgate from, if anyone else could take it from there."""
+    try:
+        origin = json.loads(metadata.distribution("tfgate").read_text("direct_url.json") or "{}")
+    except metadata.PackageNotFoundError:
+        return None
+    if "vcs_info" not in origin:
+        return None
+    source = f"{origin['vcs_info']['vcs']}+{origin['url']}@{origin['vcs_info']['commit_id']}"
+    source += f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+    return source if SOURCE_URL.fullmatch(source) else None
+
+
+def _default_branch(top: Path) -> str:
+    if not (top / ".git").exists():
+        return "main"
+    if remote := git(top, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"):
+        return remote.strip().removeprefix("origin/")
+    local = git(top, "for-each-ref", "--format=%(refname:short)", "refs/heads/main", "refs/heads/master")
+    return (local or "main").split()[0]
+
+
+def has_store(project: Project) -> bool:
+    """Its value may come from a variable that only the pipeline has."""
+    named = any(b.type == "settings" and "store" in b.body.attributes for b in project.manifest.blocks)
+    return named and project.platform.settings.store != LOCAL
+
+
+def render(project: Project, choices: Choices) -> str:
+    manifest, writer = project.manifest, WRITERS[choices.system]
+    most = manifest.ci.max_jobs or writer.max_jobs
+    plan = Blueprint(project.platform, manifest.ci, manifest.schedules, choices, has_store(project), most)
+    header = remark(
+        "Generated from tfgate.hcl. Change its ci block and run tfgate ci again; edits here are lost."
+    )
+    header += f"{_CHOICES}{json.dumps(msgspec.to_builtins(choices))}\n\n"
+    header += "" if plan.has_store else remark(_NO_STORE) + "\n"
+    while len((text := header + writer.write(plan)).encode()) > writer.max_bytes:
+        if not choices.fan_out or plan.max_jobs == 1:
+            raise TfgateError(
+                f"The pipeline would be over the limit of {writer.max_bytes:,} bytes."
+                + " Use --no-fan-out." * choices.fan_out
+            )
+        plan = replace(plan, max_jobs=max(1, min(plan.max_jobs, len(plan.platform.stages)) * 2 // 3))
+    return text
+
+
+def remarks(project: Project, choices: Choices) -> Iterator[str]:
+    """What a person must still do, or should know, before the pipeline works."""
+    manifest = project.manifest
+    if not choices.source and manifest.ci.install is None:
+        yield f"{NO_SOURCE}."
+    if choices.engine not in ENGINE_VERSIONS and manifest.ci.install_engine is None:
+        yield f"The pipeline does not install {choices.engine}. For that, set install_engine."
+    if choices.system == "gitlab":
+        yield "Set the masked CI variable TFGATE_GITLAB_TOKEN to an access token with the api scope."
+    if not has_store(project):
+        yield _NO_STORE
+        return
+    if local := [stage for stage, facts in project.stacks.items() if facts.backend in (None, "local")]:
+        more = f" and {len(local) - 1:,} more" if len(local) > 1 else ""
+        yield f"The state of {local[0]}{more} would be lost with the runner. Use a remote backend."
+    for schedule in manifest.schedules:
+        if choices.system == "gitlab":
+            yield f"Add a pipeline schedule for {schedule.name}: {schedule.cron} in {schedule.timezone}."
+        elif not github_workflow.trigger_cron(schedule):
+            yield f"{schedule.name} is left out: GitHub fires at most every five minutes. Use a cron."

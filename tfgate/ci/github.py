@@ -1,0 +1,193 @@
+"""GitHub's REST API, as a job sees it."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from tfgate.ci.hosts import Fetched, Host, NoReview
+from tfgate.ci.rest import MAX_BYTES, Api, ApiError
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.documents import decode, read_document
+from tfgate.store.deliveries import Pipeline
+
+REVIEW_ARTIFACT = "tfgate-review"
+REVIEW_FILE = "review.json"
+
+
+class _User(Struct):
+    login: str
+    type: str = ""
+
+
+class _Repository(Struct):
+    id: int
+
+
+class _Branch(Struct):
+    ref: str
+    sha: str
+    # None once a fork is deleted.
+    repo: _Repository | None = None
+
+
+class _Pull(Struct):
+    number: int
+    head: _Branch
+    base: _Branch
+    merged_at: datetime | None = None
+    merge_commit_sha: str | None = None
+
+
+class _Event(Struct):
+    pull_request: _Pull | None = None
+
+
+class _Run(Struct):
+    id: int
+    event: str
+    head_sha: str
+    head_branch: str | None = None
+    head_repository: _Repository | None = None
+    conclusion: str | None = None
+
+
+class _Runs(Struct):
+    workflow_runs: list[_Run]
+
+
+class _Artifact(Struct):
+    id: int
+    name: str
+    expired: bool
+    created_at: datetime | None = None
+
+
+class _Artifacts(Struct):
+    artifacts: list[_Artifact]
+
+
+class _Comment(Struct):
+    id: int
+    body: str = ""
+    user: _User | None = None
+
+
+class _Environment(Struct):
+    name: str
+
+
+class _Approval(Struct):
+    state: str
+    user: _User
+    environments: list[_Environment]
+
+
+class GitHub(Host):
+    @cached_property
+    def _api(self) -> Api:
+        token = self.variable("GITHUB_TOKEN", "Give this step GITHUB_TOKEN: ${{ github.token }}.")
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": "2022-11-28",
+        }
+        return Api(self.variable("GITHUB_API_URL"), headers)
+
+    @property
+    def _repository(self) -> str:
+        return f"/repos/{quote(self.variable('GITHUB_REPOSITORY'))}"
+
+    @cached_property
+    def _pull(self) -> _Pull:
+        event = read_document(Path(self.variable("GITHUB_EVENT_PATH")))
+        if (pull := decode(event, _Event, "The job's event").pull_request) is None:
+            raise TfgateError("This job was not started by a pull request.")
+        return pull
+
+    def pipeline(self) -> Pipeline:
+        series = f"{self.variable('GITHUB_SERVER_URL')} {self.variable('GITHUB_REPOSITORY_ID')}"
+        return Pipeline(series, self.number("GITHUB_RUN_ID"), self.variable("GITHUB_SHA"))
+
+    def merged_review(self, folder: str) -> Fetched:
+        pull = self._merged_pull()
+        origin = f"pull request {pull.number}"
+        if pull.head.repo is None or pull.head.repo != pull.base.repo:
+            raise NoReview(f"{origin} came from a fork, so it was never planned.")
+        # OWNER/REPOSITORY/.github/workflows/FILE@REF
+        workflow = self.variable("GITHUB_WORKFLOW_REF").partition("@refs/")[0].rpartition("/")[2]
+        path = f"{self._repository}/actions/workflows/{quote(workflow)}/runs"
+        pages = self._api.pages(path, _Runs, event="pull_request", head_sha=pull.head.sha)
+        wanted = ("pull_request", pull.head.sha, pull.head.ref, pull.head.repo)
+        runs = (run for page in pages for run in page.workflow_runs)
+        ours = (r for r in runs if (r.event, r.head_sha, r.head_branch, r.head_repository) == wanted)
+        # The comment shows the newest, so an older success stands in for nothing.
+        run = max(ours, key=lambda run: run.id, default=None)
+        if run is None or run.conclusion != "success":
+            raise NoReview(f"{workflow} has not succeeded for the last commit of {origin}.")
+        return Fetched(self._review_of(run, pull), origin)
+
+    def _merged_pull(self) -> _Pull:
+        commit, branch = self.variable("GITHUB_SHA"), self.variable("GITHUB_REF_NAME")
+        for pull in self._api.each(f"{self._repository}/commits/{quote(commit)}/pulls", list[_Pull]):
+            # Merged, squashed or rebased, that field names the commit that the branch moved to.
+            if pull.merged_at and (pull.merge_commit_sha, pull.base.ref) == (commit, branch):
+                return pull
+        raise NoReview(f"no pull request was merged into {branch} as {commit[:12]}.")
+
+    def _review_of(self, run: _Run, pull: _Pull) -> bytes:
+        name = f"{REVIEW_ARTIFACT}-{pull.number}"
+        pages = self._api.pages(f"{self._repository}/actions/runs/{run.id}/artifacts", _Artifacts, name=name)
+        named = (artifact for page in pages for artifact in page.artifacts if artifact.name == name)
+        artifact = max(named, key=lambda artifact: artifact.id, default=None)
+        if artifact is None or artifact.expired:
+            raise NoReview(f"the artifact {name} of run {run.id} is missing or has expired.")
+        if not (artifact.created_at and pull.merged_at and artifact.created_at <= pull.merged_at):
+            raise NoReview(f"pull request {pull.number} was merged before its plan was shown.")
+        archive = self._api.download(f"{self._repository}/actions/artifacts/{artifact.id}/zip")
+        try:
+            with zipfile.ZipFile(io.BytesIO(archive)) as files, files.open(REVIEW_FILE) as file:
+                return file.read(MAX_BYTES)
+        except (KeyError, zipfile.BadZipFile, zlib.error):
+            raise NoReview(f"the artifact {name} holds no {REVIEW_FILE}.") from None
+
+    def approver(self, environment: str) -> str | None:
+        """GitHub makes up an environment that nobody has set up, and starts its job at once."""
+        path = f"{self._repository}/actions/runs/{self.number('GITHUB_RUN_ID')}/approvals"
+        for approval in self._api.get(path, list[_Approval]):
+            names = {item.name.lower() for item in approval.environments}
+            if approval.state == "approved" and environment.lower() in names:
+                return approval.user.login
+        return None
+
+    def is_outdated(self) -> bool:
+        now = self._api.get(f"{self._repository}/pulls/{self._pull.number}", _Pull)
+        return now.head.sha != self._pull.head.sha
+
+    def own_comments(self) -> Iterator[tuple[int, str]]:
+        try:
+            me = self._api.get("/user", _User).login
+        except ApiError as error:
+            # The job's token and an app's belong to no user, and write as a bot.
+            if error.status != 403:
+                raise
+            me = None
+        path = f"{self._repository}/issues/{self._pull.number}/comments"
+        for comment in self._api.each(path, list[_Comment]):
+            if comment.user and (comment.user.login == me if me else comment.user.type == "Bot"):
+                yield comment.id, comment.body
+
+    def write_comment(self, text: str, replacing: int | None) -> None:
+        if replacing is None:
+            self._api.send("POST", f"{self._repository}/issues/{self._pull.number}/comments", {"body": text})
+        else:
+            self._api.send("PATCH", f"{self._repository}/issues/comments/{replacing}", {"body": text})
+
+    def how_to_continue(self, code: str) -> str:
+        return f"Run this workflow by hand, with the input continue set to {code}"

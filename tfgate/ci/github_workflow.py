@@ -1,0 +1,198 @@
+"""Writes the GitHub Actions workflow."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+
+from cronsim import CronSim
+
+from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
+from tfgate.ci.github import REVIEW_ARTIFACT, REVIEW_FILE
+from tfgate.ci.jobs import Job, slug
+from tfgate.model.pipelines import Access
+from tfgate.model.schedules import Schedule
+
+PATH = ".github/workflows/tfgate.yml"
+# Below the 256 jobs that a matrix may have, which is the smallest limit that GitHub states.
+MAX_JOBS = 250
+MAX_BYTES = 500_000
+
+_TOKEN = {"GITHUB_TOKEN": "${{ github.token }}"}
+_BASE = '"origin/$GITHUB_BASE_REF"'
+_REVIEW = f'"$RUNNER_TEMP/{REVIEW_FILE}"'
+_ON_PULL_REQUEST = "github.event_name == 'pull_request'"
+_SETUP_ACTIONS = {"terraform": "hashicorp/setup-terraform@v3", "tofu": "opentofu/setup-opentofu@v1"}
+_HANDOVER = """\
+How a review reaches the apply: the plan job keeps its review file as an artifact. After the merge, \
+`tfgate ci begin` asks GitHub which pull request made the commit. It takes the file only from this \
+workflow's own successful run for that pull request's last commit, made before the merge. With no such \
+file, everything is held.
+
+To go on with what is held, run this workflow by hand with the code that the held run shows."""
+
+Step = Mapping[str, object]
+
+
+def write_workflow(plan: Blueprint) -> str:
+    branch = {"branches": [plan.choices.branch]}
+    events: dict[str, object] = {"pull_request": branch}
+    jobs = list(_pull_request_jobs(plan))
+    if plan.has_store:
+        code = {"description": "The code of what is held, to go on with it", "type": "string"}
+        events |= {"push": branch, "workflow_dispatch": {"inputs": {"continue": code}}}
+        jobs += _branch_jobs(plan)
+        timed = [(schedule, cron) for schedule in plan.schedules if (cron := trigger_cron(schedule))]
+        if timed:
+            zones = dict.fromkeys((cron, schedule.timezone) for schedule, cron in timed)
+            events["schedule"] = [filled({"cron": c, "timezone": z != "UTC" and z}) for c, z in zones]
+        jobs += (_schedule_job(plan, schedule, cron) for schedule, cron in timed)
+    name = "tfgate" if plan.choices.folder == "." else f"tfgate-{slug(plan.choices.folder)}"
+    queue = {"group": f"{name}-${{{{ github.event.schedule || github.ref }}}}", "cancel-in-progress": False}
+    parts = [
+        section({"name": name, "on": events, "permissions": {}} | filled({"env": plan.env})),
+        section({"concurrency": queue}, "A cancelled engine can leave its state locked, or lose it."),
+        section({"defaults": {"run": {"shell": "bash"}}}),
+        "jobs:\n" + "\n".join(jobs),
+    ]
+    return "\n".join([remark(_HANDOVER), *parts] if plan.has_store else parts)
+
+
+def trigger_cron(schedule: Schedule) -> str | None:
+    """What GitHub takes, and fires whenever the schedule does. None if that is too often for it."""
+    minutes = sorted(CronSim(schedule.cron, datetime.now(UTC)).minutes)
+    if any(b - a < 5 for a, b in zip(minutes, [*minutes[1:], minutes[0] + 60], strict=True)):
+        return None
+    minute, hour, day, month, weekday = schedule.cron.upper().split()
+    # GitHub has no L, # or 7, and differs on a stepped day beside a weekday. `tick` knows which day is due.
+    if "L" in day or re.search(r"[L#7]|-SUN", weekday) or "*" not in (day, weekday):
+        day = weekday = "*"
+    return " ".join([minute, hour, day, month, weekday])
+
+
+def _run(name: str, command: str, **more: object) -> Step:
+    """For tfgate's own commands, where "${{" can only be a user's text between single quotes."""
+    # A cancellation signals only the step's first process, and tfgate must hear it to stop its engines.
+    command = command if "\n" in command else f"exec {command}"
+    return {"name": name, **filled(more), "run": command.replace("${{", "$''{{")}
+
+
+def _installation(plan: Blueprint, with_engine: bool, history: bool = False) -> Iterator[Step]:
+    checkout = {"persist-credentials": False} | ({"fetch-depth": 0} if history else {})
+    yield {"uses": "actions/checkout@v5", "with": checkout}
+    settings, engine = plan.settings, plan.choices.engine
+    if settings.install is None:
+        folder = "$RUNNER_TEMP/tfgate"
+        lines = [*plan.install_tfgate(folder), f'echo "{folder}/path" >> "$GITHUB_PATH"']
+        variable = {"TFGATE_SOURCE": "${{ secrets.TFGATE_SOURCE || vars.TFGATE_SOURCE }}"}
+        yield _run("Install tfgate", script(lines), env=None if plan.choices.source else variable)
+    elif settings.install:
+        yield {"name": "Install tfgate", "run": script(settings.install)}
+    if with_engine and settings.install_engine:
+        yield {"name": "Install the engine", "run": script(settings.install_engine)}
+    elif with_engine and settings.install_engine is None and plan.engine_version:
+        # The wrapper would add its own lines to what the engine prints.
+        inputs = {f"{engine}_version": plan.engine_version, f"{engine}_wrapper": False}
+        yield {"uses": _SETUP_ACTIONS[engine], "with": inputs}
+
+
+def _job(
+    plan: Blueprint,
+    head: Mapping[str, object],
+    access: Access | None,
+    steps: Iterable[object],
+    permissions: Mapping[str, str] = {},
+) -> dict[str, object]:
+    """With no `access`, it gets no credentials."""
+    github = plan.settings.github
+    body = {
+        "runs-on": list(github.runs_on) if len(github.runs_on) > 1 else github.runs_on[0],
+        "environment": head.get("environment") or (access and access.environment),
+        "permissions": {"contents": "read", **permissions, **(github.permissions if access else {})},
+        "env": access and dict(access.env),
+        "steps": list(steps),
+    }
+    return filled({**head, **body})
+
+
+def _pull_request_jobs(plan: Blueprint) -> Iterator[str]:
+    own = "github.event.pull_request.head.repo.full_name == github.repository"
+    summary = f'{plan.tfgate("review", "--format", "markdown")} --base {_BASE} >> "$GITHUB_STEP_SUMMARY"'
+    steps = [
+        *_installation(plan, with_engine=False, history=True),
+        _run("Check", script([plan.tfgate("check"), plan.tfgate("ci", "--check")])),
+        _run("Review", summary, **{"if": f"${{{{ !cancelled() && !({own}) }}}}"}),
+    ]
+    job = _job(plan, {"if": _ON_PULL_REQUEST}, None, steps)
+    yield section({"check": job}, "It has no credentials, so it is all that runs for a fork.", 2)
+    access = plan.settings.github.plan
+    artifact = {
+        "name": f"{REVIEW_ARTIFACT}-${{{{ github.event.pull_request.number }}}}",
+        "path": f"${{{{ runner.temp }}}}/{REVIEW_FILE}",
+        "if-no-files-found": "error",
+        "overwrite": True,
+    }
+    comment = script([f"{plan.review(_BASE, _REVIEW)} | tfgate ci comment -"])
+    steps_of_plan = [
+        *_installation(plan, with_engine=True, history=True),
+        *access.setup,
+        _run("Plan", f"{plan.tfgate('plan')} --out {_REVIEW}", env={"TFGATE_STORE": "local"}),
+        _run("Comment", comment, **{"if": "${{ !cancelled() }}", "env": _TOKEN}),
+        {"uses": "actions/upload-artifact@v4", "with": artifact},
+    ]
+    head = {"if": f"{_ON_PULL_REQUEST} && {own}"}
+    yield section({"plan": _job(plan, head, access, steps_of_plan, {"pull-requests": "write"})}, indent=2)
+
+
+def _working_job(
+    plan: Blueprint, head: Mapping[str, object], steps: Iterable[Step], permissions: Mapping[str, str] = {}
+) -> dict[str, object]:
+    access = plan.settings.github.apply
+    return _job(plan, head, access, [*_installation(plan, True), *access.setup, *steps], permissions)
+
+
+def _branch_jobs(plan: Blueprint) -> Iterator[str]:
+    later = plan.later_jobs(None)
+    first = "begin" if plan.choices.fan_out else "apply"
+    events = "(github.event_name == 'push' || github.event_name == 'workflow_dispatch')"
+    branch = plan.choices.branch.replace("'", "''")
+    head: dict[str, object] = {"if": f"{events} && github.ref == 'refs/heads/{branch}'"}
+    env = _TOKEN | {"TFGATE_CONTINUE": "${{ inputs.continue }}"}
+    steps = [_run("Fetch the review", plan.tfgate("ci", "begin", *WAIT), env=env)]
+    if not plan.choices.fan_out:
+        steps.append(_run("Apply", plan.apply(), id="apply"))
+        head["outputs"] = later and {"waiting": "${{ steps.apply.outputs.waiting }}"}
+    job = _working_job(plan, head, steps, {"actions": "read", "pull-requests": "read"})
+    yield section({first: job}, indent=2)
+    for later_job in later:
+        yield _later_job(plan, later_job, first)
+
+
+def _later_job(plan: Blueprint, job: Job, first: str) -> str:
+    # Left to itself, GitHub skips a job for a failure anywhere above it, even one that a trigger forgave.
+    conditions = ["!cancelled()", f"needs.{first}.result == 'success'"]
+    if not plan.choices.fan_out:
+        conditions.append("needs.apply.outputs.waiting == 'true'")
+    if job.when == "on_success" and job.needs:
+        conditions += (f"!contains(needs.*.result, '{bad}')" for bad in ("failure", "cancelled", "skipped"))
+    more = f" and {len(job.stages) - 1} more" if len(job.stages) > 1 else ""
+    head = {
+        "name": job.stages and " ".join(job.stages[0].replace("${{", "$ {{").split())[:80] + more,
+        "needs": [first, *job.needs],
+        "if": f"${{{{ {' && '.join(conditions)} }}}}",
+        "environment": job.approval and job.id,
+    }
+    if not job.stages:
+        body = _working_job(plan, head, [_run("Result", plan.tfgate("ci", "result"))])
+        return section({job.id: body}, "The whole run, as the store has it.", 2)
+    if not job.approval:
+        return section({job.id: _working_job(plan, head, [_run("Apply", plan.apply(job))])}, indent=2)
+    body = _working_job(plan, head, [_run("Approve", plan.apply(job), env=_TOKEN)], {"actions": "read"})
+    return section({job.id: body}, "Give this environment required reviewers. Without them, it holds.", 2)
+
+
+def _schedule_job(plan: Blueprint, schedule: Schedule, cron: str) -> str:
+    step = _run("Tick", plan.tfgate("tick", schedule.name, *WAIT))
+    job = _working_job(plan, {"if": f"github.event.schedule == '{cron}'"}, [step])
+    names = [other.name.lower() for other in plan.schedules]
+    twin = f"--{plan.schedules.index(schedule)}" if names.count(schedule.name.lower()) > 1 else ""
+    return section({f"schedule-{schedule.name}{twin}": job}, indent=2)

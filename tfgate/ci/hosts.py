@@ -1,0 +1,89 @@
+"""What a job asks of the service that it runs on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.store.deliveries import Pipeline
+
+
+class NoReview(TfgateError):
+    """Why no review file can be trusted for this commit."""
+
+
+class Fetched(Struct, frozen=True):
+    data: bytes
+    # Such as "pull request 7".
+    origin: str
+
+
+@dataclass(frozen=True)
+class Host(ABC):
+    environ: Mapping[str, str]
+
+    def variable(self, name: str, remedy: str = "") -> str:
+        if not (value := self.environ.get(name, "").strip()):
+            raise TfgateError(f"{name} is not set. {remedy}".strip())
+        return value
+
+    def number(self, name: str) -> int:
+        if not (text := self.variable(name)).isdecimal():
+            raise TfgateError(f"{name} must be a number.")
+        return int(text)
+
+    @abstractmethod
+    def pipeline(self) -> Pipeline: ...
+
+    @abstractmethod
+    def merged_review(self, folder: str) -> Fetched:
+        """The review file of the request that made this commit. Raises NoReview if there is none."""
+
+    @abstractmethod
+    def approver(self, environment: str) -> str | None:
+        """The person who let this job start, if one did."""
+
+    @abstractmethod
+    def is_outdated(self) -> bool:
+        """Whether the request has a newer commit than this job's."""
+
+    @abstractmethod
+    def own_comments(self) -> Iterator[tuple[int, str]]:
+        """The id and text of each comment on the request that this token's owner wrote."""
+
+    @abstractmethod
+    def write_comment(self, text: str, replacing: int | None) -> None: ...
+
+    @abstractmethod
+    def how_to_continue(self, code: str) -> str: ...
+
+
+def find_host(environ: Mapping[str, str]) -> Host:
+    if environ.get("GITHUB_ACTIONS") == "true":
+        from tfgate.ci.github import GitHub
+
+        return GitHub(environ)
+    if "CI_API_V4_URL" in environ:
+        from tfgate.ci.gitlab import GitLab
+
+        return GitLab(environ)
+    raise TfgateError("This command is for a job on GitHub Actions or GitLab CI, and this is neither.")
+
+
+def post_review(host: Host, text: str) -> str:
+    """Keeps one comment for each project, which its first line names. Says what it did."""
+    from tfgate.review.markdown import MARKER
+
+    def first_line(body: str) -> str:
+        return body.partition("\n")[0].strip()
+
+    if not text.startswith(MARKER):
+        raise TfgateError("There is no review to post. Write one with tfgate review --format markdown.")
+    if host.is_outdated():
+        return "A newer commit has been pushed, so the comment is left to its pipeline."
+    mine = (number for number, body in host.own_comments() if first_line(body) == first_line(text))
+    earlier = next(mine, None)
+    host.write_comment(text, earlier)
+    return "Posted the review." if earlier is None else "Updated the review."

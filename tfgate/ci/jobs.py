@@ -1,0 +1,180 @@
+"""From stages to jobs. Conditions only spare runners: each job checks its prerequisites for itself."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfgate.model.diagnostics import TfgateError, invalid
+from tfgate.model.digests import digest
+from tfgate.model.graphs import Graph, components, in_order, longest_paths
+from tfgate.model.platform import MANIFEST, Platform, Stage
+
+# GitHub takes ids of fewer than 100 characters, and a prefix or a digest may be added.
+_MAX_SLUG = 60
+
+Group = tuple[str, ...]
+
+
+class Job(Struct, frozen=True):
+    id: str
+    # Empty for a job that only waits for others, on behalf of one that has too many needs.
+    stages: Group
+    needs: tuple[str, ...]
+    # "always" starts once its needs have ended, however they ended.
+    when: Literal["on_success", "always"] = "on_success"
+    # A person starts it, and so approves its one stage.
+    approval: bool = False
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:_MAX_SLUG].strip("-")
+
+
+def job_ids(stages: Collection[str]) -> dict[str, str]:
+    """Readable, and distinct even where case is ignored."""
+    uses = Counter(slug(stage).lower() for stage in stages)
+    # A name with no ASCII in it leaves only the kind, which the pipeline's own jobs may be called.
+    plain = {s for s in stages if uses[slug(s).lower()] == 1 and "-" in slug(s)}
+    return {s: slug(s) if s in plain else f"{slug(s)}--{digest(s)[:8]}" for s in stages}
+
+
+def asks_a_person(stage: Stage) -> bool:
+    return stage.kind == "approval" and stage.when is not False
+
+
+def approval_jobs(platform: Platform) -> list[Job]:
+    """For a pipeline in which one job runs everything: each approval, after the approvals above it."""
+    ids = job_ids(platform.stages)
+    above = _approvals_above(platform.prerequisites(), platform)
+    approvals = _reduced({stage: above[stage] - {stage} for stage in above if stage in above[stage]})
+    return [Job(ids[s], (s,), tuple(ids[n] for n in needs), approval=True) for s, needs in approvals.items()]
+
+
+def stage_jobs(platform: Platform, max_jobs: int | None = None, max_needs: int | None = None) -> list[Job]:
+    """Prerequisites first. Stages share a job only to keep a secret, or to stay within `max_jobs`."""
+    groups = _bound_by_secrets(platform)
+    size = 1
+    while True:
+        jobs = _jobs(platform, groups if size == 1 else list(_packed(platform, groups, size)))
+        jobs = list(within_needs(jobs, max_needs))
+        if max_jobs is None or len(jobs) <= max_jobs:
+            return jobs
+        if size >= len(groups):
+            raise TfgateError(
+                f"The approvals of this platform need {len(jobs):,} jobs, and the limit is {max_jobs:,}. "
+                "Raise max_jobs in the ci block, or use --no-fan-out."
+            )
+        size = max(size + 1, size * 5 // 4, len(groups) // max_jobs)
+
+
+def last_jobs(jobs: Collection[Job]) -> tuple[str, ...]:
+    needed = {need for job in jobs for need in job.needs}
+    return tuple(job.id for job in jobs if job.id not in needed)
+
+
+def within_needs(jobs: Iterable[Job], most: int | None) -> Iterator[Job]:
+    relays: dict[tuple[str, ...], str] = {}
+    for job in jobs:
+        needs = job.needs
+        while most and len(needs) > most:
+            parts = [needs[start : start + most] for start in range(0, len(needs), most)]
+            for part in parts:
+                if part not in relays:
+                    relays[part] = f"join-{digest(part)[:8]}"
+                    yield Job(relays[part], (), part)
+            needs = tuple(relays[part] for part in parts)
+        yield replace(job, needs=needs)
+
+
+def _bound_by_secrets(platform: Platform) -> list[Group]:
+    """A deploy's secret output is never stored, so whoever reads it must be on the same machine."""
+    graph = platform.prerequisites()
+    for edge in platform.edges:
+        source = platform.stages[edge.source]
+        used = {item.output for item in edge.evidence if item.reason == "outputs"}
+        if source.kind == "deploy" and source.sensitive and used & {None, *source.sensitive}:
+            # A cycle takes in every stage between the two as well.
+            graph[edge.source].append(edge.target)
+    place = {stage: index for index, stage in enumerate(in_order(platform.prerequisites()))}
+    groups = [tuple(sorted(group, key=place.__getitem__)) for group in components(graph)]
+    for group in (group for group in groups if len(group) > 1):
+        for stage in filter(asks_a_person, map(platform.stages.__getitem__, group)):
+            raise invalid(
+                "manifest",
+                f"A sensitive output of {group[0]} would have to wait for {stage.id}, between two jobs.",
+                MANIFEST,
+                stage.line,
+                "Put the secret in a secret store and publish its name, or use --no-fan-out.",
+            )
+    return groups
+
+
+def _between(platform: Platform, groups: list[Group]) -> dict[str, list[str]]:
+    """The graph of the groups, each under the name of its first stage."""
+    first = {stage: group[0] for group in groups for stage in group}
+    above = platform.prerequisites()
+    return {
+        g[0]: list(dict.fromkeys(first[s] for m in g for s in above[m] if first[s] != g[0])) for g in groups
+    }
+
+
+def _approvals_above(graph: Graph, platform: Platform) -> dict[str, frozenset[str]]:
+    """An approval counts as above itself."""
+    found: dict[str, frozenset[str]] = {}
+    for node in in_order(graph):
+        own = frozenset([node] if asks_a_person(platform.stages[node]) else [])
+        found[node] = own.union(*(found[need] for need in graph[node]))
+    return found
+
+
+def _packed(platform: Platform, groups: list[Group], size: int) -> Iterator[Group]:
+    """Neighbours in a run order, so no cycle can arise. No stage comes to wait for another's approval."""
+    graph = _between(platform, groups)
+    depth = longest_paths(graph, lambda _: 1)
+    approvals = _approvals_above(graph, platform)
+
+    def section(group: Group) -> tuple[int, list[str], bool]:
+        above = approvals[group[0]]
+        return len(above), sorted(above), group[0] not in above
+
+    ordered = sorted(groups, key=lambda group: (section(group), depth[group[0]], sorted(graph[group[0]])))
+    for _, members in groupby(ordered, section):
+        alike = list(members)
+        for start in range(0, len(alike), size):
+            yield tuple(stage for group in alike[start : start + size] for stage in group)
+
+
+def _reduced(graph: Graph) -> dict[str, list[str]]:
+    """In run order, without the needs that other needs imply."""
+    order = in_order(graph)
+    place = {node: index for index, node in enumerate(order)}
+    above: dict[str, int] = {}
+    reduced = {}
+    for node in order:
+        implied = 0
+        for need in graph[node]:
+            implied |= above[need]
+        reduced[node] = sorted((n for n in graph[node] if not implied >> place[n] & 1), key=place.__getitem__)
+        above[node] = implied | sum(1 << place[need] for need in reduced[node])
+    return reduced
+
+
+def _jobs(platform: Platform, groups: list[Group]) -> list[Job]:
+    ids = job_ids(platform.stages)
+    members: Mapping[str, Group] = {group[0]: group for group in groups}
+    jobs = []
+    for first, needs in _reduced(_between(platform, groups)).items():
+        stage = platform.stages[first]
+        # A job of several stages fails for any of them, and may still have work after a failure.
+        shared = any(len(members[name]) > 1 for name in (first, *needs))
+        forgiving = stage.trigger in ("one_success", "all_done")
+        approval = asks_a_person(stage)
+        always = bool(needs) and (shared or forgiving) and not approval
+        waits = tuple(ids[need] for need in needs)
+        jobs.append(Job(ids[first], members[first], waits, "always" if always else "on_success", approval))
+    return jobs

@@ -1,0 +1,172 @@
+"""`tfgate ci`: writes pipelines, and checks that the committed ones are up to date."""
+
+import difflib
+import os
+import shlex
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfgate.ci.blueprint import System
+from tfgate.ci.generated import (
+    WRITERS,
+    choose,
+    generated_files,
+    read_pipeline,
+    recorded_choices,
+    remarks,
+    render,
+)
+from tfgate.ci.job_output import folder_in_repository
+from tfgate.ci.matrix import matrix
+from tfgate.cli.ci_jobs import COMMANDS
+from tfgate.cli.options import given_variables, variable_options
+from tfgate.cli.output import show, show_json
+from tfgate.cli.running import open_manifest
+from tfgate.files.tree import WorkTree
+from tfgate.model.diagnostics import TfgateError, WrongUsage
+from tfgate.model.platform import MANIFEST
+from tfgate.platform.project import Project, load_project
+from tfgate.run.options import Options
+from tfgate.run.selection import refuse_errors, select
+from tfgate.views.findings import printable
+
+_DIFF_LINES = 40
+
+
+def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        variable_options,
+        click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
+        click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
+        click.option("--only", multiple=True, metavar="SELECTOR", help="With --matrix: select stages."),
+        click.option("--matrix", "as_matrix", is_flag=True, help="Print the stages and their order as JSON."),
+        click.option("--check", is_flag=True, help="Write nothing, and fail if a pipeline is out of date."),
+    ):
+        function = option(function)
+    return function
+
+
+@click.group("ci", invoke_without_command=True, no_args_is_help=True)
+@_shared_options
+@click.pass_context
+def command(context: click.Context, /, **options: Any) -> int:
+    """Hand the platform graph to a CI system.
+
+    github and gitlab write a pipeline. The other commands are for its jobs.
+
+    \b
+    Example:
+      tfgate ci github --fan-out
+    """
+    if context.invoked_subcommand:
+        if any(options.values()):
+            raise WrongUsage(f"Put the options after {context.invoked_subcommand}.")
+        return 0
+    if _printed_matrix(**options):
+        return 0
+    if not options["check"]:
+        raise WrongUsage("Name github or gitlab, or give --check or --matrix.")
+    return _check_all(options["var"], options["var_file"])
+
+
+def _writer(system: System, title: str) -> click.Command:
+    @click.command(system, help=f"Write {WRITERS[system].path}, the pipeline for {title}.")
+    @click.option("--fan-out/--no-fan-out", default=None, help="A job for each stage. Default: as it was.")
+    @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write it elsewhere.")
+    @_shared_options
+    def write(fan_out: bool | None, out: Path | None, **options: Any) -> int:
+        if _printed_matrix(**options):
+            return 0
+        project = open_manifest(options["var"], options["var_file"], required=False)
+        path = out or _usual_path(project, system)
+        if options["check"]:
+            return int(not _is_current(project, path, system, fan_out))
+        _write(project, path, system, fan_out)
+        return 0
+
+    return write
+
+
+for _command in (_writer("github", "GitHub Actions"), _writer("gitlab", "GitLab CI"), *COMMANDS.values()):
+    command.add_command(_command)
+
+
+def _printed_matrix(
+    as_matrix: bool, check: bool, var: tuple[str, ...], var_file: tuple[Path, ...], **selection: Any
+) -> bool:
+    if as_matrix and check:
+        raise WrongUsage("--check does not go with --matrix.")
+    if not as_matrix and any(selection.values()):
+        raise WrongUsage("A pipeline runs every stage. A selection goes with --matrix.")
+    if as_matrix:
+        project = open_manifest(var, var_file, required=False)
+        refuse_errors(project)
+        chosen = select(project.platform, Options(operation="apply", **selection), None)
+        show_json(matrix(project.platform, chosen))
+    return as_matrix
+
+
+def _usual_path(project: Project, system: System) -> Path:
+    ours = (system, folder_in_repository(project))
+    found = generated_files(project.tree.top).items()
+    earlier = (path for path, choices in found if (choices.system, choices.folder) == ours)
+    return next(earlier, project.tree.top / WRITERS[system].path)
+
+
+def _write(project: Project, path: Path, system: System, fan_out: bool | None) -> None:
+    refuse_errors(project)
+    before, name = recorded_choices(path), os.path.relpath(path)
+    choices = choose(project, system, fan_out, before, checking=False)
+    if os.path.lexists(path) and (not before or (before.system, before.folder) != (system, choices.folder)):
+        other = ".github/workflows/NAME.yml" if system == "github" else ".gitlab/NAME.yml, and include that"
+        raise TfgateError(
+            f"{name} is not this project's generated pipeline. Delete it, or use --out {other}."
+        )
+    text = render(project, choices)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    show(printable(f"Wrote {name}."))
+    for remark in remarks(project, choices):
+        click.echo(printable(remark), err=True)
+
+
+def _is_current(project: Project, path: Path, system: System, fan_out: bool | None) -> bool:
+    refuse_errors(project)
+    before, name = recorded_choices(path), os.path.relpath(path)
+    choices = choose(project, system, fan_out, before, checking=True)
+    wanted, found = render(project, choices), read_pipeline(path) if before else ""
+    if wanted == found:
+        show(printable(f"{name} is up to date."))
+        return True
+    difference = difflib.unified_diff(
+        found.splitlines(), wanted.splitlines(), name, "wanted", n=1, lineterm=""
+    )
+    folder = [] if choices.folder == "." else ["-C", choices.folder]
+    remedy = shlex.join(["tfgate", *folder, "ci", system, *["--fan-out"] * choices.fan_out])
+    verdict = f"{name} {'is out of date' if before else 'has not been generated'}. Run: {remedy}"
+    show(printable("\n".join([*islice(difference, _DIFF_LINES if before else 0), verdict])))
+    return False
+
+
+def _check_all(var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:
+    """The pipelines of this project. From a folder with no manifest, as in a hook, those of all below."""
+    here = WorkTree(Path.cwd())
+    verdicts = []
+    for path, choices in generated_files(here.top).items():
+        root = (here.top / choices.folder).resolve()
+        if root == here.root or (root.is_relative_to(here.root) and MANIFEST not in here.entries(".")):
+            if not (root / MANIFEST).exists():
+                raise TfgateError(
+                    f"{os.path.relpath(path)} is for {choices.folder}, which has no {MANIFEST}."
+                )
+            project = load_project(WorkTree(root), given_variables(var, var_file))
+            verdicts.append(_is_current(project, path, choices.system, None))
+    if not verdicts:
+        raise TfgateError(
+            "There is no generated pipeline. Write one with tfgate ci github or tfgate ci gitlab."
+        )
+    return int(not all(verdicts))

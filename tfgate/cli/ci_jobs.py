@@ -1,0 +1,199 @@
+"""The commands that a pipeline's jobs run."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+from msgspec.structs import replace
+
+from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review
+from tfgate.ci.held import held_lines
+from tfgate.ci.hosts import Host, find_host, post_review
+from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
+from tfgate.ci.jobs import job_ids
+from tfgate.cli.hosted import tell_github
+from tfgate.cli.output import show, show_report
+from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.model.diagnostics import WrongUsage
+from tfgate.model.reviewed import encode_review_file
+from tfgate.platform.project import Project
+from tfgate.platform.selectors import select_one, select_stages
+from tfgate.policy.gate import Permission
+from tfgate.run.approvals import approve
+from tfgate.run.history import find_run, recorded_report
+from tfgate.run.ledger import Ledger
+from tfgate.run.options import Options
+from tfgate.run.selection import refuse_errors
+from tfgate.run.session import project_store
+from tfgate.store.deliveries import Delivery, read_delivery
+from tfgate.store.journal import read_head
+from tfgate.views.findings import printable
+
+CODE = "TFGATE_CONTINUE"
+
+
+def _open() -> tuple[Host, Project, Deliverer]:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    host = find_host(dict(os.environ))
+    project = open_manifest((), ())
+    refuse_errors(project)
+    # No stage has a use for them.
+    for name in (CODE, "TFGATE_GITLAB_TOKEN"):
+        os.environ.pop(name, None)
+    return host, project, Deliverer(project_store(project, os.environ), host.pipeline())
+
+
+def _say(text: str) -> None:
+    show(printable(text))
+    # An indented block is shown as it is, whatever it holds.
+    add_summary("\n".join(f"    {line}" for line in printable(text).splitlines()), os.environ)
+
+
+def _show_held(host: Host, delivery: Delivery) -> None:
+    if delivery.held:
+        how = host.how_to_continue(code_of(delivery.held.values()))
+        lines = ["", "Held:", *(f"  {line}" for line in held_lines(delivery.held.values()))]
+        _say("\n".join([*lines, "To go on, once you agree with it:", f"  {how}"]))
+
+
+def _accept(deliverer: Deliverer, code: str) -> None:
+    before = read_delivery(deliverer.store)
+    deliverer.accept(code)
+    shown = held_lines(before.held.values()) if before and code == code_of(before.held.values()) else ()
+    _say("\n".join([f"Going on with what was held as {code}.", *(f"  {line}" for line in shown)]))
+
+
+@click.command("begin")
+@lock_timeout_option
+def begin(lock_timeout: float) -> int:
+    """Take the review of the merged request, for this pipeline's jobs.
+
+    With no review it plans, shows what it holds, and exits 3.
+    """
+    host, project, deliverer = _open()
+    if code := host.environ.get(CODE, "").strip():
+        _accept(deliverer, code)
+        return 0
+    if (begun := deliverer.begun()) and begun.reviewed:
+        _say("This pipeline already has its review.")
+        return 0
+    review, origin = fetch_review(host, folder_in_repository(project))
+    _say(origin)
+    deliverer.begin(review or empty_review(), review is not None)
+    if review:
+        return 0
+    planned = run_unattended(project, Options(operation="plan", write_review=True, lock_timeout=lock_timeout))
+    show_report(planned.report, "text")
+    offered = [entry for entry in planned.review.stages if entry.binding] if planned.review else []
+    if planned.review is None or not any(held_lines(offered)):
+        return planned.report.exit_code
+    _show_held(host, deliverer.begin(replace(planned.review, stages=()), False, offered))
+    return planned.report.exit_code or 3
+
+
+@click.command("continue")
+def continue_() -> int:
+    """Show what this pipeline holds, or accept it when TFGATE_CONTINUE has its code."""
+    host, _, deliverer = _open()
+    delivery = deliverer.current()
+    if code := host.environ.get(CODE, "").strip():
+        _accept(deliverer, code)
+        return 0
+    _show_held(host, delivery)
+    return 3 if delivery.held else 0
+
+
+@click.command("apply")
+@click.option("--only", multiple=True, metavar="SELECTOR", help="This job's stages. Default: all.")
+@click.option("--approve", "approval", metavar="STAGE", help="Approve it, if a person let this job start.")
+@click.option("--leave-approvals", is_flag=True, help="Exit 0 when only approvals wait: later jobs ask.")
+@lock_timeout_option
+def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lock_timeout: float) -> int:
+    """Be one job of this pipeline's run, with its review."""
+    host, project, deliverer = _open()
+    delivery = deliverer.current()
+    if approval:
+        _approve(host, project, deliverer, approval)
+    options = Options(
+        operation="apply",
+        only=only,
+        job=delivery.run_id,
+        review=delivery.review,
+        # Beside a review file, this lets through only a stack that the review deferred.
+        permission=Permission(auto_approve=project.manifest.ci.apply_deferred),
+        lock_timeout=lock_timeout,
+    )
+    finished = run_unattended(project, options)
+    report = finished.report
+    show_report(report, "text")
+    own = select_stages(project.platform.stages, only) if only else project.platform.stages
+    if report.exit_code < 128 and (finished.review or not delivery.held.keys().isdisjoint(own)):
+        _show_held(host, deliverer.record(own, finished.review))
+    held = [outcome for outcome in report.stages if outcome.status == "held"]
+    if leave_approvals and report.exit_code == 3 and held and all(o.kind == "approval" for o in held):
+        _say(f"The run is not finished: the jobs of {', '.join(o.id for o in held)} go on with it.")
+        set_output("waiting", "true", os.environ)
+        return 0
+    return report.exit_code
+
+
+def _approve(host: Host, project: Project, deliverer: Deliverer, selector: str) -> None:
+    stage = select_one(project.platform.stages, selector)
+    if stage.kind != "approval":
+        raise WrongUsage(f"{stage.id} is not an approval.")
+    environment = job_ids(project.platform.stages)[stage.id]
+    if person := host.approver(environment):
+        approve(Ledger(project, deliverer.store, os.environ), stage.id, person, "")
+    else:
+        _say(f"Nobody let this job start, so it approves nothing. Protect the environment {environment}.")
+
+
+@click.command("result")
+def result() -> int:
+    """Show this pipeline's whole run, and exit as it did."""
+    host, project, deliverer = _open()
+    delivery = deliverer.current()
+    if delivery.held and read_head(deliverer.store, delivery.run_id) is None:
+        _show_held(host, delivery)
+        return 3
+    report = recorded_report(deliverer.store, find_run(deliverer.store, delivery.run_id))
+    show_report(report, "text")
+    tell_github(report, project)
+    _show_held(host, delivery)
+    return report.exit_code
+
+
+@click.command("comment")
+@click.argument("file", type=click.File("rb"))
+def comment(file: BinaryIO) -> int:
+    """Post a Markdown review on the pull or merge request, or update the last one.
+
+    \b
+    Example:
+      tfgate review --base origin/main --format markdown | tfgate ci comment -
+    """
+    host = find_host(os.environ)
+    text = file.read().decode("utf-8-sig", "replace")
+    add_summary(text, os.environ)
+    show(post_review(host, text))
+    return 0
+
+
+@click.command("fetch-review")
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE")
+def fetch(out: Path) -> int:
+    """Write the review file of the merged request, for a pipeline of your own.
+
+    If there is none to trust, it writes one that holds every change.
+    """
+    host = find_host(os.environ)
+    review, origin = fetch_review(host, folder_in_repository(open_manifest((), (), required=False)))
+    out.write_bytes(encode_review_file(review or empty_review()))
+    _say(origin)
+    return 0
+
+
+COMMANDS = {command.name: command for command in (begin, continue_, apply, result, comment, fetch)}
