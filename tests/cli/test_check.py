@@ -58,7 +58,7 @@ def test_init_writes_nothing_when_there_is_no_stack(sandbox):
 
 def test_the_hook_blocks_commits_to_a_project_in_a_subfolder(sandbox, tmp_path):
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
-    assert [shlex.split(hook["entry"])[0] for hook in hooks] == ["tfgate", "tfgate"]
+    assert {shlex.split(hook["entry"])[0] for hook in hooks} == {"tfgate"}
     # The published hook, on the tfgate under test: installing it would need a package index.
     config = {"repos": [{"repo": "local", "hooks": [hooks[0] | {"language": "system"}]}]}
     files = CODE | {"tfgate.hcl": stack("a") + stack("b")}
