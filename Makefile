@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 ENGINE_ON_PATH := $(shell command -v terraform || command -v tofu)
 
-.PHONY: demo test faults lint
+.PHONY: demo test faults bench lint
 
 demo: .venv/ready $(if $(ENGINE_ON_PATH),,.tools/engines/ready)
 	PATH="$(BIN):$$PATH:$(CURDIR)/.tools/engines/bin" CHECKPOINT_DISABLE=1 \
@@ -14,6 +14,9 @@ test: .venv/ready .tools/engines/ready .tools/services/ready
 # `make test` runs a part of these.
 faults: .venv/ready .tools/engines/ready .tools/services/ready
 	ALL_FAULTS=1 .venv/bin/pytest -n auto tests/store/test_faults.py $(ARGS)
+
+bench: .venv/ready .tools/engines/ready .tools/services/ready .tools/peers/ready
+	PATH="$(BIN):$(CURDIR)/.tools/engines/bin:$(CURDIR)/.tools/peers/bin:$$PATH" python -m bench $(ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -33,6 +36,10 @@ lint: .venv/ready
 .tools/services/ready: | .venv/ready
 	.venv/bin/python tools/install_programs.py .tools/services \
 	  actionlint conftest minio-server terraform-provider-local terraform-provider-random
+	touch $@
+
+.tools/peers/ready: | .venv/ready
+	.venv/bin/python tools/install_programs.py .tools/peers terragrunt
 	touch $@
 
 # Only the Mermaid and GitLab tests use these, and `make test` skips those without them.

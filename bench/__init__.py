@@ -1,0 +1,1 @@
+"""Benchmarks: tfgate beside its peers, in one run. See docs/performance.md."""

@@ -1,0 +1,36 @@
+"""python -m bench [--rounds N] [NAME...]"""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from bench import api, inspection, runs, scaling
+
+BENCHMARKS = {
+    "runs": runs.layered,
+    "providers": runs.with_providers,
+    "check": inspection.thousand_stacks,
+    "repository": inspection.repository,
+    "dot": inspection.dot,
+    "api": api.empty_stages,
+    "growth": scaling.growth,
+    "shapes": scaling.shapes,
+    "extremes": scaling.extremes,
+}
+
+parser = argparse.ArgumentParser(prog="python -m bench")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; default all")
+parser.add_argument("--rounds", type=int, default=3)
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+
+# An installed package has its bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.update(CHECKPOINT_DISABLE="1", AWS_EC2_METADATA_DISABLED="true", TF_CLI_CONFIG_FILE=os.devnull)
+print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
+for name in arguments.names or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch:
+        BENCHMARKS[name](Path(scratch).resolve(), arguments.rounds)
