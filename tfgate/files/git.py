@@ -1,5 +1,6 @@
 """A project as it was at a commit, read from git's objects with no checkout."""
 
+import hashlib
 import os
 import threading
 import weakref
@@ -35,6 +36,14 @@ class GitTree(Tree):
             self._folders.setdefault(above, {})[name] = _KINDS.get(mode, "file")
             if mode == _SUBMODULE:
                 self._submodules.add(place)
+
+    def borrow(self, other: Tree) -> None:
+        """Take what another tree has read and is the same here, since hashing costs less than asking git."""
+        for place, data in other._contents.items():
+            name = self._objects.get(place, "")
+            algorithm = hashlib.sha1 if len(name) == 40 else hashlib.sha256
+            if algorithm(b"blob %d\0%b" % (len(data), data)).hexdigest() == name:
+                self._contents[place] = data
 
     def _list(self, place: str) -> Mapping[str, EntryKind]:
         if place in self._submodules:
