@@ -81,12 +81,15 @@ def inputs_by_block(top: Instance) -> Iterator[tuple[str, Declaration, FileInput
 def _suspects(module: Module) -> list[Declaration]:
     """The declarations whose text suggests that they name a file."""
     if module not in _SUSPECTS:
-        _SUSPECTS[module] = [
-            found
-            for found in module.declarations()
-            if any(map(found.may_mention, _TELLTALES)) or MAY_CALL_FILE_FUNCTION.search(found.text or "")
-        ]
+        _SUSPECTS[module] = [found for found in module.declarations() if _is_suspect(found.text)]
     return _SUSPECTS[module]
+
+
+def _is_suspect(text: str | None) -> bool:
+    if text is None or any(map(text.__contains__, _TELLTALES)):
+        return True
+    # A plain search is far quicker than the pattern.
+    return "file" in text and bool(MAY_CALL_FILE_FUNCTION.search(text))
 
 
 def _is_worthwhile(closure: Closure) -> bool:
