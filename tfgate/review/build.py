@@ -71,6 +71,11 @@ def build_review(
     versions = [head]
     if since:
         ref, old = since
+        # The base loads the cache from disk, and then parses only what differs.
+        for stage in head.stages:
+            head.parts(stage)
+        head.project.inspector.cache.save()
+        old.borrow(tree)
         try:
             versions.append(base := Version(load_project(old, replace(variables, at_base=True))))
         except InvalidInput as error:
@@ -241,10 +246,7 @@ def _limits(head: Version, reach: Sequence[Reached]) -> Iterator[str]:
         elif item.kind == "stack":
             yield f"The code of {item.stage} could not be read in full, so all of it counts as reached."
     for stage, calls in remote.items():
-        yield (
-            f"In {stage} the reach stops at the remote {'module' if len(calls) == 1 else 'modules'} "
-            f"{some(calls, 5)}: every resource and output there counts as reached."
-        )
+        yield f"{stage}: the reach stops at the remote {'module' if len(calls) == 1 else 'modules'} {some(calls, 5)}."
     reached = {(item.stage, item.address.partition(".outputs.")[0]) for item in reach}
     for stage, facts in head.project.stacks.items() if reach else ():
         for name in dict.fromkeys(read.resource for read in facts.reads if read.match == "possible"):

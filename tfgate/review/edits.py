@@ -1,11 +1,13 @@
 """What a change edits in one stack: the blocks from which its reach starts."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
-from tfgate.files.tree import Tree
+from tfgate.files.tree import Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.model.values import Unknown, Value, is_known
@@ -20,6 +22,8 @@ from tfgate.terraform.modules import Declaration, Module
 from tfgate.terraform.outlines import EXPAND, Outline
 from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.texts import could_equal
+
+T = TypeVar("T")
 
 _MODULE_SETTINGS = ("count", "depends_on", "for_each", "lifecycle", "providers", "source", "version")
 _NEVER_AN_ASSET = (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", LOCK_FILE, MANIFEST)
@@ -48,14 +52,21 @@ class Assets:
         self._trees = base, head
         self._changed: dict[str, list[str]] = {}
 
+    @cached_property
+    def _candidates(self) -> list[str]:
+        files = {file for tree in self._trees for file in tree.files_under(".")}
+        return sorted(f for f in files if not (f.endswith(_NEVER_AN_ASSET) or is_state_file(f)))
+
     def changed_in(self, folder: str) -> list[str]:
         if folder not in self._changed:
-            files = {file for tree in self._trees for file in _attempt(tree.files_under, folder) or ()}
+            if folder.startswith(".."):
+                listed = {file for tree in self._trees for file in _attempt(tree.files_under, folder) or ()}
+                files = sorted(file for file in listed if not file.endswith(_NEVER_AN_ASSET))
+            else:
+                files, start = self._candidates, join(folder, "")
+                files = files[bisect_left(files, start) : bisect_left(files, start + "\U0010ffff")]
             self._changed[folder] = [
-                file
-                for file in sorted(files)
-                if not (file.endswith(_NEVER_AN_ASSET) or is_state_file(file))
-                and len({_attempt(tree.digest, file) for tree in self._trees}) > 1
+                f for f in files if len({_attempt(t.digest, f) for t in self._trees}) > 1
             ]
         return self._changed[folder]
 
@@ -79,7 +90,7 @@ class Assets:
         return found.nodes
 
 
-def _attempt(ask: Any, path: str) -> Any:
+def _attempt(ask: Callable[[str], T], path: str) -> T | None:
     try:
         return ask(path)
     except TfgateError:
@@ -195,7 +206,7 @@ class _Comparison:
             if not (was and now):
                 self.found.add([node, *[f"{node}.{EXPAND}"] * is_call], "is new" if now else "was removed")
             elif names := changed_arguments(was, now):
-                how = f"changed: {some(names, 5)}"
+                how = "changed" if names == ["value"] else f"changed in {some(names, 5)}"
                 ports = (EXPAND if name in _MODULE_SETTINGS else f"var.{name}" for name in names)
                 self.found.add([node, *(f"{node}.{port}" for port in ports if is_call)], how)
                 if prevents_destroy(was) and not prevents_destroy(now):

@@ -5,7 +5,7 @@ import msgspec
 from tfgate.review.markdown import MAX_BYTES, marker, to_markdown
 from tfgate.review.model import Review
 from tfgate.review.outline import Outline, shortened
-from tfgate.review.picture import review_drawing
+from tfgate.review.picture import has_new_cycle, review_drawing
 from tfgate.review.sections import review_outline
 from tfgate.views import findings
 from tfgate.views.graph_drawing import WRITERS, printable, to_mermaid
@@ -16,7 +16,7 @@ _LIMITS: dict[str, tuple[int | None, int | None]] = {
     "svg": (300, 900),
     "mermaid": (150, 450),
 }
-_COMMENT_LIMITS = (30, 70)
+_COMMENT_LIMITS = (25, 60)
 _MERMAID_CHARACTERS = 45_000
 
 
@@ -41,8 +41,8 @@ def _json(review: Review) -> bytes:
 
 
 def _diagram(review: Review) -> str:
-    on_cycle = sum(edge.cycle for edge in review.edges)
-    limits = _LIMITS["mermaid"] if on_cycle > _COMMENT_LIMITS[0] else _COMMENT_LIMITS
+    on_cycle = sum(edge.cycle for edge in review.edges) if has_new_cycle(review) else 0
+    limits = _LIMITS["mermaid"] if on_cycle > _COMMENT_LIMITS[0] // 2 else _COMMENT_LIMITS
     drawing = review_drawing(review, *limits)
     text = to_mermaid(drawing) if drawing.arrows else ""
     return text if len(text) <= _MERMAID_CHARACTERS else ""

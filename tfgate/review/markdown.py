@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from tfgate.review.outline import RISKS, Item, Outline, Section, shortened
 from tfgate.views.graph_drawing import printable
 
@@ -80,6 +82,11 @@ def to_markdown(outline: Outline, max_bytes: int = MAX_BYTES, first_line: str = 
         return "\n".join([head, *kept, *[note] * bool(dropped), context])
 
     dropped: list[int] = []
+    # What a change reaches is the point of a review, so it loses its paths before anything goes.
+    for place in (p for p in expendable if p >= 0 and any(item.brief for item in sections[p].items)):
+        if _size(page(dropped)) > max_bytes and _size(blocks[place]) > max_bytes // 3:
+            note = f"{sections[place].note} Details are left out to fit."
+            blocks[place] = _section(replace(sections[place].condensed(), note=note), max_bytes // 2)
     while _size(page(dropped)) > max_bytes and expendable:
         dropped.append(expendable.pop(0))
     room = max_bytes

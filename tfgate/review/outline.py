@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Risk = Literal["high", "medium", "low", "none"]
 RISKS: tuple[Risk, ...] = ("high", "medium", "low", "none")
@@ -14,6 +15,8 @@ class Item(Struct, frozen=True):
     details: Sequence[str] = ()
     # The stage that a page selects when the item is clicked.
     stage: str = ""
+    # What stands for the details where there is little room.
+    brief: str = ""
     # A command, which is shown as one piece of code.
     verbatim: bool = False
 
@@ -25,6 +28,10 @@ class Section(Struct, frozen=True):
     note: str = ""
     # Whether its items are worth counting in its heading.
     counts: bool = True
+
+    def condensed(self) -> "Section":
+        items = [replace(item, details=[item.brief]) if item.brief else item for item in self.items]
+        return replace(self, items=items)
 
     @property
     def heading(self) -> str:

@@ -63,6 +63,7 @@ def review_page(review: Review, head: Version) -> str:
             "from": numbers[edge.source],
             "to": numbers[edge.target],
             "state": "cycle" if edge.cycle else edge.change if edge.change != "unchanged" else "plain",
+            "added": edge.change == "added" or None,
             "undeclared": not edge.declared or None,
             "why": shortened([evidence_text(e, edge.change == "removed") for e in edge.evidence], _MAX_LINES),
         }
@@ -171,6 +172,8 @@ def _page(outline: Outline, data: Mapping[str, object]) -> str:
     return (
         environment.from_string((folder / "page.html").read_text("utf-8")).render(
             outline=outline,
+            # The panel of each stage has the paths.
+            sections=[section.condensed() for section in outline.sections],
             # With no "<" in it, nothing in the data can end its element.
             data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
             style=style,

@@ -1,7 +1,6 @@
 """The part of the platform that a review is about, small enough to lay out and to read."""
 
 from collections import Counter
-from collections.abc import Collection
 from typing import cast
 
 from tfgate.model.platform import Kind
@@ -32,8 +31,12 @@ def review_drawing(review: Review, most_stages: int | None = None, most_edges: i
     present = {(e.source, e.target) for e in edges if e.change != "removed"}
     edges = [e for e in edges if e.change != "removed" or (e.source, e.target) not in present]
     routes = {(stage.via, stage.id) for stage in review.stages}
-    edges.sort(key=lambda e: (not e.cycle, e.change == "unchanged", (e.source, e.target) not in routes))
-    shown = sorted(edges[:most_edges], key=lambda edge: (edge.source, edge.target))
+    edges.sort(key=lambda e: (e.change == "unchanged", (e.source, e.target) not in routes, not e.cycle))
+    telling = edges
+    if review.base and len(kept) < len(ranked) and not has_new_cycle(review):
+        # In a crowd, only the edges that changed or that carry the change can be followed.
+        telling = [e for e in edges if e.change != "unchanged" or (e.source, e.target) in routes]
+    shown = sorted(telling[:most_edges], key=lambda edge: (edge.source, edge.target))
     resources = Counter(item.stage for item in review.reach if item.kind in ("resource", "remote module"))
     boxes = [
         _box(stage, resources[stage.id], bool(review.base)) for stage in review.stages if stage.id in kept
@@ -48,20 +51,20 @@ def _by_interest(review: Review) -> list[str]:
     on_cycle = [end for edge in review.edges if edge.cycle for end in (edge.source, edge.target)]
     if review.base is None:
         return list(dict.fromkeys([*on_cycle, *(stage.id for stage in review.stages)]))
-
-    def having(*changes: str) -> list[str]:
-        return [stage.id for stage in review.stages if stage.change in changes]
-
-    direct = having("added", "removed", "changed")
+    direct = [stage.id for stage in review.stages if stage.change in ("added", "removed", "changed")]
     ends = [end for edge in review.edges if edge.change != "unchanged" for end in (edge.source, edge.target)]
-    core = {*direct, *having("affected")}
-    beside = [e.target for e in review.edges if e.source in core]
-    beside += _above(review.edges, set(direct))
-    return list(dict.fromkeys([*on_cycle, *direct, *ends, *having("affected"), *beside]))
+    affected = [s.id for s in sorted(review.stages, key=lambda s: len(s.route)) if s.change == "affected"]
+    edited, core = set(direct), {*direct, *affected}
+    below = [edge.target for edge in review.edges if edge.source in core]
+    above = [edge.source for edge in review.edges if edge.target in edited]
+    first, last = (
+        (on_cycle, []) if has_new_cycle(review) else ([], [] if core.isdisjoint(on_cycle) else on_cycle)
+    )
+    return list(dict.fromkeys([*first, *direct, *ends, *affected, *below, *above, *last]))
 
 
-def _above(edges: Collection[EdgeReview], stages: Collection[str]) -> list[str]:
-    return [edge.source for edge in edges if edge.target in stages]
+def has_new_cycle(review: Review) -> bool:
+    return any(edge.cycle and (edge.change == "added" or not review.base) for edge in review.edges)
 
 
 def _box(stage: StageReview, resources: int, has_base: bool) -> Box:

@@ -33,13 +33,14 @@ def review_outline(review: Review) -> Outline:
         by_change.setdefault(stage.change, []).append(stage)
 
     def routes(change: str) -> list[Item]:
-        return [Item(f"{s.id}: {' → '.join(s.route)}", stage=s.id) for s in by_change.get(change, ())]
+        return [Item(_reached_from(s), stage=s.id) for s in by_change.get(change, ())]
 
     weakened = [
         Item(item.message, [_place(item.file, item.line, item.at_base)], item.subject)
         for item in review.weakened
     ]
     direct = [s for s in review.stages if s.change in ("changed", "added", "removed")]
+    nearest_first = sorted(by_change.get("affected", ()), key=lambda stage: len(stage.route))
     reach = _reach_by_stage(review.reach)
     sections = [
         *(_urgent_plan_sections(review.plan) if review.plan else ()),
@@ -49,10 +50,15 @@ def review_outline(review: Review) -> Outline:
         Section(
             "Stages affected",
             "medium",
-            [_affected(stage, reach.get(stage.id, ())) for stage in by_change.get("affected", ())],
+            [_affected(stage, reach.get(stage.id, ())) for stage in nearest_first],
             "A changed value can arrive in these. The reach may name more than an apply will change.",
         ),
-        Section("Where the reach cannot see", "medium", list(map(Item, review.limits))),
+        Section(
+            "Where the reach cannot see",
+            "medium",
+            list(map(Item, review.limits)),
+            "Everything behind these counts as reached, and its resources cannot be named.",
+        ),
         *(_plan_sections(review.plan) if review.plan else ()),
         Section(
             "Edges added and removed", "medium", [_edge(e) for e in review.edges if e.change != "unchanged"]
@@ -110,15 +116,15 @@ def _path_text(path: Sequence[Step]) -> str:
     return " → ".join(words)
 
 
-def _reach_lines(reach: Sequence[Reached], with_paths: bool) -> list[str]:
-    """What an apply could change comes before the outputs and reads."""
-    ends = [item for item in reach if not item.edit and is_real(item)]
-    if not ends and with_paths:
-        ends = [item for item in reach if item.address.startswith("output.")] or list(reach[:1])
+def _reach_lines(reach: Sequence[Reached]) -> list[str]:
+    """One path for each way in, to the first thing that an apply could change, and then what follows it."""
+    by_entry: dict[tuple[Step, ...], list[Reached]] = {}
+    for item in filter(is_real, reach):
+        by_entry.setdefault(tuple(step for step in item.path if step.stage != item.stage), []).append(item)
     lines = []
-    for item in ends:
-        name = f"{item.address}{' (remote module)' * (item.kind == 'remote module')}"
-        lines.append(f"{name}, by {_path_text(item.path)}" if item.address else f"By {_path_text(item.path)}")
+    for first, *rest in by_entry.values():
+        onward = f". It also reaches {some((item.address for item in rest), 20)}" if rest else ""
+        lines.append(_path_text(first.path) + onward)
     return lines
 
 
@@ -136,10 +142,17 @@ def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
     ]
     lines += (f"{some((i.address for i in edited if i.edit == edit), 12)}: {edit}" for edit in sorted(wide))
     inside = [item for item in reach if not item.edit and (is_real(item) or item.kind == "output")]
+    inside.sort(key=lambda item: not is_real(item))
     if local := [item.address for item in inside if item.path[0].stage == stage.id]:
         lines.append(f"Within the stack it reaches {some(local, 12)}")
-    lines += _reach_lines([item for item in inside if item.path[0].stage != stage.id], False)
-    return Item(f"{stage.id}: {'; '.join(shortened(stage.how, 5))}", lines, stage.id)
+    paths = _reach_lines([item for item in inside if item.path[0].stage != stage.id])
+    names = [item.address for item in inside if is_real(item)]
+    brief = [f"Edited: {some((i.address for i in edited), 4)}"] * bool(edited) + [
+        f"May reach {some(names, 4)}"
+    ] * bool(names)
+    return Item(
+        f"{stage.id}: {'; '.join(shortened(stage.how, 5))}", lines + paths, stage.id, ". ".join(brief)
+    )
 
 
 def _as_predicate(edit: str) -> str:
@@ -147,8 +160,17 @@ def _as_predicate(edit: str) -> str:
     return edit if is_verb else f"counts as changed, as {edit}"
 
 
+def _reached_from(stage: StageReview) -> str:
+    return f"{stage.id}, from {' → '.join(stage.route[:-1])}"
+
+
 def _affected(stage: StageReview, reach: Sequence[Reached]) -> Item:
-    return Item(f"{stage.id}: {' → '.join(stage.route)}", _reach_lines(reach, True), stage.id)
+    names = [item.address for item in reach if is_real(item) and item.address]
+    if names:
+        return Item(_reached_from(stage), _reach_lines(reach), stage.id, some(names, 4))
+    # Only the last steps are new: the rest stand with the stage that hands the value on.
+    ends = [item for item in reach if item.kind == "output"] or reach
+    return Item(_reached_from(stage), [_path_text(item.path[-2:]) for item in ends[:3]], stage.id)
 
 
 def evidence_text(item: Evidence, at_base: bool = False) -> str:
@@ -175,7 +197,9 @@ def _finding(finding: Finding, fixed: bool = False) -> Item:
     details = [f"{finding.code} at {_place(finding.file, finding.line, fixed)}"]
     if not fixed:
         details += filter(None, (*map(str.strip, rest), finding.remedy))
-    return Item(first, details, finding.stages[-1] if finding.stages else "")
+    return Item(
+        first, details, finding.stages[-1] if finding.stages else "", f"{details[0]}. {finding.remedy}"
+    )
 
 
 def _dependencies(review: Review) -> Iterator[Item]:

@@ -7,7 +7,7 @@ const canvas = (() => {
   const font = getComputedStyle(document.body).fontFamily;
   const RADII = { stack: 5, deploy: 12, probe: 23, check: 23, approval: 23, data: 12, output: 23 };
   // Below this scale no text can be read, so a scene opens closer and the rest is a pan away.
-  const LEGIBLE = 0.62;
+  const LEGIBLE = 0.55;
   let elements = new Map();
   let things = new Map();
   let placed = { centres: new Map(), width: 0, height: 0 };
@@ -19,7 +19,7 @@ const canvas = (() => {
   }
 
   const subtitle = (node) => node.sub ?? [node.kind, node.state !== "unchanged" && STATES[node.state][1]].filter(Boolean).join(" · ");
-  const title = (node) => clipped(node.name, 44);
+  const title = (node) => clipped(node.title ?? node.name, 44);
   const indent = (node) => (STATES[node.state][0] ? 38 : 14);
   const widthOf = (node) => indent(node) + 14 + Math.max(measure(title(node), "600 13px"), measure(subtitle(node), "11.5px"));
 
@@ -33,7 +33,7 @@ const canvas = (() => {
         transform: `translate(${cx - width / 2} ${cy - BOX_HEIGHT / 2})`,
         tabindex: 0,
         role: "button",
-        "aria-label": [node.id, subtitle(node), node.alert].filter(Boolean).join(", "),
+        "aria-label": [node.id, node.kind, STATES[node.state][1], node.alert].filter(Boolean).join(", "),
         "data-id": node.id,
       },
       svg("title", {}, node.id),
@@ -52,7 +52,8 @@ const canvas = (() => {
   }
 
   function arrow(edge, { path, middle }) {
-    const words = [edge.state !== "plain" && edge.state, edge.undeclared && "not declared", edge.label];
+    const isNamed = edge.state !== "plain" && (edge.state !== "cycle" || cyclic.length < 12);
+    const words = [isNamed && edge.state, edge.undeclared && "not declared"];
     const label = words.filter(Boolean).join(", ");
     const classes = ["edge", edge.state, edge.undeclared && "undeclared", edge.carries && "carries"];
     return svg(

@@ -73,6 +73,13 @@ wire(stages, edges);
 for (const stage of stages) {
   Object.assign(stage, { type: "stage", name: stage.id.slice(stage.id.indexOf(".") + 1), reach: [] });
 }
+// A long name that spells out its folder reads better as the folder's last part, with the rest beneath.
+for (const [path, [stage, ...others]] of Map.groupBy(stages, (stage) => stage.kind === "stack" && stage.path)) {
+  const cut = path ? path.lastIndexOf("/") : -1;
+  if (cut > 0 && !others.length && stage.name.length > 20 && stage.name.startsWith(path.split("/")[0])) {
+    Object.assign(stage, { title: path.slice(cut + 1), sub: clipped(path.slice(0, cut), 32) });
+  }
+}
 for (const item of reach) item.stage.reach.push(item);
 const carriers = new Set();
 for (const item of reach) if (item.via !== null) carriers.add(`${reach[item.via].stage.id}\n${item.stage.id}`);

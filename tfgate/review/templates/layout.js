@@ -38,26 +38,29 @@ function rank(cells, crowd) {
   }
 }
 
-// The long edges of one source share their bends, and so run as one trunk.
+// The long edges of one source share their bends, and so run as one trunk. An edge that points backwards
+// is routed as if it did not, on a trunk of its own.
 function routes(links, layers) {
   const bendsAllowed = links.reduce((sum, [a, b]) => sum + Math.abs(b.rank - a.rank), 0) < MAX_BENDS * 4;
   let bends = 0;
-  return links.map(([from, to]) => {
-    if (to.rank <= from.rank) return [from, to];
+  return links.map(([source, target]) => {
+    if (source.rank === target.rank) return { route: [source, target] };
+    const backwards = target.rank < source.rank;
+    const [from, to, trunk] = backwards ? [target, source, "returning"] : [source, target, "trunk"];
     const route = [from];
     for (let rank = from.rank + 1; rank < to.rank && bendsAllowed && bends < MAX_BENDS; rank++) {
       const last = route.at(-1);
-      if (!last.trunk) {
-        last.trunk = { rank, along: 0, across: 0, up: [last], down: [] };
-        last.down.push(last.trunk);
-        (layers[rank] ??= []).push(last.trunk);
+      if (!last[trunk]) {
+        last[trunk] = { rank, along: 0, across: 0, up: [last], down: [] };
+        last.down.push(last[trunk]);
+        (layers[rank] ??= []).push(last[trunk]);
         bends++;
       }
-      route.push(last.trunk);
+      route.push(last[trunk]);
     }
     route.at(-1).down.push(to);
     to.up.push(route.at(-1));
-    return [...route, to];
+    return { route: [...route, to], backwards };
   });
 }
 
@@ -97,25 +100,27 @@ function arrange(layers, gap) {
   }
 }
 
-function curve(route, point) {
-  const [from, to] = [route[0], route.at(-1)];
-  if (to.rank <= from.rank) {
-    // It leaves and enters at the side, clear of the edges that go forwards.
-    const [a, b] = [from.v + from.across / 2, to.v + to.across / 2];
-    const out = Math.max(a, b) + 60 + (from.u - to.u) / 8;
-    const spread = from === to ? 25 : 0;
-    const path = `M${point(from.u, a)}C${point(from.u + spread, out)} ${point(to.u - spread, out)} ${point(to.u, b)}`;
-    return { path, middle: point((from.u + to.u) / 2, (a + b) / 8 + out * 0.75) };
+function curve({ route, backwards }, point) {
+  const [first, last] = [route[0], route.at(-1)];
+  if (first.rank === last.rank) {
+    const [a, b] = [first.u + first.along / 2, last.u + last.along / 2];
+    const out = Math.max(a, b) + 44;
+    const path = `M${point(a, first.v - 10)}C${point(out, first.v - 20)} ${point(out, last.v + 20)} ${point(b, last.v + 10)}`;
+    return { path, middle: point(out, (first.v + last.v) / 2) };
   }
-  let [u, v] = [from.u + from.along / 2, from.v];
-  let path = `M${point(u, v)}L${point((u = from.u + from.depth / 2), v)}`;
+  const sign = backwards ? -1 : 1;
+  const [from, ...rest] = backwards ? route.toReversed() : route;
+  // It meets a box beside the edges that go forwards.
+  const side = (cell) => cell.v + (backwards && cell.node ? 13 : 0);
+  let [u, v] = [from.u + (sign * from.depth) / 2, side(from)];
+  let path = `M${point(from.u + (sign * from.along) / 2, v)}L${point(u, v)}`;
   let middle;
-  for (const cell of route.slice(1)) {
-    const enter = cell.u - cell.depth / 2 - (cell === to ? 6 : 0);
+  for (const cell of rest) {
+    const enter = cell.u - sign * (cell.depth / 2 + (cell.node ? 6 : 0));
     const half = (u + enter) / 2;
-    middle = point(half, (v + cell.v) / 2);
-    path += `C${point(half, v)} ${point(half, cell.v)} ${point(enter, cell.v)}`;
-    [u, v] = [cell === to ? cell.u - cell.along / 2 : cell.u + cell.depth / 2, cell.v];
+    middle = point(half, (v + side(cell)) / 2);
+    path += `C${point(half, v)} ${point(half, side(cell))} ${point(enter, side(cell))}`;
+    [u, v] = [cell.u + (sign * (cell.node ? -cell.along : cell.depth)) / 2, side(cell)];
     path += `L${point(u, v)}`;
   }
   return { path, middle };
@@ -152,8 +157,7 @@ function layOut(widths, links, downwards, aspect) {
     length += depth + space;
   }
   const point = (u, v) => (downwards ? [Math.round(v), Math.round(u)] : [Math.round(u), Math.round(v)]);
-  const hasLoop = pairs.some(([from, to]) => to.rank <= from.rank);
-  let [width, height] = point(Math.max(length - space, 0), breadth + (hasLoop ? 90 : 0));
+  let [width, height] = point(Math.max(length - space, 0), breadth);
   const centres = new Map(joined.map((cell) => [cell.node, point(cell.u, cell.v)]));
 
   // Those with no edge stand in rows underneath.

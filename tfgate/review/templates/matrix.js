@@ -39,7 +39,7 @@ const matrix = (() => {
     const [wide, tall] = [columns.length * size, rows.length * size];
     const fill = (name, ...area) => ((pen.fillStyle = colour[name]), pen.fillRect(...area));
     const inView = (scroll, room, count, each) => {
-      const stride = Math.ceil(13 / size);
+      const stride = Math.ceil(16 / size);
       const first = Math.ceil(scroll / size / stride) * stride;
       for (let place = first; place < Math.min(count, (scroll + room) / size); place += stride) each(place);
     };

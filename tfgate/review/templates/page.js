@@ -10,8 +10,9 @@ const page = (() => {
     ...(core.length && stages.length > 12 ? [[isRun ? "Problems" : "The change", theChange]] : []),
     ...(stages.length > READABLE ? [["Groups", groups]] : []),
     ...(stages.length <= MAX_DRAWN ? [["All stages", everything]] : []),
+    ...(cyclic.length && stages.length > 12 ? [["Cycles", theCycles]] : []),
   ]);
-  let scope = [...scopes.keys()][0];
+  let scope = scopes.has("Cycles") && cyclic.some((edge) => edge.added) ? "Cycles" : [...scopes.keys()][0];
   let tab, scene, selected;
 
   function segments(id, names, current, choose) {
@@ -67,6 +68,7 @@ const page = (() => {
   function lit(thing) {
     if (thing.source) return new Set([thing, thing.source, thing.target]);
     const [above, below] = [beyond(thing, "ins").add(thing), beyond(thing, "outs").add(thing)];
+    for (const node of scene.nodes) if (below.has(node.parent)) below.add(node);
     const onPath = scene.edges.filter((edge) => above.has(edge.target) || below.has(edge.source));
     return new Set([...above, ...below, ...onPath.filter((edge) => edge.state !== "removed")]);
   }

@@ -35,7 +35,7 @@ function trail(item) {
 
 function stagePanel(stage) {
   const inside = stage.reach.some((item) => item.id) ? resourcesOf(stage).filter((node) => node.item) : [];
-  const arrives = stage.reach.filter((item) => item.via !== null && reach[item.via].stage !== stage);
+  const arrives = stage.reach.filter((item) => item.via !== null && reach[item.via].stage !== stage && !stage.reach[0].edit);
   const landing = stage.state === "affected" && stage.reach.find((item) => ["resource", "remote module"].includes(item.kind));
   const route = [];
   for (let step = stage; stage.state === "downstream" && step; step = stages[step.via]) route.push(step);
@@ -68,7 +68,7 @@ function edgePanel(edge) {
 }
 
 function nodePanel(node) {
-  const facts = [node.sub ?? node.kind, STATES[node.state][1], node.path ?? node.place, node.seconds !== undefined && took(node.seconds)];
+  const facts = [node.kind, STATES[node.state][1], node.path ?? node.place, node.seconds !== undefined && took(node.seconds)];
   const bodies = {
     stage: () => stagePanel(node),
     group: () => [action("Open this group", () => page.open(node)), ...listing("Stages", node.members, (stage) => nodeRow(stage))],

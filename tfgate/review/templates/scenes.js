@@ -23,19 +23,65 @@ function sceneOf(wanted, most, caption, rest = {}) {
 const ARROWS = "Arrows run from a prerequisite to what needs it.";
 const everything = () => sceneOf(stages, MAX_DRAWN, `${counted(stages.length, "stage")}. ${ARROWS} Click a box or an arrow.`);
 
+const ends = (links) => links.flatMap((edge) => [edge.source, edge.target]);
+const cyclic = edges.filter((edge) => edge.state === "cycle");
+
 function notable() {
-  const odd = edges.filter((edge) => edge.state !== "plain").flatMap((edge) => [edge.source, edge.target]);
   const loud = stages.filter((stage) => !isQuiet(stage) && stage.state !== "downstream");
-  return [...new Set([...loud.sort((a, b) => urgency(a) - urgency(b)), ...odd])];
+  const odd = edges.filter((edge) => edge.added || edge.state === "removed");
+  return [...new Set([...loud.sort((a, b) => urgency(a) - urgency(b)), ...ends(odd)])];
 }
 
 function theChange() {
   const core = notable();
-  const onCycle = edges.filter((edge) => edge.state === "cycle").map((edge) => edge.source);
   const edited = core.filter((stage) => stage.state !== "affected");
   const beside = [...core.flatMap((stage) => stage.outs.map((edge) => edge.target)), ...edited.flatMap(neighbours)];
+  if (!isRun && new Set([...core, ...beside]).size > 24 && edited.length < core.length) return changeTree(core, edited);
   const caption = `${isRun ? "What did not succeed" : "The change and its neighbours"}. ${ARROWS}`;
-  return sceneOf([...onCycle, ...core, ...beside], clamp(onCycle.length, 150, MAX_DRAWN), caption, { start: core[0] });
+  return sceneOf([...core, ...beside], 150, caption, { start: core[0] });
+}
+
+// A wide reach as a tree: one edge into each stage, with the far branches and the leaves folded into groups.
+function changeTree(core, edited) {
+  const roots = new Set(edited.slice(0, 150));
+  const children = Map.groupBy(core.filter((stage) => !roots.has(stage)), (stage) => stages[stage.via]);
+  const withBelow = (first) => {
+    const found = new Set(first);
+    for (const stage of found) for (const child of children.get(stage) ?? []) found.add(child);
+    return [...found];
+  };
+  const links = [...roots].flatMap((stage) => stage.ins.filter((edge) => roots.has(edge.source)));
+  const nodes = [...roots];
+  const weight = (stage) => children.get(stage)?.length ?? 0;
+  let room = 9;
+  for (const parent of nodes) {
+    const below = (children.get(parent) ?? []).toSorted((a, b) => weight(b) - weight(a));
+    let count = Math.min(below.length <= 3 ? 3 : Math.min(below.filter(weight).length, 5), below.length, Math.max(room, 0));
+    if (count === below.length - 1 && !weight(below[count])) count++;
+    room -= count;
+    for (const stage of below.slice(0, count)) {
+      nodes.push(stage);
+      links.push(...stage.ins.filter((edge) => edge.source === parent));
+    }
+    const members = withBelow(below.slice(count));
+    if (!members.length) continue;
+    const name = counted(members.length, count ? "more stage" : "stage");
+    const group = { type: "group", id: `${name} reached through ${parent.id}`, name, sub: "affected · double-click to open", state: "affected", members, parent, ins: [], outs: [] };
+    const entering = below.slice(count).flatMap((stage) => stage.ins.filter((edge) => edge.source === parent));
+    group.ins.push({ source: parent, target: group, state: "plain", carries: true, members: entering });
+    nodes.push(group);
+    links.push(group.ins[0]);
+  }
+  const drawn = new Set(nodes);
+  const isNews = (edge) => (edge.added || edge.state === "removed") && drawn.has(edge.source);
+  const all = new Set([...links, ...nodes.flatMap((node) => node.ins.filter(isNews))]);
+  const left = edited.length > roots.size ? ` The first ${roots.size} of ${edited.length} edited stages are drawn.` : "";
+  return { nodes, edges: [...all], start: nodes[0], caption: `Where the change travels, with one path to each stage.${left}` };
+}
+
+function theCycles() {
+  const scene = sceneOf(ends(cyclic), MAX_DRAWN, `Stages that wait for each other. ${ARROWS}`);
+  return { ...scene, edges: scene.edges.filter((edge) => edge.state === "cycle") };
 }
 
 function around(stage) {
@@ -90,7 +136,10 @@ function groups() {
 
 function insideGroup(group) {
   const start = group.members.find((stage) => !isQuiet(stage)) ?? group.members[0];
-  return sceneOf(group.members, MAX_DRAWN, `The stages of ${group.id}. ${ARROWS}`, { start, isInner: true });
+  const members = group.parent ? [group.parent, ...group.members] : group.members;
+  const scene = sceneOf(members, MAX_DRAWN, `${group.id}. ${ARROWS}`, { start: group.parent ?? start, isInner: true });
+  if (group.parent) scene.edges = scene.edges.filter((edge) => stages[edge.target.via] === edge.source);
+  return scene;
 }
 
 // A read is reached one output at a time, and drawn once.
@@ -105,7 +154,10 @@ function resourcesOf(stage) {
     const edited = { "is new": "added", "the stage is new": "added", "was removed": "removed" }[item?.edit] ?? "changed";
     const state = !item ? "plain" : item.edit ? edited : "affected";
     reached.delete(id);
-    return { type: "resource", id, name: id, kind, place, state, stage, item };
+    // Its own name says most, and its module and type go beneath.
+    const cut = kind === "resource" || kind === "data" ? id.lastIndexOf(".") : -1;
+    const label = cut > 0 && id.length > 24 ? { title: id.slice(cut + 1), sub: clipped(id.slice(0, cut), 34) } : {};
+    return { type: "resource", id, name: id, ...label, kind, place, state, stage, item };
   };
   const nodes = graph.map(([id, kind, place]) => resource(id, kind, place));
   const links = graph.flatMap(([, , , needs], to) => needs.map((from) => ({ source: nodes[from], target: nodes[to], state: "plain" })));
