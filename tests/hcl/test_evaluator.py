@@ -72,7 +72,7 @@ def test_what_is_known_stays_usable_beside_what_is_not(text, expected):
 @pytest.mark.parametrize(
     ("text", "read"),
     [
-        ('[o.a, try(o["b"], o.c), can(o.d)]', [("a", False), ("b", True), ("c", False), ("d", True)]),
+        ('[o.a, try(o["b"], o.c), can(o.d)]', [("a", False), ("b", True), ("c", True), ("d", True)]),
         ('[lookup(o, "a", 1), lookup(o, "b")]', [("a", True), ("b", False)]),
         ("true ? 1 : o.a", []),
         ("x ? o.a : [o.b][5]", [("a", False), ("b", False)]),

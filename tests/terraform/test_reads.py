@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -41,6 +42,7 @@ def test_no_used_output_is_missed(sandbox, code, used):
     [
         output(f"{UP}.outputs.gone"),
         output(f'lookup({UP}.outputs, "gone")'),
+        output(f"try({{}}.absent, {UP}.outputs.gone)"),
         output(f"var.unknown ? {UP}.outputs.gone : 0"),
         f"locals {{ all = {{ up = {UP}.outputs }} }}\n" + output("local.all.up.gone"),
         f'module "m" {{\n source = "./modules/m"\n given = {UP}.outputs\n}}',
@@ -59,6 +61,7 @@ def test_a_missing_output_is_found_however_it_is_reached(sandbox, code):
     "code",
     [
         output(f"try({UP}.outputs.gone, 0)"),
+        output(f"try({UP}.outputs.id, {UP}.outputs.gone)"),
         output(f'lookup({UP}.outputs, "gone", 0)'),
         output(f"can({UP}.outputs.gone) ? {UP}.outputs.gone : 0"),
         output(f'contains(keys({UP}.outputs), "gone") ? {UP}.outputs.gone : 0'),
@@ -166,3 +169,25 @@ def test_modules_that_double_at_each_level_end(sandbox):
     }
     project = with_code(sandbox, 'module "m" { source = "../m0" }', files=calls | {"m40/main.tf": read("a")})
     assert only(project, "limit").stages == ("stack.b",)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b'# note\rkey = "a"\r', "carriage return"),
+        (b'# note\rkey = "a"\r\n', "carriage return"),
+        (b'// note\rkey = "a"\n', "carriage return"),
+        (b"\0GITCRYPT\0\x3f\xd0", "git-crypt"),
+        ('key = "a"'.encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_a_variable_file_that_cannot_be_read_names_the_cause(sandbox, saved, cause):
+    assert cause in only(with_code(sandbox, "", files={"b/terraform.tfvars": saved}), "syntax").message
+
+
+@pytest.mark.parametrize("name", ["terraform.tfvars", "x.auto.tfvars"])
+def test_a_broken_link_to_variables_is_an_error_only_where_the_engine_refuses_it(project, engine, name):
+    project.write({"tfgate.hcl": stack("a"), "a/main.tf": output("1")})
+    (project.root / "a" / name).symlink_to("../absent.tfvars")
+    refused = subprocess.run([engine, "plan"], cwd=project.root / "a", capture_output=True).returncode
+    assert codes(load(project, engine=engine)) == (["unreadable"] if refused else [])

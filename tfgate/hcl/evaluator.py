@@ -293,7 +293,8 @@ def _try(expr: Call, context: _Context) -> Value:
         doubt = doubt or unknown
     if not doubt:
         return _evaluate(expr.arguments[-1], context)
-    _attempt(expr.arguments[-1], context)
+    # An earlier argument may succeed, so the last one may never be needed.
+    _guarded(expr.arguments[-1], context)
     return doubt
 
 

@@ -25,6 +25,8 @@ def decode(data: bytes, file: str) -> str:
     """Bytes that are not UTF-8 become lone surrogates, which the parser lets pass in comments only."""
     if len(data) > MAX_FILE_BYTES:
         raise invalid("syntax", f"The file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.", file, 1)
+    if data.startswith(b"\0GITCRYPT\0"):
+        raise invalid("syntax", "The file is encrypted with git-crypt.", file, 1, "Run git-crypt unlock.")
     if data.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in data[:4]:
         raise invalid(
             "syntax",
@@ -33,8 +35,8 @@ def decode(data: bytes, file: str) -> str:
             1,
             "Save it as UTF-8.",
         )
-    if b"\n" not in data and b"\r" in data:
-        # A comment at the top would swallow the whole file.
+    if b"\r" in data and b"\n" not in (lines := data.rstrip()) and (b"\r" in lines or b"\n" not in data):
+        # A comment at the top would swallow the whole file. An editor may have added a last line feed.
         raise invalid("syntax", BARE_CR, file, 1)
     return data.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
 

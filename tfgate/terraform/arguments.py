@@ -126,10 +126,13 @@ class Arguments:
             data = self._witness.read(file)
             if data is not None:
                 return parse_values(data, file), file
+            # The engines pass over a broken link that they would load by themselves, but for this case.
+            if not argument and not (self._witness.inspector.flavour == "tofu" and ".auto.tfvars" in file):
+                return {}
             fault = ArgumentFault(
                 argument or "path",
                 "missing-file",
-                f"{file} does not exist.",
+                f"{file} does not exist." if argument else f"{file} is a link to a file that does not exist.",
                 "Create it, or correct the path, which starts at the stack's folder.",
             )
         except InvalidInput as error:
