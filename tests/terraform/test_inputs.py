@@ -75,3 +75,55 @@ def test_variable_and_backend_files_count_and_new_files_are_seen(sandbox):
 def test_a_stack_knows_what_init_must_fetch(sandbox, code, providers, remote):
     facts = load(sandbox, {"tfgate.hcl": stack("a"), "a/main.tf": code}).stacks["stack.a"]
     assert (facts.has_providers, facts.has_remote_modules) == (providers, remote)
+
+
+LATE = 'resource "terraform_data" "r" {}\n'
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'resource "aws_lambda_function" "f" { filename = "${path.module}/../shared/p.json" }',
+        'resource "docker_image" "i" {\n build { context = "../shared" }\n}',
+        'data "kubectl_path_documents" "d" { pattern = "../shared/*.json" }',
+        'module "m" {\n source = "acme/lambda/aws"\n source_path = [{ path = "../shared" }]\n}',
+        LATE + 'locals { x = file(terraform_data.r.id == "" ? "../shared/p.json" : "x") }',
+        LATE + 'locals {\n all = { k = "../shared/p.json" }\n x = file(local.all[terraform_data.r.id])\n}',
+        LATE + 'locals { x = file(abspath("../shared/${terraform_data.r.id}")) }',
+        LATE + 'locals { x = file("./${terraform_data.r.id}/../../shared/p.json") }',
+    ],
+)
+def test_a_file_outside_the_stack_counts_however_it_is_named(sandbox, code):
+    files = {"tfgate.hcl": stack("a"), "a/main.tf": code, "shared/p.json": "", "other/p.json": ""}
+    assert load(sandbox, files).stacks["stack.a"].files == ("a/main.tf", "shared/p.json")
+
+
+def test_an_archive_holds_ignored_files_and_what_the_stack_writes_is_no_input(sandbox):
+    code = """
+        data "archive_file" "z" {
+          source_dir  = "dist"
+          output_path = "out.zip"
+        }
+        resource "aws_lambda_function" "f" { filename = "out.zip" }
+        resource "local_file" "f" { filename = "dist/made.txt" }
+        resource "x" "built" { source_dir = "build" }
+    """
+    files = dict.fromkeys(("a/dist/app.js", "a/dist/made.txt", "a/out.zip", "a/build/x"), "")
+    files |= {"tfgate.hcl": stack("a"), "a/main.tf": code, ".gitignore": "dist\nbuild\n"}
+    assert load(sandbox, files).stacks["stack.a"].files == ("a/dist/app.js", "a/main.tf")
+
+
+def test_a_name_with_tfstate_in_it_is_not_taken_for_state(sandbox):
+    inputs = ("a/main.tf", "a/policy.tfstate.json", "a/prod.tfstate.auto.tfvars", "a/s3.tfstate.tf")
+    states = ("a/x.tfstate", "a/x.tfstate.1.backup", "a/.x.tfstate.lock.info", "a/terraform.tfstate.d/w/x")
+    files = {"tfgate.hcl": stack("a"), "a/main.tf": 'locals { x = fileset(".", "**") }'}
+    assert load(sandbox, dict.fromkeys(inputs + states, "") | files).stacks["stack.a"].files == inputs
+
+
+def test_a_search_goes_through_links_to_folders_and_ends_in_a_loop_of_them(sandbox):
+    code = 'locals { x = fileset(".", "*/*.json") }'
+    sandbox.write({"tfgate.hcl": stack("a"), "a/main.tf": code, "shared/p.json": ""})
+    (sandbox.root / "a/linked").symlink_to("../shared")
+    for name in "xyz":
+        (sandbox.root / "shared" / name).symlink_to(".")
+    assert load(sandbox).stacks["stack.a"].files == ("a/linked/p.json", "a/main.tf")

@@ -5,6 +5,7 @@ import os
 import posixpath
 from abc import ABC, abstractmethod
 from bisect import bisect_left
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
@@ -102,17 +103,32 @@ class Tree(ABC):
 
         A link to a file is listed, even a broken one. A link to a folder is not followed.
         """
+        return [path for path, is_folder in self._below(folder, ignored) if not is_folder]
+
+    def files_reached(self, folder: str, ignored: bool = False) -> list[str]:
+        """As `files_under`, and through links to folders too, as an engine's fileset() goes."""
+        found: list[str] = []
+        pending, visits = deque([folder]), Counter[str]()
+        while pending:
+            start = pending.popleft()
+            visits[self.real(start)] += 1
+            # This ends a loop of links.
+            if visits[self.real(start)] <= MAX_LINKS:
+                for path, is_folder in self._below(start, ignored):
+                    (pending if is_folder else found).append(path)
+        return sorted(found)
+
+    def _below(self, folder: str, ignored: bool) -> Iterator[tuple[str, bool]]:
+        """Each file and link, with whether it leads to a folder."""
         place, kind = self._find(folder)
         if kind != "folder":
-            return []
+            return
         shown, skip = posixpath.normpath(folder), len(place) + 1 if place else 0
-        found = []
         for file in sorted(self._walk(place)) if ignored else sorted(self._unignored(place)):
             above, _, name = file.rpartition("/")
             kind = self._listing(above).get(name)
-            if kind == "file" or (kind == "link" and not self._links_to_folder(file)):
-                found.append(join(shown, file[skip:]))
-        return found
+            if kind in ("file", "link"):
+                yield join(shown, file[skip:]), kind == "link" and self._links_to_folder(file)
 
     def _links_to_folder(self, place: str) -> bool:
         try:

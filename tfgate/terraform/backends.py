@@ -4,14 +4,13 @@ Every string here can hold gap marks (see `texts`). Only the settings that locat
 read, so no credential reaches an address.
 """
 
-import posixpath
 import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from unicodedata import normalize
 
 from tfgate.model.values import Namespace, Unknown, Value
-from tfgate.terraform.texts import ANYTHING, either, marked, text_of, unmarked
+from tfgate.terraform.texts import ANYTHING, cleaned, either, marked, text_of, unmarked
 
 GAP = marked(ANYTHING)
 TFE_HOST = "app.terraform.io"
@@ -62,7 +61,7 @@ class Settings:
 
 
 def _joined(*parts: str) -> str:
-    return posixpath.normpath("/".join(filter(None, parts)))
+    return cleaned("/".join(filter(None, parts)))
 
 
 def _without_credentials(url: str) -> str:

@@ -84,6 +84,10 @@ class FileInputs(Struct, frozen=True, array_like=True, gc=False):
     files: tuple[str, ...]
     # Paths with gaps, each with the folder to search for it.
     patterns: tuple[tuple[str, Text], ...]
+    # Folders that are packed whole, with the files that git ignores.
+    archived: tuple[str, ...] = ()
+    # What the stack itself writes. No search may find these, or a run would change its own inputs.
+    written: tuple[str, ...] = ()
 
 
 class Outline(Struct, frozen=True, array_like=True, gc=False):

@@ -13,6 +13,7 @@ CONFIG_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 FILE_FUNCTION = re.compile(r"(core::)?(templatefile|file(exists|set|md5|sha\d+|base64(sha\d+)?)?)")
 # A comment can stand between a function and its bracket.
 MAY_CALL_FILE_FUNCTION = re.compile(rf"\b{FILE_FUNCTION.pattern}\s*[(/#]")
+_STATE_FILE = re.compile(r"\.tfstate(\.d/|(\.\d+)?(\.backup|\.lock\.info)?$)")
 
 
 def config_names(names: Collection[str], flavour: Flavour) -> list[str]:
@@ -48,4 +49,4 @@ def parse_values(data: bytes, file: str) -> "Body":
 
 def is_state_file(path: str) -> bool:
     """State, its backups and its locks, which change with every apply and hold secrets."""
-    return any(".tfstate" in name for name in path.split("/"))
+    return bool(_STATE_FILE.search(path))

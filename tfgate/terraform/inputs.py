@@ -4,11 +4,12 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cache
 from weakref import WeakKeyDictionary
 
 from tfgate.files.tree import join, parent
 from tfgate.hcl.parser import parse_template
-from tfgate.hcl.syntax import Attribute, Block, Call, Expr, For, Literal, walk
+from tfgate.hcl.syntax import Attribute, Block, Call, Expr, For, Literal, Template, walk
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
@@ -18,10 +19,11 @@ from tfgate.terraform.closure import Closure
 from tfgate.terraform.facts import FileInputs
 from tfgate.terraform.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNCTION
 from tfgate.terraform.inspector import Environment, Witness
-from tfgate.terraform.instances import Instance, Names
-from tfgate.terraform.modules import Declaration, Module
+from tfgate.terraform.instances import Instance, Names, all_arguments
+from tfgate.terraform.modules import Declaration, Module, is_local_source, literal_source
 from tfgate.terraform.root import TooManyInstances
-from tfgate.terraform.texts import Text, marked, text_of, unmarked
+from tfgate.terraform.states import READ_TYPES
+from tfgate.terraform.texts import Text, cleaned, marked, text_of, unmarked
 
 _SHELL_WORD = re.compile(r"""[;&|(<>`\n]+|(?:"[^"]*"|'[^']*'|[^\s;&|()<>`"'])+""")
 _INTERPRETER = re.compile(r"(ba|z|k|da)?sh|python[\d.]*|node|ruby|perl|pwsh|source|\.|env|exec|sudo|then|do")
@@ -38,6 +40,16 @@ _PATHS = {
     "helm_release": ("chart",),
 }
 _DATA_PATHS = {"local_file": ("filename",), "local_sensitive_file": ("filename",)}
+_WRITTEN = {
+    "archive_file": "output_path",
+    "local_file": "filename",
+    "local_sensitive_file": "filename",
+}
+# Any provider or remote module can take a path. These names suggest one that is read.
+_PATH_NAME = re.compile(
+    r"(?!output|dest|target|working|log_|cache|artifact)"
+    r"(\w+_)?(source|path|file|filename|dir|directory|folder|context|dockerfile|chart|pattern)s?"
+)
 _TELLTALES = ("provisioner", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
 _SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
 
@@ -65,7 +77,12 @@ def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -
         witness.saw_module(source)
     configuration = [file for found in closure.modules.values() for file in found.files]
     files = {*configuration, *arguments.files, *arguments.root.files_read, *search.files}
-    return FileInputs(tuple(sorted(files)), tuple(sorted(search.patterns)))
+    return FileInputs(
+        tuple(sorted(files)),
+        tuple(sorted(search.patterns)),
+        tuple(sorted(search.archived)),
+        tuple(sorted(search.written)),
+    )
 
 
 def inputs_by_block(top: Instance) -> Iterator[tuple[str, Declaration, FileInputs]]:
@@ -81,7 +98,9 @@ def inputs_by_block(top: Instance) -> Iterator[tuple[str, Declaration, FileInput
 def _suspects(module: Module) -> list[Declaration]:
     """The declarations whose text suggests that they name a file."""
     if module not in _SUSPECTS:
-        _SUSPECTS[module] = [found for found in module.declarations() if _is_suspect(found.text)]
+        _SUSPECTS[module] = [
+            found for found in module.declarations() if _is_suspect(found.text) or _sets_path(found)
+        ]
     return _SUSPECTS[module]
 
 
@@ -90,6 +109,33 @@ def _is_suspect(text: str | None) -> bool:
         return True
     # A plain search is far quicker than the pattern.
     return "file" in text and bool(MAY_CALL_FILE_FUNCTION.search(text))
+
+
+def _sets_path(declaration: Declaration) -> bool:
+    is_opaque = declaration.block.type in ("resource", "data", "module")
+    return is_opaque and any(_may_be_path(declaration, *pair) for pair in all_arguments(declaration.block))
+
+
+def _may_be_path(declaration: Declaration, block: Block, attribute: Attribute) -> bool:
+    if not _is_path_name(attribute.name):
+        return False
+    top = declaration.block
+    if top.type == "module":
+        # A local module shows in its own code what it does with an argument.
+        is_opaque = not is_local_source(literal_source(declaration) or "") and attribute.name != "source"
+    else:
+        is_opaque = top.type in ("resource", "data") and top.labels[0] not in READ_TYPES
+    return is_opaque and attribute.name != _written(block)
+
+
+@cache
+def _is_path_name(name: str) -> bool:
+    return bool(_PATH_NAME.fullmatch(name))
+
+
+def _written(block: Block) -> str | None:
+    is_read = block.type == "data" and block.labels[0] in _DATA_PATHS
+    return _WRITTEN.get(block.labels[0]) if block.type in ("resource", "data") and not is_read else None
 
 
 def _is_worthwhile(closure: Closure) -> bool:
@@ -105,10 +151,14 @@ class _Search:
         # Candidates: those that turn out not to be files are dropped later.
         self.files: set[str] = set()
         self.patterns: set[tuple[str, Text]] = set()
+        self.archived: set[str] = set()
+        self.written: set[str] = set()
+        self._climbs: dict[Instance, list[str]] = {}
 
     def visit(self, instance: Instance, declaration: Declaration) -> None:
         def wanted(block: Block, attribute: Attribute) -> bool:
-            return attribute.name in (*_commands(block), *_paths(block)) or self._calls_one(attribute.expr)
+            is_named = attribute.name in (*_commands(block), *_paths(block), _written(block))
+            return is_named or _may_be_path(declaration, block, attribute) or self._calls_one(attribute.expr)
 
         for block, attribute, names in instance.arguments(declaration, wanted):
             file = declaration.file
@@ -116,11 +166,19 @@ class _Search:
             if attribute.name in _paths(block):
                 for path in _strings(instance.evaluate(attribute.expr, file, names)):
                     self._add_named(instance, path)
+                    if attribute.name == "source_dir" and GAP not in path:
+                        self.archived.add(instance.root.path(path))
+            elif attribute.name == _written(block):
+                paths = _strings(instance.evaluate(attribute.expr, file, names))
+                self.written.update(instance.root.path(path) for path in paths if GAP not in path)
             elif attribute.name in _commands(block):
                 working = block.body.attributes.get("working_dir")
                 start = instance.evaluate(working.expr, file, names) if working else None
                 words = _words(instance.evaluate(attribute.expr, file, names))
                 self._add_scripts(instance, words, "." if start is None else marked(text_of(start)))
+            elif _may_be_path(declaration, block, attribute):
+                for path in _strings(instance.evaluate(attribute.expr, file, names)):
+                    self._add_guess(instance, re.sub(r"\*+/?", GAP, path))
 
     def _calls_one(self, expr: Expr) -> bool:
         if type(expr) is Literal:
@@ -160,8 +218,34 @@ class _Search:
                 self.add(instance, f"{path}/" + re.sub(r"\*\*/|[*?]|\[.*?\]|\{.*\}", GAP, glob))
             return
         self.add(instance, path)
+        if path.startswith(GAP):
+            for known in self._paths_that_climb(instance):
+                self._add_guess(instance, known)
         if call.name.endswith("templatefile") and GAP not in path:
             self._follow_template(instance, instance.root.path(path), call.arguments[-1], file, names)
+
+    def _paths_that_climb(self, instance: Instance) -> list[str]:
+        """An unknown path can be any that the code spells, and these leave the folders that are searched."""
+        if instance not in self._climbs:
+            found = list(self._paths_that_climb(instance.caller[0])) if instance.caller else []
+            for address, declaration in instance.module.named.items():
+                if declaration.block.type == "variable":
+                    found += _strings(instance.named(address))
+                for _, attribute in all_arguments(declaration.block) if declaration.may_mention("..") else ():
+                    is_call = (declaration.block.type, attribute.name) == ("module", "source")
+                    for node in () if is_call else walk(attribute.expr):
+                        if type(node) in (Literal, Template):
+                            found += _strings(instance.evaluate(node, declaration.file))
+            self._climbs[instance] = [path for path in dict.fromkeys(found) if "../" in path]
+        return self._climbs[instance]
+
+    def _add_guess(self, instance: Instance, path: str) -> None:
+        """Text that may name a file or a folder. What git ignores there is more likely made than read."""
+        if GAP not in path:
+            file = instance.root.path(path)
+            self.patterns.update([(parent(file), (file,)), (file, unmarked(join(file, GAP)))])
+        elif not path.startswith(GAP):
+            self.add(instance, path)
 
     def _follow_template(self, instance: Instance, path: str, given: Expr, file: str, names: Names) -> None:
         """A template can read files in its turn."""
@@ -208,6 +292,8 @@ class _Search:
                 self.patterns.add((folder, unmarked(re.sub(f"^{GAP}/", GAP, path.replace("/../", GAP)))))
         else:
             head, _, rest = path.partition(GAP)
+            if "/../" in rest and cleaned(path) != path:
+                self.add(instance, cleaned(path))
             start = instance.root.path(head + "_")[:-1]
             self.patterns.add((parent(start), unmarked(start + GAP + rest.replace("/./", "/"))))
 
@@ -225,9 +311,11 @@ def _paths(block: Block) -> tuple[str, ...]:
 
 
 def _strings(value: Value) -> Iterator[str]:
-    for item in value if isinstance(value, list) else [value]:
-        if item is not None and item != "":
-            yield marked(text_of(item))
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif value is not None and value != "":
+        yield marked(text_of(value))
 
 
 def _words(command: Value) -> list[str]:

@@ -14,7 +14,7 @@ from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.facts import FileInputs, Inspection, Outline
 from tfgate.terraform.filenames import Flavour, automatic_var_names, config_names, is_state_file
-from tfgate.terraform.texts import could_equal
+from tfgate.terraform.texts import ANYTHING, could_equal
 
 if TYPE_CHECKING:
     from tfgate.terraform.closure import Closures
@@ -45,7 +45,7 @@ class Witness(Mapping[str, str]):
 
     def files_under(self, folder: str) -> list[str]:
         self._asked["listing", folder] = None
-        return self.tree.files_under(folder, ignored=True)
+        return self.tree.files_reached(folder, ignored=True)
 
     def __getitem__(self, name: str) -> str:
         self._asked["environ", name] = None
@@ -113,11 +113,15 @@ class Inspector:
             return file_inputs(witness, folder, stack, env)
 
         inputs = self._cached(FileInputs, (folder, stack, env), work)
-        found = set(inputs.files)
-        for start, pattern in inputs.patterns:
+        found: set[str] = set()
+        searches = [(*pair, False) for pair in inputs.patterns]
+        for start, pattern, ignored in [*searches, *((f, ANYTHING, True) for f in inputs.archived)]:
             with contextlib.suppress(TfgateError):
-                files = self.tree.files_under(start)
-                found.update(f for f in files if could_equal(pattern, (f,)) and not _LEFTOVER.search(f))
+                # A name with no gap is seldom a file, and then there is no need to list its folder.
+                if len(pattern) > 1 or self.tree.is_file(pattern[0]):
+                    files = self.tree.files_reached(start, ignored)
+                    found.update(f for f in files if could_equal(pattern, (f,)) and not _LEFTOVER.search(f))
+        found = found.difference(inputs.written).union(inputs.files)
         return tuple(sorted(f for f in found if not is_state_file(f) and self.answer("kind", f) == "file"))
 
     def _cached(self, shape: type[T], subject: object, work: Callable[[Witness], T]) -> T:
@@ -153,5 +157,5 @@ class Inspector:
         if kind == "kind":
             return "file" if tree.is_file(subject) else ""
         if kind == "listing":
-            return fingerprint(tree.files_under(subject, ignored=True))
+            return fingerprint(tree.files_reached(subject, ignored=True))
         return fingerprint(self.environ.get(subject))

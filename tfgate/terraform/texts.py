@@ -1,5 +1,6 @@
 """Strings with gaps. A text is the known pieces around its gaps, so a known text has one piece."""
 
+import posixpath
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import takewhile
@@ -29,6 +30,12 @@ def marked(text: Text) -> str:
 
 def unmarked(string: str) -> Text:
     return tuple(string.split(_GAP))
+
+
+def cleaned(path: str) -> str:
+    """A marked path with no `.`, `..` or doubled slash."""
+    # Before Python 3.11.5, normpath cuts a path at the mark.
+    return posixpath.normpath(path.replace(_GAP, "\ud800")).replace("\ud800", _GAP)
 
 
 def shown(text: Text) -> str:
