@@ -13,7 +13,7 @@ from tfgate.model.diagnostics import TfgateError, did_you_mean
 from tfgate.model.digests import digest
 from tfgate.model.documents import read_document
 from tfgate.model.outcomes import Outcome
-from tfgate.model.values import BadValue, Value
+from tfgate.model.values import BadValue, Unknown, Value
 from tfgate.platform.evaluation import Published
 from tfgate.run import logs
 from tfgate.run.context import Run
@@ -104,9 +104,14 @@ def republish(run: Run, receipt: Receipt) -> Published | None:
     for stage in run.ledger.below[receipt.stage] if withheld else ():
         edges = (edge for edge in run.ledger.edges_into[stage] if edge.source == receipt.stage)
         used = {item.output for edge in edges for item in edge.evidence if item.reason == "outputs"}
-        if stage in run.roles and used & {None, *withheld}:
+        # A reader that another job ran is only verified here, and a deploy cannot run again for it.
+        done = (
+            run.roles.get(stage) == "joined" and run.project.platform.stages[receipt.stage].kind == "deploy"
+        )
+        if stage in run.roles and not done and used & {None, *withheld}:
             return None
-    outputs = {name: from_json(text) for name, text in receipt.outputs.items()}
+    outputs: dict[str, Value] = {name: Unknown(f"{receipt.stage}.outputs.{name}") for name in withheld}
+    outputs |= {name: from_json(text) for name, text in receipt.outputs.items()}
     return Published(outputs, artifacts=_folder(run, receipt))
 
 

@@ -123,6 +123,8 @@ class Dispatcher:
             above = [source for source in run.ledger.above[stage.id] if source in run.unsettled]
             if waits := awaited_inputs(run, stage.id) or above:
                 return defer(turn, waits)
+        if turn.role == "joined" and awaited_inputs(run, stage.id):
+            return turn.unmet(", ".join(stale[:3]))
         work = read_work(arguments)
         if stage.kind == "deploy":
             if not run.is_selected(stage.id):

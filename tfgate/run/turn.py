@@ -121,6 +121,11 @@ class Turn:
         run, stage = self.run, self.stage
         if self.role == "run" or (self.role == "verified" and stage.kind in ("check", "probe")):
             return ["it runs every time"]
+        if self.role == "joined" and (stored := run.ledger.stored.get(stage.id)):
+            kept = {
+                part: stored.fingerprint[part] for part in self._credentials() & stored.fingerprint.keys()
+            }
+            draft = replace(draft, fingerprint={**draft.fingerprint, **kept})
         # An unselected deploy cannot run again, so it stands for as long as its own inputs do.
         reasons = run.ledger.staleness(draft, not (self.role == "verified" and stage.kind == "deploy"))
         if not reasons and self.role in ("resumed", "joined"):
@@ -129,3 +134,15 @@ class Turn:
             if entry is None or entry.token != receipt.token or foreign:
                 return [f"its last success is not that of run {run.id}"]
         return reasons
+
+    def _credentials(self) -> set[str]:
+        """The parts of its fingerprint that hold a check's secret, which each job makes anew."""
+        sources = (
+            self.run.project.platform.stages[source] for source in self.run.ledger.above[self.stage.id]
+        )
+        return {
+            f"{source.id}.outputs{name}"
+            for source in sources
+            if source.kind == "check" and source.sensitive
+            for name in ("", *(f".{output}" for output in source.sensitive))
+        }
