@@ -1,5 +1,6 @@
 """Writes the GitLab pipeline. It sets nothing global, so another pipeline can include it."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 
 from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
@@ -18,7 +19,7 @@ IMAGE = "condaforge/miniforge3"
 
 _PACKAGES = {"terraform": "terraform", "tofu": "opentofu"}
 _BASE = '"${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"'
-_REVIEW = f'"$CI_PROJECT_DIR/{REVIEW_PATH}"'
+_REVIEW = f'"$PWD/{REVIEW_PATH}"'
 _ON_MERGE_REQUEST = '$CI_PIPELINE_SOURCE == "merge_request_event"'
 _HANDOVER = """\
 How a review reaches the apply: the plan job keeps its review file as an artifact. After the merge, \
@@ -93,7 +94,7 @@ def _merge_request_jobs(plan: Blueprint) -> Iterator[str]:
         "interruptible": False,
         **_machine(plan, plan.settings.gitlab.plan, history | {"TFGATE_STORE": "local"}),
         "script": [
-            f'mkdir -p "$(dirname {_REVIEW})" && rm -f {_REVIEW}',
+            f"mkdir -p {posixpath.dirname(REVIEW_PATH)} && rm -f {REVIEW_PATH}",
             f"planned=0; {plan.tfgate('plan')} --out {_REVIEW} || planned=$?",
             script([f"{plan.review(_BASE, _REVIEW)} | tfgate ci comment -"]),
             'exit "$planned"',

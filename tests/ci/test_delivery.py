@@ -1,0 +1,146 @@
+"""The commands of a pipeline's jobs, with MinIO as the store."""
+
+import re
+
+import pytest
+
+from tests.ci.projects import call, deploy, ran
+from tests.ci.services import MERGED
+
+CHAIN = deploy("a") + deploy("b", "needs = [deploy.a]")
+
+
+@pytest.fixture
+def job(sandbox, minio, gitlab):
+    sandbox.env |= minio.env | {"TFGATE_STORE": f"s3://{minio.bucket()}"}
+
+    def run(*arguments, code=0, **variables):
+        result = call(sandbox, "ci", *arguments, code=code, env=gitlab.environ(**variables))
+        return result.out + result.err
+
+    return run
+
+
+@pytest.fixture
+def review(sandbox, gitlab, tmp_path):
+    def reviewed(manifest):
+        sandbox.write({"tfgate.hcl": manifest})
+        call(sandbox, "plan", "--out", tmp_path / "review.json", env={"TFGATE_STORE": "local"})
+        gitlab.review = (tmp_path / "review.json").read_bytes()
+
+    return reviewed
+
+
+def code_in(text):
+    return re.search(r"set to (\w+)", text)[1]
+
+
+def test_with_no_review_nothing_runs_until_a_person_gives_the_code(sandbox, job):
+    sandbox.write({"tfgate.hcl": CHAIN + "ci { apply_deferred = true }"})
+    assert "no review yet" in job("apply", code=1)
+    shown = job("begin", code=3)
+    assert "There is no review file" in shown and "deploy.b: will run" in shown
+    job("result", code=3)
+    job("apply", code=3)
+    assert "not the code" in job("continue", code=1, TFGATE_CONTINUE="yes")
+    code = code_in(job("continue", code=3))
+    assert ran(sandbox) == []
+    assert "deploy.b: will run" in job("continue", TFGATE_CONTINUE=code)
+    job("apply")
+    job("begin")
+    job("apply")
+    job("result")
+    assert ran(sandbox) == ["a", "b"]
+
+
+def test_a_code_accepts_only_what_was_shown_with_it(sandbox, job, review):
+    review(CHAIN)
+    sandbox.write({"tfgate.hcl": CHAIN.replace("echo ", "echo new-")})
+    job("begin")
+    first = code_in(job("apply", "--only", "deploy.a", code=3))
+    job("continue", TFGATE_CONTINUE=first)
+    second = code_in(job("apply", code=3))
+    job("continue", TFGATE_CONTINUE=first)
+    job("apply", code=3)
+    assert ran(sandbox) == ["new-a"]
+    assert "Nothing is held" in job("begin", code=1, TFGATE_CONTINUE=second, CI_COMMIT_SHA="d" * 40)
+
+    job("begin", TFGATE_CONTINUE=second, CI_PIPELINE_ID="101")
+    job("apply", CI_PIPELINE_ID="101")
+    assert ran(sandbox) == ["new-a", "new-b"]
+
+
+def test_a_deferred_stack_is_held_with_its_plan(sandbox, job, review):
+    main = 'variable "x" {}\nresource "terraform_data" "r" { input = var.x }\n'
+    sandbox.write({"s/main.tf": main, "out.json": '{"x": 1}'})
+    stack = 'stack "s" {\npath = "s"\ninputs = { x = deploy.a.outputs.x }\n}\n'
+    review(deploy("a", run="cat out.json > $TFGATE_OUTPUT") + stack)
+    job("begin")
+    shown = job("apply", code=3)
+    assert "create terraform_data.r" in shown.partition("Held:")[2]
+    job("continue", TFGATE_CONTINUE=code_in(shown))
+    assert "applied: 1 to create" in job("apply")
+
+
+def test_an_older_pipeline_cannot_undo_a_newer_one(sandbox, job, review):
+    review(CHAIN)
+    job("begin")
+    job("begin", CI_PIPELINE_ID="101")
+    for command in ("begin", "apply", "continue", "result"):
+        assert f"Pipeline 101 has taken over, with commit {MERGED[:12]}" in job(command, code=1)
+    assert ran(sandbox) == []
+
+
+def test_a_job_that_is_started_early_refuses_and_the_result_is_not_green(sandbox, job, review):
+    review(CHAIN)
+    job("begin")
+    assert "has no result for it" in job("apply", "--only", "deploy.b", code=1)
+    job("apply", "--only", "deploy.a")
+    job("result", code=1)
+    assert ran(sandbox) == ["a"]
+
+
+def test_jobs_below_the_reader_of_a_secret_go_on_without_it(sandbox, job, review):
+    sandbox.write({"out.json": '{"token": "hush-hush", "user": "app"}'})
+    login = deploy("login", 'sensitive = ["token"]', run="echo login >> ran; cat out.json > $TFGATE_OUTPUT")
+    reader = deploy("reader", "env = { T = deploy.login.outputs.token }")
+    review(
+        login + reader + deploy("last", "needs = [deploy.reader]", "env = { U = deploy.login.outputs.user }")
+    )
+    job("begin")
+    job("apply", "--only", "deploy.login", "--only", "deploy.reader")
+    job("apply", "--only", "deploy.last")
+    job("result")
+    assert ran(sandbox) == ["login", "reader", "last"]
+
+
+def test_a_check_gives_each_job_a_fresh_credential(sandbox, job, review):
+    sandbox.write({"mint.sh": 'echo "{\\"token\\": \\"hush-hush-$$\\"}" > "$TFGATE_OUTPUT"\n'})
+    check = 'check "login" {\nrun = ["sh", "mint.sh"]\nsensitive = ["token"]\n}\n'
+    token = "env = { T = check.login.outputs.token }"
+    review(
+        check
+        + deploy("a", token)
+        + deploy("b", token, "needs = [deploy.a]")
+        + deploy("c", "needs = [deploy.b]")
+    )
+    job("begin")
+    for stage in ("check.login", "deploy.a", "deploy.b", "deploy.c"):
+        job("apply", "--only", stage)
+    job("result")
+    assert ran(sandbox) == ["a", "b", "c"]
+
+
+def test_a_pipeline_applies_nothing_without_a_shared_store(sandbox, job):
+    sandbox.write({"tfgate.hcl": CHAIN})
+    assert "needs settings.store" in job("begin", code=1, TFGATE_STORE="local")
+
+
+def test_a_missing_review_holds_in_a_pipeline_of_ones_own(sandbox, job, review):
+    sandbox.write({"tfgate.hcl": CHAIN})
+    job("fetch-review", "--out", "review.json")
+    call(sandbox, "apply", "--plan", "review.json", "--auto-approve", code=3)
+    review(CHAIN)
+    job("fetch-review", "--out", "review.json")
+    call(sandbox, "apply", "--plan", "review.json")
+    assert ran(sandbox) == ["a", "b"]

@@ -1,0 +1,132 @@
+"""The generated pipeline, run by gitlab-ci-local with a folder for each job, MinIO and a real engine."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from obstore.store import S3Store
+
+from tests.sandbox import REPOSITORY, Sandbox, need
+
+RUNNER = REPOSITORY / ".tools/node/node_modules/.bin/gitlab-ci-local"
+STATES = [f"{place}/{stack}.tfstate" for place in ("staging", "prod") for stack in ("network", "database")]
+
+
+def promotion(folder, minio):
+    variables = {"TFGATE_VAR_bucket": minio.bucket(), "TFGATE_VAR_cluster": str(folder / "cluster")}
+    project = Sandbox(folder / "project", minio.env | variables | {"TFGATE_ENGINE": "terraform"})
+    return project.copy_fixture("promotion")
+
+
+class Pipeline:
+    def __init__(self, project, gitlab):
+        self.project, self.gitlab = project, gitlab
+        project.tfgate("ci", "gitlab", "--fan-out", code=0)
+        project.commit()
+        project.git("remote", "add", "origin", f"{gitlab.url}/acme/infra.git")
+
+    def run(self, *arguments, **variables):
+        variables = self.gitlab.environ(GITLAB_USER_LOGIN="operator", **variables)
+        home = self.project.root.parent / "home"
+        home.mkdir(exist_ok=True)
+        done = subprocess.run(
+            [
+                *(RUNNER, *arguments, "--force-shell-executor", "--shell-isolation", "--no-color"),
+                *("--no-artifacts-to-source", "--home", home),
+                *(f"--variable={name}={value}" for name, value in variables.items()),
+            ],
+            cwd=self.project.root,
+            env=os.environ | self.project.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+        assert "Traceback" not in done.stdout, done.stdout
+        return done.returncode, done.stdout
+
+    def review(self):
+        """Runs the merge request's pipeline, and has GitLab keep its artifact."""
+        code, log = self.run(
+            CI_PIPELINE_SOURCE="merge_request_event",
+            CI_COMMIT_BRANCH="",
+            CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main",
+            CI_MERGE_REQUEST_SOURCE_PROJECT_ID="12",
+            CI_MERGE_REQUEST_DIFF_BASE_SHA=self.project.git("rev-parse", "HEAD").strip(),
+        )
+        assert code == 0, log
+        [file] = self.project.root.glob(".gitlab-ci-local/artifacts/*/.tfgate/review.json")
+        self.gitlab.review = file.read_bytes()
+
+    def merge(self):
+        # gitlab-ci-local does not say by itself that a job was started by hand.
+        return self.run("--manual", "tfgate:approval-production", CI_JOB_MANUAL="true")
+
+
+@pytest.fixture
+def project(tmp_path, minio):
+    need(RUNNER.exists() and shutil.which("rsync"), "gitlab-ci-local or rsync")
+    return promotion(tmp_path / "ci", minio)
+
+
+def bucket(project):
+    endpoint, name = project.env["AWS_ENDPOINT_URL"], project.env["TFGATE_VAR_bucket"]
+    store = S3Store(name, endpoint=endpoint, client_options={"allow_http": True})
+    return {item["path"]: bytes(store.get(item["path"]).bytes()) for item in store.list().collect()}
+
+
+def end_state(project):
+    objects = bucket(project)
+    states = {key: json.loads(objects[key]) for key in STATES}
+    return {
+        "outputs": {key: state["outputs"] for key, state in states.items()},
+        "resources": {
+            key: [(r["name"], i["attributes"]["input"]) for r in state["resources"] for i in r["instances"]]
+            for key, state in states.items()
+        },
+        "released": {path.name: path.read_text() for path in project.root.parent.glob("cluster/*")},
+        "statuses": project.json("status", "--exit-code", code=0).statuses,
+    }
+
+
+def test_the_fanned_out_pipeline_ends_as_a_local_run_does(project, gitlab, minio, tmp_path):
+    pipeline = Pipeline(project, gitlab)
+    pipeline.review()
+    assert "stack.network" in gitlab.comments[0]["body"]
+    assert not bucket(project)
+
+    code, log = pipeline.merge()
+    assert code == 0, log
+    assert "operator approved it" in log
+    assert len(list(project.root.glob(".gitlab-ci-local/builds/*/.tfgate/logs"))) >= 12
+
+    local = promotion(tmp_path / "local", minio)
+    local.tfgate("approve", "approval.production", code=0)
+    local.tfgate("apply", "--auto-approve", code=0)
+    ended = end_state(project)
+    assert ended == end_state(local)
+    assert set(ended["statuses"].values()) == {"succeeded"}
+    assert "version: 1.4.0\ndatabase: app:secret-of-" in ended["released"]["prod"]
+    assert "secret-of-" not in log
+    assert not [key for key, data in bucket(project).items() if b"secret-of-" in data and key not in STATES]
+
+
+def test_a_job_that_is_forced_to_start_refuses_after_its_database_failed(project, gitlab):
+    failing = 'provisioner "local-exec" {\n    command = "exit 1"\n  }\n  input ='
+    project.edit("stacks/database/main.tf", "input =", failing)
+    pipeline = Pipeline(project, gitlab)
+    pipeline.review()
+    code, log = pipeline.merge()
+    assert code != 0
+    assert "FAIL  tfgate:stack-database-staging" in log
+
+    code, log = pipeline.run("tfgate:deploy-service-staging")
+    assert code != 0
+    assert '[deploy.service["staging"]] blocked' in log
+    assert not (project.root.parent / "cluster").exists()
+    statuses = project.json("status", "--exit-code", code=1).statuses
+    assert statuses['stack.database["staging"]'] == "failed"
+    assert statuses['deploy.service["staging"]'] == "blocked"
