@@ -72,20 +72,19 @@ class Assets:
 
     def edits(self, head: Version, stage: str, known: Collection[str]) -> dict[str, str]:
         """The blocks that spell the name of such a file, or of a folder that holds it."""
-        facts, found = head.project.stacks[stage], Edits()
-        changed = [
-            (folder, file)
+        facts, found, known = head.project.stacks[stage], Edits(), set(known)
+        by_name = {
+            name: file
             for folder in (facts.folders if facts.has_providers else ())
             for file in self.changed_in(folder)
             if file not in known
-        ]
-        graph = head.graph(stage) if changed else None
-        for folder, file in changed:
-            names = "|".join(map(re.escape, file.removeprefix(f"{folder}/").split("/")))
-            mention = re.compile(rf"""["'/]({names})["'/]""")
+            for name in file.removeprefix(f"{folder}/").split("/")
+        }
+        if by_name and (graph := head.graph(stage)):
             for prefix, outline in head.outlines(stage):
                 for declaration in outline.module.declarations():
-                    if graph and mention.search(declaration.text or repr(contents(declaration.block))):
+                    words = re.split(r"""["'/]""", declaration.text or repr(contents(declaration.block)))
+                    if file := next(filter(None, map(by_name.get, words)), None):
                         found.add(nodes_for(prefix, outline, declaration, graph.nodes), f"may read {file}")
         return found.nodes
 

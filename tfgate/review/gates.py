@@ -91,6 +91,7 @@ class _Gates:
             (e.source, e.target) for e in self.base.project.edges if e.has("outputs", "artifacts", "state")
         }
         undeclared = {(e.source, e.target) for e in self.head.project.edges if not e.declared}
+        ungated: dict[str, list[str]] = {}
         for old in self.base.platform.edges:
             source, target = self.now.get(old.source), self.now.get(old.target)
             if not (source and target) or (source, target) in reported:
@@ -100,10 +101,11 @@ class _Gates:
             was_order = (old.source, old.target) not in fed or (source, target) in undeclared
             if self.base.platform.is_gate(old):
                 if not (new and self.head.platform.is_gate(new)) and not self._gates_above(source, target):
-                    message = f"{source} no longer gates {target}, so its skip no longer holds that stage."
-                    yield self._at("gate-bypassed", source, "gates", message)
+                    ungated.setdefault(source, []).append(target)
             elif new is None and was_order and not self._order.is_above(source, target):
                 yield self._at("edge-removed", target, "needs", f"{target} no longer waits for {source}.")
+        for gate, stages in ungated.items():
+            yield self._at("gate-bypassed", gate, "gates", f"{gate} no longer gates {some(stages)}.")
 
     def _gates_above(self, gate: str, stage: str) -> bool:
         """Whether the gate still holds something that the stage waits for."""

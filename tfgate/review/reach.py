@@ -151,14 +151,14 @@ class Reach:
             via = self._record(stage, Node(_ALL, declared.kind, MANIFEST, declared.line), edit, via)
             self._hand_on(stage, _ALL, via)
             if declared.kind == "deploy":
-                self._alter_the_world(stage, via)
+                self._reach_lookups(stage, via)
             return
         flow = self._flow_of(stage)
         if address == _ALL:
             if not flow.is_whole:
                 via = self._record(stage, Node(_ALL, "stack", MANIFEST, declared.line), edit, via)
                 self._hand_on(stage, _ALL, via)
-                self._alter_the_world(stage, via)
+                self._reach_lookups(stage, via)
             for inner, node in flow.nodes.items():
                 if node.kind in RESOURCE_KINDS or node.opaque or inner.startswith("output."):
                     self._visit(stage, inner, _ALL, via)
@@ -185,8 +185,8 @@ class Reach:
                 self._visit(stage, dependent, _ALL, via)
         if via is not None and address.startswith("output."):
             self._hand_on(stage, address.removeprefix("output."), via)
-        elif via is not None and (node.kind == "resource" or node.opaque):
-            self._alter_the_world(stage, via)
+        if via is not None and (node.kind == "resource" or node.opaque or address.startswith("output.")):
+            self._reach_lookups(stage, via)
 
     def _record(self, stage: str, node: Node, edit: str, via: int | None) -> int:
         path = extended(() if via is None else self.found[via].path, Step(stage, node.id), _GAP)
@@ -212,8 +212,8 @@ class Reach:
             if others:
                 self._unplaced[name] = others
 
-    def _alter_the_world(self, stage: str, via: int) -> None:
-        """A stack that waits for this one and takes nothing from it may look its objects up."""
+    def _reach_lookups(self, stage: str, via: int) -> None:
+        """A stack that waits for this one and takes nothing from it may read it in a way that is not seen."""
         for waiter in self._waiters.pop(stage, ()):
             for address, node in self._flow_of(waiter).nodes.items():
                 if node.opaque or (node.kind in ("data", "ephemeral") and not _is_read(address)):
