@@ -37,6 +37,7 @@ def test_any_folder_name_gives_a_valid_and_distinct_stack(sandbox):
     [
         ("env/{}.tfbackend", "env/{}.tfvars"),
         ("backend-{}.hcl", "{}.tfvars"),
+        ("{}.backend", "{}.tfvars"),
         ("environments/{}/backend.tfvars", "environments/{}/terraform.tfvars"),
     ],
 )
@@ -97,3 +98,31 @@ def test_a_repository_for_opentofu_needs_no_engine_or_setting(sandbox):
 def test_a_folder_that_no_manifest_can_name_is_named_in_the_error(sandbox, folder):
     with pytest.raises(TfgateError, match="cannot name the folder"):
         load(sandbox, {f"{folder}/main.tf": RESOURCE})
+
+
+def test_an_environment_can_have_a_name_of_several_words(sandbox):
+    files = {f"a/prod.{zone}.tfbackend": f'key = "{zone}"' for zone in ("eu", "us")}
+    files |= {"a/main.tf": PARTIAL, "a/prod.eu.tfvars": "", "a/old.copy.tfvars": ""}
+    stages = load(sandbox, files).platform.stages.values()
+    assert {s.key: s.stack.var_files for s in stages} == {"prod.eu": ("prod.eu.tfvars",), "prod.us": ()}
+
+
+def prefixed(prefix):
+    return writer("terraform.tfstate").replace("key =", f'workspace_key_prefix = "{prefix}"\n key =')
+
+
+def test_stacks_that_differ_only_in_their_workspace_prefix_run_in_named_workspaces(sandbox):
+    files = {
+        "vpc/main.tf": prefixed("vpc"),
+        "eks/main.tf": prefixed("eks") + read("vpc/${terraform.workspace}/terraform.tfstate"),
+        "plain/main.tf": writer("terraform.tfstate") + read("eks/live/terraform.tfstate"),
+    }
+    project = load(sandbox, files)
+    assert codes(project) == [] and "named workspaces" in project.draft.notes[0]
+    assert pairs(project) == {("stack.vpc", "stack.eks"), ("stack.eks", "stack.plain")}
+    sandbox.write({"tfgate.hcl": project.draft.text})
+    assert "workspace has no value" in sandbox.tfgate("plan", code=1).err
+
+
+def test_stacks_with_one_key_and_one_workspace_prefix_share_a_state(sandbox):
+    assert codes(load(sandbox, {"a/main.tf": prefixed("p"), "b/main.tf": prefixed("p")})) == ["shared-state"]

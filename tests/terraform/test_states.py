@@ -168,3 +168,10 @@ def test_the_engine_writes_where_precedence_says(project, engine):
     project.run(engine, "apply", "-auto-approve", folder="a")
     outputs = json.loads(project.read(facts.address.local_path))["outputs"]
     assert facts.reads[0].address.local_path == "a/" + outputs["read"]["value"]["path"]
+
+
+def test_a_name_known_only_in_its_middle_is_found_without_a_pass_over_every_state():
+    index = StateIndex({str(n): address("s3", bucket="b", key=f"eu/app-{n}/main") for n in range(2000)})
+    wanted = address("s3", bucket="b", key=gaps("*/app-1234/*"))
+    assert index.candidates(wanted) == [("1234", "likely")]
+    assert len(list(index._near(wanted))) < 5

@@ -15,7 +15,7 @@ from tfgate.platform.idle_edges import idle_edges
 from tfgate.platform.needs import reference
 from tfgate.platform.writers import Writers
 from tfgate.terraform.facts import Inspection, Outline, Read
-from tfgate.terraform.states import telling_words
+from tfgate.terraform.texts import telling_words
 
 # Past this many, a misspelt name gets no suggestion.
 _MAX_COMPARISONS = 20_000

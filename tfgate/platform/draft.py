@@ -3,22 +3,28 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import cycles, reachable
 from tfgate.model.platform import Edge, Stack, instance_id
+from tfgate.model.values import Unknown
 from tfgate.platform.discover import only_tofu_can_read, outlines, root_modules
 from tfgate.platform.layout import Layout
 from tfgate.platform.needs import listed, needs_items, quoted
 from tfgate.platform.writers import Writers
+from tfgate.terraform.facts import Inspection
 from tfgate.terraform.inspector import Inspector
 
 _HEADER = (
     "# The stages of this platform, and what each waits for. `tfgate check` audits it against the code.\n"
+)
+_WORKSPACE = (
+    '# A stand-in: give each stack that uses it the workspaces that it runs in.\nvariable "workspace" {}\n'
 )
 _CONTAINERS = re.compile(
     r"((terraform|tofu|tf|infra|infrastructure|live|stacks|deployments|layers|envs|environments)/)*"
@@ -55,8 +61,13 @@ def draft_manifest(inspector: Inspector, folders: Mapping[str, list[str]]) -> Dr
         for folder in roots
         for key, stack in stacks[folder].items()
     }
+    in_workspaces = _told_apart_by_workspace(inspector, stacks, ids, inspections)
+    for folder in in_workspaces:
+        stack = replace(stacks[folder][None], workspace=Unknown("var.workspace"))
+        stacks[folder] = {None: stack}
+        inspections[ids[folder][None]] = inspector.inspect(folder, stack, {})
     reads = Writers(inspections).reads
-    blocks = [_HEADER]
+    blocks = [_HEADER, *([_WORKSPACE] if in_workspaces else [])]
     if only_tofu_can_read(folders) and inspector.flavour == "tofu":
         blocks.append('settings {\n  engine = "tofu"\n}\n')
     for folder in sorted(roots, key=names.__getitem__):
@@ -68,9 +79,37 @@ def draft_manifest(inspector: Inspector, folders: Mapping[str, list[str]]) -> Dr
     partial = [
         f"The state of {stage} is not fully known: {inspection.address.why}."
         for stage, inspection in inspections.items()
-        if not inspection.address.known and inspection.complete
+        if not inspection.address.known and inspection.complete and inspection.folders[0] not in in_workspaces
     ]
-    return Draft("\n".join(blocks), (*layout.notes, *partial))
+    unnamed = [
+        f"{folder} shares its key with another stack and has its own workspace_key_prefix, so it is taken "
+        "to run in named workspaces. Replace var.workspace with their names."
+        for folder in in_workspaces
+    ]
+    return Draft("\n".join(blocks), (*layout.notes, *unnamed, *partial))
+
+
+def _told_apart_by_workspace(
+    inspector: Inspector,
+    stacks: Mapping[str, Stacks],
+    ids: Mapping[str, Mapping[str | None, str]],
+    inspections: Mapping[str, Inspection],
+) -> Collection[str]:
+    """The folders that would share a state in the default workspace, and in no other."""
+    writers = Counter(found.address for found in inspections.values())
+    addresses = {folder: inspections[ids[folder][None]].address for folder in stacks if None in ids[folder]}
+    named = {
+        folder: inspector.inspect(folder, replace(stacks[folder][None], workspace="any"), {}).address
+        for folder, address in addresses.items()
+        if address.backend == "s3" and writers[address] > 1
+    }
+    # Stacks whose prefixes are equal too do share a state, and are left for the audit to say so.
+    sharing = Counter(named.values())
+    return {
+        folder: None
+        for folder, address in named.items()
+        if sharing[address] == 1 and not address.parts[-1][0].startswith("env:/")
+    }
 
 
 def _names(folders: list[str]) -> dict[str, str]:
@@ -104,6 +143,7 @@ def _block(name: str, folder: str, stacks: Stacks, needs: list[str]) -> str:
         "path": quoted(folder),
         "backend_config": _files({key: stack.backend_config for key, stack in stacks.items()}),
         "var_files": _files({key: stack.var_files for key, stack in stacks.items()}),
+        "workspace": "var.workspace" if any(s.workspace != "default" for s in stacks.values()) else "",
         "needs": listed(needs, _NAME_COLUMNS) if needs else "",
     }
     arguments = {argument: value for argument, value in values.items() if value}

@@ -12,6 +12,7 @@ from tfgate.terraform.facts import Outline
 from tfgate.terraform.filenames import automatic_var_names, parse_values
 
 _VALUES = (".tfvars", ".tfvars.json")
+_BACKENDS = (".tfbackend", ".backend")
 _SAMPLE = re.compile(r"example|sample|template", re.IGNORECASE)
 _GENERIC = re.compile(
     r"envs?|environments?|(tf)?vars|variables|configs?|conf|cfg|(tf)?backends?|terraform|auto|hcl|json"
@@ -22,14 +23,13 @@ _BACKEND_AFFIX = re.compile(r"^backends?([-_]configs?)?[-_]?|[-_]backend$")
 
 def _is_backend_file(path: str) -> bool:
     plain = path.endswith((".hcl", ".conf", ".config", ".cfg", *_VALUES))
-    return path.endswith(".tfbackend") or (plain and "backend" in path.lower())
+    return path.endswith(_BACKENDS) or (plain and "backend" in path.lower())
 
 
-def _environment(path: str) -> str | None:
-    """The environment that a file is for: "" when it is for all, and None when its name does not say."""
-    words = {_BACKEND_AFFIX.sub("", word) for word in re.split(r"[/.]", path)}
-    own = [word for word in words if not _GENERIC.fullmatch(word)]
-    return None if len(own) > 1 else "".join(own)
+def _environment(path: str) -> str:
+    """The environment that a file is for, such as "prod" or "prod.eu", or "" when it is for all."""
+    words = dict.fromkeys(_BACKEND_AFFIX.sub("", word) for word in re.split(r"[/.]", path))
+    return ".".join(word for word in words if not _GENERIC.fullmatch(word))
 
 
 class Layout:
@@ -55,9 +55,13 @@ class Layout:
         """The arguments for each environment of a root module, or under None for its only one."""
         backends: dict[str, list[str]] = {}
         values: dict[str, list[str]] = {}
-        for path in self._owned.get(folder, ()):
-            environment = _environment(path)
-            if environment is None or ("/" not in path and automatic_var_names([path])):
+        owned = {path: _environment(path) for path in self._owned.get(folder, ())}
+        # A name of several words is an environment only on the word of a file that can be nothing else.
+        sure = {environment for path, environment in owned.items() if path.endswith(_BACKENDS)}
+        for path, environment in owned.items():
+            if ("." in environment and environment not in sure) or (
+                "/" not in path and automatic_var_names([path])
+            ):
                 continue
             if _is_backend_file(path):
                 backends.setdefault(environment, []).append(path)

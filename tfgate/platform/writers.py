@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from tfgate.terraform.facts import Inspection, Read
-from tfgate.terraform.states import ANY_SERVICE, StateAddress, StateIndex, compare, telling_words
+from tfgate.terraform.states import ANY_SERVICE, StateAddress, StateIndex, compare
+from tfgate.terraform.texts import telling_words
 
 # How many candidates a message names.
 _NAMED = 3

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from tfgate.model.values import Namespace, Unknown, Value
-from tfgate.terraform.texts import ANYTHING, cleaned, either, marked, text_of, unmarked
+from tfgate.terraform.texts import ANYTHING, cleaned, either, marked, telling_words, text_of, unmarked
 
 GAP = marked(ANYTHING)
 TFE_HOST = "app.terraform.io"
@@ -88,7 +88,10 @@ def _s3(settings: Settings, workspace: str) -> Location:
     if workspace != "default":
         unprefixed = settings.raw("workspace_key_prefix") == ""
         prefix = "" if unprefixed else settings.optional("workspace_key_prefix", default="env:")
-        key = _or_default(workspace, _joined(prefix, workspace, key), key)
+        named = _joined(prefix, workspace, key)
+        # Where only the prefix tells one stack from another, the default workspace is not meant.
+        is_named = telling_words(unmarked(prefix)) and GAP not in key and not telling_words((key,))
+        key = named if is_named else _or_default(workspace, named, key)
     return Location((settings.required("bucket"), key), server)
 
 

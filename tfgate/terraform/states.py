@@ -2,8 +2,7 @@
 
 import os
 import posixpath
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -14,11 +13,13 @@ from tfgate.terraform.backends import GAP, REMOTE_BACKENDS, Config, Location, Se
 from tfgate.terraform.texts import (
     EMPTY,
     HeadIndex,
+    MiddleIndex,
     Text,
     backwards,
     could_equal,
     marked,
     shown,
+    telling_words,
     text_of,
     unmarked,
 )
@@ -27,8 +28,8 @@ Match = Literal["certain", "likely", "possible", "no"]
 READ_TYPES = ("terraform_remote_state", "tfe_outputs")
 # The service of a read whose backend is itself unknown.
 ANY_SERVICE = "*"
-
-_BOILERPLATE = re.compile(r"terraform|tfstate(\.d)?|default|states?|env:|https?:")
+# So many addresses are compared sooner than another index is built.
+_FEW = 8
 
 
 class StateAddress(Struct, frozen=True, array_like=True, gc=False):
@@ -58,6 +59,7 @@ def state_address(
     folder: str,
     root: Path,
     environ: Mapping[str, str],
+    real: Callable[[str], str] = os.path.realpath,
 ) -> StateAddress:
     """The state of the root module in `folder`. With no backend block, `backend` is "local"."""
     settings = Settings(config, environ)
@@ -65,7 +67,10 @@ def state_address(
     if isinstance(workspace, Unknown):
         settings.missing.append(f"workspace depends on {workspace.why or 'an unknown value'}")
     if backend == "local":
-        service, location = backend, Location((_local_file(local_state(settings, space), folder, root),))
+        service, location = (
+            backend,
+            Location((_local_file(local_state(settings, space), folder, root, real),)),
+        )
     elif backend in REMOTE_BACKENDS:
         service, rule = REMOTE_BACKENDS[backend]
         location = rule(settings, space)
@@ -89,13 +94,13 @@ def state_address(
     )
 
 
-def _local_file(path: str, folder: str, root: Path) -> str:
+def _local_file(path: str, folder: str, root: Path, real: Callable[[str], str]) -> str:
     if path.startswith(GAP):
         # The gap can be an absolute path, or climb out of the folder.
         return path
     head, gap, rest = path.partition(GAP)
     above, name = posixpath.split(posixpath.join(root, folder, head))
-    file = posixpath.join(os.path.realpath(above), name)
+    file = posixpath.join(real(above), name)
     return file.removeprefix(posixpath.join(os.path.realpath(root), "")) + gap + rest
 
 
@@ -106,7 +111,12 @@ def _hints(settings: Settings, folder: str) -> tuple[str, ...]:
 
 
 def read_address(
-    data_type: str, attributes: Mapping[str, Value], folder: str, root: Path, environ: Mapping[str, str]
+    data_type: str,
+    attributes: Mapping[str, Value],
+    folder: str,
+    root: Path,
+    environ: Mapping[str, str],
+    real: Callable[[str], str] = os.path.realpath,
 ) -> StateAddress:
     """The state that one instance of terraform_remote_state or tfe_outputs reads."""
     if data_type == "tfe_outputs":
@@ -118,12 +128,7 @@ def read_address(
     if not isinstance(workspace, Unknown):
         workspace = "default" if workspace in (None, "") else shown(text_of(workspace))
     settings = config if isinstance(config, dict | Namespace | Unknown) else {}
-    return state_address(backend, settings, workspace, folder, root, environ)
-
-
-def telling_words(text: Text) -> list[str]:
-    """The words of a name, less those that most states have."""
-    return re.findall(r"[^\W_]+", _BOILERPLATE.sub(" ", " ".join(text)))
+    return state_address(backend, settings, workspace, folder, root, environ, real)
 
 
 def compare(a: StateAddress, b: StateAddress) -> Match:
@@ -174,6 +179,7 @@ class StateIndex:
             self._exact.setdefault((group[0].service, group[0].parts), []).append(group)
         self._vague = {address.service for address, _ in self.groups if not address.known}
         self._indexes: dict[str, list[tuple[HeadIndex, HeadIndex]]] = {}
+        self._middles: dict[str, MiddleIndex] = {}
 
     def candidates(self, address: StateAddress) -> list[tuple[str, Match]]:
         """Every name whose address does not differ, the surest first."""
@@ -207,7 +213,10 @@ class StateIndex:
             for way in ((heads, part), (tails, backwards(part)))
         ]
         index, text = min(ways, key=lambda way: way[0].count(way[1]))
-        near = map(groups.__getitem__, index.find(text))
-        # No index helps with text in the middle of a name, but a plain search is far quicker than comparing.
-        middle = max(address.parts[-1][1:-1], key=len, default="")
-        return (group for group in near if middle in (name := group[0].parts[-1])[0] or len(name) > 1)
+        middle = [piece for piece in address.parts[-1][1:-1] if piece]
+        if middle and index.count(text) > _FEW:
+            if address.service not in self._middles:
+                self._middles[address.service] = MiddleIndex([other.parts[-1] for other, _ in groups])
+            if len(found := self._middles[address.service].find(middle)) < index.count(text):
+                return map(groups.__getitem__, found)
+        return map(groups.__getitem__, index.find(text))

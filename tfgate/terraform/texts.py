@@ -1,8 +1,9 @@
 """Strings with gaps. A text is the known pieces around its gaps, so a known text has one piece."""
 
 import posixpath
+import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from tfgate.model.values import Unknown, Value
@@ -11,6 +12,8 @@ Text = tuple[str, ...]
 EMPTY: Text = ("",)
 ANYTHING: Text = ("", "")
 _GAP = "\0"
+_BOILERPLATE = re.compile(r"terraform|tfstate(\.d)?|default|states?|env:|https?:")
+_RUN_LENGTH = 6
 
 
 def text_of(value: Value) -> Text:
@@ -40,6 +43,11 @@ def cleaned(path: str) -> str:
 
 def shown(text: Text) -> str:
     return "*".join(text)
+
+
+def telling_words(text: Text) -> list[str]:
+    """The words of a name, less those that most states have."""
+    return re.findall(r"[^\W_]+", _BOILERPLATE.sub(" ", " ".join(text)))
 
 
 def either(a: Text, b: Text) -> Text:
@@ -98,6 +106,32 @@ class HeadIndex:
     def find(self, text: Text) -> list[int]:
         span, shorter = self._parts(text)
         return [*self._order[span], *(number for group in shorter for number in group)]
+
+
+class MiddleIndex:
+    """Finds the texts that could hold some pieces, by the rarest run of characters in them."""
+
+    def __init__(self, texts: Sequence[Text]) -> None:
+        self._known = {number: text[0] for number, text in enumerate(texts) if len(text) == 1}
+        # A gap can hold anything.
+        self._open = [number for number, text in enumerate(texts) if len(text) > 1]
+        self._by_length: dict[int, dict[str, list[int]]] = {}
+
+    def find(self, pieces: Sequence[str]) -> list[int]:
+        runs = (run for piece in pieces for run in _runs(piece, min(len(piece), _RUN_LENGTH)))
+        return [*min((self._holders(len(run)).get(run, []) for run in runs), key=len), *self._open]
+
+    def _holders(self, length: int) -> dict[str, list[int]]:
+        if length not in self._by_length:
+            holders = self._by_length[length] = {}
+            for number, string in self._known.items():
+                for run in _runs(string, length):
+                    holders.setdefault(run, []).append(number)
+        return self._by_length[length]
+
+
+def _runs(string: str, length: int) -> Iterable[str]:
+    return dict.fromkeys(string[start : start + length] for start in range(len(string) - length + 1))
 
 
 def backwards(text: Text) -> Text:
