@@ -3,7 +3,8 @@ import shutil
 import pytest
 
 from tests.inspecting import codes, load, read, stack, writer
-from tfgate.terraform import modules
+from tfgate.files import cache
+from tfgate.terraform import inspector, modules
 
 FILES = {
     "tfgate.hcl": stack("a") + stack("b", 'var_files = ["b.tfvars"]'),
@@ -83,3 +84,53 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(sandbox, tmp_path, damage
         home.write_text("") if damage == "a file" else home.symlink_to(elsewhere)
     assert codes(load(sandbox)) == ["undeclared-read"]
     assert not list(elsewhere.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "default", "environ"),
+    [
+        ("inputs = { key = var.v }", "", {"TFGATE_VAR_v": "hunter2"}),
+        ("env = { TF_VAR_key = var.v }", "", {"TFGATE_VAR_v": "hunter2"}),
+        ("inputs = { key = var.v }", 'default = "hunter2"', {}),
+        ("", "", {"TF_VAR_key": "hunter2"}),
+    ],
+)
+def test_a_secret_is_not_kept_and_no_quick_digest_can_confirm_a_guess(
+    sandbox, monkeypatch, arguments, default, environ
+):
+    files = {
+        "tfgate.hcl": f'variable "v" {{\n sensitive = true\n {default}\n}}\n' + stack("a", arguments),
+        "a/main.tf": 'variable "key" {}\nlocals { key = try(file(var.key), var.key) }\n'
+        + read("x", more='count = var.key == "" ? 0 : 1'),
+    }
+    digested = {}
+    monkeypatch.setattr(
+        inspector, "fingerprint", lambda data: digested.setdefault(repr(data), cache.fingerprint(data))
+    )
+    kept = []
+    for _ in range(2):
+        project = load(sandbox, files, **environ)
+        assert project.stacks["stack.a"].files == ("a/main.tf",)
+        project.inspector.cache.save()
+        kept.append((sandbox.root / ".tfgate/inspection.cache").read_bytes())
+        shutil.rmtree(sandbox.root / ".tfgate")
+    quick = [digest.encode() for data, digest in digested.items() if "hunter2" in data]
+    assert b"hunter2" not in kept[0] and not any(all(digest in body for body in kept) for digest in quick)
+
+
+def test_a_concealed_value_still_decides_the_result_and_an_equal_one_is_not_parsed(sandbox, monkeypatch):
+    manifest = 'variable "v" {}\n' + stack("a") + stack("b", "inputs = { key = var.v }")
+    assert codes(load(sandbox, FILES | {"tfgate.hcl": manifest}, TFGATE_VAR_v="")) == []
+    assert codes(load(sandbox, TFGATE_VAR_v="a")) == ["undeclared-read"]
+    monkeypatch.setattr(modules, "parse_file", None)
+    assert codes(load(sandbox, TFGATE_VAR_v="a")) == ["undeclared-read"]
+
+
+def test_a_link_to_local_state_that_is_pointed_elsewhere_is_seen(sandbox):
+    source = 'data "terraform_remote_state" "up" {\n backend = "local"\n config = { path = "%s" }\n}'
+    files = {f"{name}/main.tf": 'output "id" { value = 1 }' for name in ("blue", "green")}
+    sandbox.write(files | {"app/main.tf": source % "../live/terraform.tfstate"})
+    for name in ("blue", "green"):
+        (sandbox.root / "live").unlink(missing_ok=True)
+        (sandbox.root / "live").symlink_to(name)
+        assert load(sandbox).stacks["stack.app"].reads[0].writer == f"stack.{name}"

@@ -66,6 +66,16 @@ class Cache:
             self._entries[key] = [entry, *self._entries.get(key, ())][:VERSIONS_KEPT]
             self._changed = True
 
+    def disguise(self, secret: object) -> str:
+        """A digest that is salted and slow, so that guessing the secret from this file is too."""
+        from tfgate.model.digests import slow_digest
+
+        salt = self.get("salt", str, lambda kind, subject: "")
+        if salt is None:
+            salt = os.urandom(16).hex()
+            self.put("salt", salt, ())
+        return slow_digest(fingerprint(secret), salt)
+
     def save(self) -> None:
         if not self._changed:
             return
@@ -104,6 +114,6 @@ class Cache:
 def _code_version() -> object:
     """Two installs from git can have one version number and different code."""
     package = Path(__file__).parent.parent
-    folders = ("files", "hcl", "model", "platform", "terraform")
+    folders = ("files", "hcl", "hcl/functions", "model", "platform", "terraform")
     sources = [entry for name in folders for entry in os.scandir(package / name) if entry.is_file()]
     return __version__, sorted((entry.name, entry.stat().st_mtime_ns) for entry in sources)

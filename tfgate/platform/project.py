@@ -15,7 +15,7 @@ from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import MANIFEST, Edge, Platform
 from tfgate.platform.audit import Audit
 from tfgate.platform.discover import configuration_files, only_tofu_can_read, outlines, root_modules
-from tfgate.platform.remembered import remembered_platform
+from tfgate.platform.remembered import may_hold_secrets, remembered_platform
 from tfgate.platform.variables import Variables
 from tfgate.terraform.facts import Inspection, OutputFacts, Read, VariableFacts
 from tfgate.terraform.filenames import CONFIG_SUFFIXES, Flavour
@@ -139,6 +139,8 @@ def load_project(tree: Tree, variables: Variables) -> Project:
             tree, engine_flavour(settings.engine, variables.environ), variables.environ, store
         )
         folders = configuration_files(tree, settings.exclude)
+    if may_hold_secrets(text, variables):
+        inspector.conceal((stage.stack, stage.env) for stage in platform.stages.values() if stage.stack)
     inspections = {
         stage.id: inspector.inspect(stage.path or ".", stage.stack, stage.env)
         for stage in platform.stages.values()

@@ -17,14 +17,22 @@ _RECORDS: tuple[type[msgspec.Struct], ...] = (Platform, Stage, Stack, Edge, Evid
 _UNKNOWN, _SET, _NUMBER = range(len(_RECORDS), len(_RECORDS) + 3)
 
 
+def may_hold_secrets(text: bytes, variables: Variables) -> bool:
+    """Whether the manifest's values can come from outside its text, or are marked as sensitive in it."""
+    return bool(
+        variables.pairs
+        or variables.files
+        or any(name.startswith(ENVIRONMENT_PREFIX) for name in variables.environ)
+        or (b"sensitive" in text and (b"default" in text or b"sensitive(" in text))
+        or (b"file" in text and MAY_CALL_FILE_FUNCTION.search(text.decode(errors="replace")))
+    )
+
+
 def remembered_platform(
     cache: Cache, text: bytes, variables: Variables, load: Callable[[], Platform]
 ) -> Platform:
-    """Only a platform that follows from the text alone is kept: a given value or a file can be secret."""
-    is_given = (
-        variables.pairs or variables.files or any(n.startswith(ENVIRONMENT_PREFIX) for n in variables.environ)
-    )
-    if variables.required or is_given:
+    """Only a platform that follows from the text alone is kept."""
+    if variables.required or may_hold_secrets(text, variables):
         return load()
     version = fingerprint(text)
     stored = cache.get("platform", bytes, lambda kind, subject: version)
@@ -32,8 +40,7 @@ def remembered_platform(
         platform: Platform = _DECODER.decode(stored)
         return platform
     platform = load()
-    if not MAY_CALL_FILE_FUNCTION.search(text.decode(errors="replace")):
-        cache.put("platform", _encode(platform), (("text", MANIFEST, version),))
+    cache.put("platform", _encode(platform), (("text", MANIFEST, version),))
     return platform
 
 

@@ -70,7 +70,9 @@ class Arguments:
         unread = module.faults and not module.backend
         config = Unknown(module.faults[0].file) if unread else Lazy(self.backend_setting)
         backend, root = module.backend_type or "local", self._witness.tree.root
-        return state_address(backend, config, self.root.workspace, module.folder, root, self.environ)
+        return state_address(
+            backend, config, self.root.workspace, module.folder, root, self.environ, self._witness.real
+        )
 
     def _variable(self, name: str, declaration: Declaration) -> Value:
         value = self._strongest(self._variables, name)

@@ -1,9 +1,10 @@
 """Inspects root modules through the cache. The parser and evaluator load only on a miss."""
 
 import contextlib
+import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -17,6 +18,7 @@ from tfgate.terraform.filenames import Flavour, automatic_var_names, config_name
 from tfgate.terraform.texts import ANYTHING, could_equal
 
 if TYPE_CHECKING:
+    from tfgate.terraform.arguments import Arguments
     from tfgate.terraform.closure import Closures
     from tfgate.terraform.modules import ModuleReader
     from tfgate.terraform.outlines import Outlines
@@ -35,6 +37,8 @@ class Witness(Mapping[str, str]):
         self.inspector = inspector
         self.tree = inspector.tree
         self._asked: dict[tuple[str, str], None] = {}
+        self.saw_secret = False
+        self._followed_link = False
 
     def saw_module(self, folder: str) -> None:
         self._asked["module", folder] = None
@@ -47,8 +51,15 @@ class Witness(Mapping[str, str]):
         self._asked["listing", folder] = None
         return self.tree.files_reached(folder, ignored=True)
 
+    def real(self, path: str) -> str:
+        """Where a path of local state leads, which can be outside the repository."""
+        found = os.path.realpath(path)
+        self._followed_link |= found != os.path.normpath(path)
+        return found
+
     def __getitem__(self, name: str) -> str:
         self._asked["environ", name] = None
+        self.saw_secret |= name in self.inspector.environ
         return self.inspector.environ[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -56,6 +67,15 @@ class Witness(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self.inspector.environ)
+
+    def allows_keeping(self, result: object) -> bool:
+        """Code can try a secret as the name of a file, as in `try(file(var.key), var.key)`."""
+        if self._followed_link or not self.saw_secret:
+            return not self._followed_link
+        files = (subject for kind, subject in self._asked if kind == "file")
+        return not isinstance(result, FileInputs) and all(
+            self.inspector.answer("kind", file) == "file" for file in files
+        )
 
     def observations(self) -> tuple[Observation, ...]:
         return tuple((kind, subject, self.inspector.answer(kind, subject)) for kind, subject in self._asked)
@@ -69,6 +89,12 @@ class Inspector:
         self.cache = cache
         self._answers: dict[tuple[str, str], str] = {}
         self._lock = threading.RLock()
+        self._disguise = ""
+
+    def conceal(self, arguments: Iterable[tuple[Stack, Environment]]) -> None:
+        """Keep these out of the cache. One slow digest of them all goes into the key of each."""
+        if secrets := [pair for pair in arguments if _passes_values(*pair)]:
+            self._disguise = self.cache.disguise(secrets)
 
     @cached_property
     def reader(self) -> "ModuleReader":
@@ -102,7 +128,7 @@ class Inspector:
 
             return inspect_stack(witness, folder, stack, env)
 
-        return self._cached(Inspection, (folder, stack, env), work)
+        return self._cached(Inspection, (folder, stack, env), work, _passes_values(stack, env))
 
     def files(self, folder: str, stack: Stack, env: Environment) -> tuple[str, ...]:
         """Every file that the stack's plan depends on."""
@@ -112,7 +138,7 @@ class Inspector:
 
             return file_inputs(witness, folder, stack, env)
 
-        inputs = self._cached(FileInputs, (folder, stack, env), work)
+        inputs = self._cached(FileInputs, (folder, stack, env), work, _passes_values(stack, env))
         found: set[str] = set()
         searches = [(*pair, False) for pair in inputs.patterns]
         for start, pattern, ignored in [*searches, *((f, ANYTHING, True) for f in inputs.archived)]:
@@ -124,14 +150,27 @@ class Inspector:
         found = found.difference(inputs.written).union(inputs.files)
         return tuple(sorted(f for f in found if not is_state_file(f) and self.answer("kind", f) == "file"))
 
-    def _cached(self, shape: type[T], subject: object, work: Callable[[Witness], T]) -> T:
-        key = fingerprint((shape.__name__, self.flavour, subject))
+    @contextlib.contextmanager
+    def root_arguments(self, folder: str, stack: Stack, env: Environment) -> Iterator["Arguments"]:
+        """For questions whose answers must not be cached, such as the values of secrets."""
+        from tfgate.terraform.arguments import Arguments
+
+        with self._lock:
+            yield Arguments(Witness(self), self.reader.read(folder), stack, env)
+
+    def _cached(
+        self, shape: type[T], subject: object, work: Callable[[Witness], T], has_values: bool = False
+    ) -> T:
+        disguise = self._disguise if has_values else ""
+        key = fingerprint((shape.__name__, self.flavour, subject, disguise))
         with self._lock:
             result = self.cache.get(key, shape, self.answer)
             if result is None:
                 witness = Witness(self)
+                witness.saw_secret = bool(disguise)
                 result = work(witness)
-                self.cache.put(key, result, witness.observations())
+                if witness.allows_keeping(result):
+                    self.cache.put(key, result, witness.observations())
             return result
 
     def answer(self, kind: str, subject: str) -> str:
@@ -158,4 +197,8 @@ class Inspector:
             return "file" if tree.is_file(subject) else ""
         if kind == "listing":
             return fingerprint(tree.files_reached(subject, ignored=True))
-        return fingerprint(self.environ.get(subject))
+        return self.cache.disguise(self.environ[subject]) if subject in self.environ else ""
+
+
+def _passes_values(stack: Stack, env: Environment) -> bool:
+    return bool(stack.inputs or stack.backend_config or env)

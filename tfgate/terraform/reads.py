@@ -133,7 +133,9 @@ class _Reader:
         else:
             attributes["config"] = _config(instance, declaration, names)
         root = instance.root
-        return read_address(kind, attributes, root.folder, root.witness.tree.root, self._environ)
+        return read_address(
+            kind, attributes, root.folder, root.witness.tree.root, self._environ, root.witness.real
+        )
 
     def _provider_setting(self, read: Declaration, name: str) -> Value:
         chosen = read.expr("provider")
