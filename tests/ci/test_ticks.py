@@ -203,6 +203,14 @@ def test_a_stack_is_applied_only_for_the_latest_interval_and_never_destroyed(san
     assert (statuses(ticks), exit_code(ticks)) == (["drifted"], 3)
 
 
+def test_a_retry_still_answers_for_the_stacks_that_a_backfill_only_verified(sandbox):
+    block = schedule("0 0 * * *", 'only = ["stack.s"]', "auto_approve = true")
+    sandbox.write({"tfgate.hcl": block + 'stack "s" { path = "s" }', "s/main.tf": 'output "o" { value = 1 }'})
+    for _ in range(2):
+        assert statuses(tick(sandbox, "2026-03-02", "2026-03-01", retry=True)) == ["failed"]
+    assert tick(sandbox, "2026-03-02", retry=True)[0].run["stack.s"].reason.startswith("applied")
+
+
 @pytest.mark.parametrize(("on_timeout", "status", "code"), [("skip", "skipped", 0), ("fail", "failed", 1)])
 def test_late_data_is_waited_for_and_can_be_taken_up_later(sandbox, on_timeout, status, code):
     sensor = f"""

@@ -29,13 +29,13 @@ from tfgate.run.reviewing import Reviewer
 from tfgate.run.selection import (
     SELECTED,
     Role,
-    destroy_graph,
     forward_nodes,
     forward_roles,
     refuse_errors,
     select,
 )
 from tfgate.run.signals import catching_signals
+from tfgate.run.teardown import destroy_graph
 from tfgate.run.workspaces import Workspaces
 from tfgate.schedule.frontier import Frontier
 from tfgate.schedule.triggers import exit_code
@@ -71,7 +71,8 @@ def execute(
     with private_files() as umask:
         home = private_folder(project.tree.root)
         store = project_store(project, environ)
-        if options.resume:
+        # A schedule brings its own selection, since a past interval leaves its stacks out of the record.
+        if options.resume and not options.run_id:
             options, chosen = _resumed(store, project, options)
         run_id = options.job or options.resume or options.run_id or new_run_id()
         if not journal.RUN_ID.fullmatch(run_id):
@@ -172,9 +173,7 @@ def _carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signal
     head = _head(run, nodes)
     journal.open_run(run.store, head, shared=bool(options.job))
     (run.home / "logs" / run.id).mkdir(parents=True, exist_ok=True)
-    for variable in run.project.manifest.evaluation.variables.values():
-        if variable.sensitive or variable.ephemeral:
-            run.secrets.add(variable.value)
+    run.secrets.add(run.project.manifest.secret_values())
     reviewer = Reviewer(run)
 
     def ended(outcome: Outcome) -> None:
@@ -253,5 +252,9 @@ def _exit_code(run: Run, outcomes: Mapping[str, Outcome]) -> int:
         judged = own + [outcomes[cause] for outcome in own for cause in outcome.cause]
     code = exit_code(judged)
     if code == 0 and run.options.operation == "drift":
-        return 3 if any(o.drift or o.changes or (o.kind == "stack" and o.waits_for) for o in judged) else 0
+        return (
+            3
+            if any(o.drift or o.changes or o.waits_for for o in judged if o.selected and o.kind == "stack")
+            else 0
+        )
     return code

@@ -13,12 +13,12 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.liveness import any_alive, life_lock
 from tfgate.store.records import Holder
+from tfgate.store.revisions import revise
 from tfgate.store.storage import StoreError
 from tfgate.store.store import Store
 
@@ -57,14 +57,7 @@ def live_holders(store: Store) -> list[Holder]:
 
 
 def update(store: Store, change: Callable[[Holders], Holders]) -> None:
-    for attempt in range(200):
-        stored = store.storage.get("claims")
-        holders = store.parse("claims", stored, Holders) if stored else {}
-        changed = change(holders)
-        if changed == holders or store.storage.swap("claims", msgspec.json.encode(changed), stored):
-            return
-        time.sleep(random.uniform(0, min(0.5, 0.01 * (attempt + 1))))
-    raise StoreError(f"The store {store.storage.name} is too busy to record a claim.")
+    revise(store, "claims", Holders, lambda holders: change(holders or {}))
 
 
 def _own(holders: Holders, name: str) -> Holder:
