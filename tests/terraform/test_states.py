@@ -174,4 +174,7 @@ def test_a_name_known_only_in_its_middle_is_found_without_a_pass_over_every_stat
     index = StateIndex({str(n): address("s3", bucket="b", key=f"eu/app-{n}/main") for n in range(2000)})
     wanted = address("s3", bucket="b", key=gaps("*/app-1234/*"))
     assert index.candidates(wanted) == [("1234", "likely")]
-    assert len(list(index._near(wanted))) < 5
+    assert len(list(index._near(wanted, None))) < 5
+    vague = StateIndex({str(n): address("s3", bucket="b", key=gaps(f"*/app-{n}/*")) for n in range(2000)})
+    assert [match for _, match in vague.matches(wanted, 2)] == ["likely", "possible", "possible"]
+    assert len(vague.candidates(wanted)) == 2000

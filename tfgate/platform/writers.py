@@ -68,7 +68,7 @@ class Writers:
         name = address.parts[-1]
         hopeless = address.service == ANY_SERVICE or (len(name) > 1 and not telling_words(name))
         found: dict[str, list[str]] = {"likely": [], "possible": []}
-        for stages, match in self.index.matches(address):
+        for stages, match in self.index.matches(address, _NAMED + 2):
             found[match] += self._running_first(stages)[: _NAMED + 2]
             if len(found["possible" if hopeless else "likely"]) > _NAMED + 1:
                 break

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -186,8 +187,9 @@ class StateIndex:
         found = [(name, match) for names, match in self.matches(address) for name in names]
         return sorted(found, key=lambda pair: pair[1])
 
-    def matches(self, address: StateAddress) -> Iterator[tuple[list[str], Match]]:
-        for other, names in self._near(address):
+    def matches(self, address: StateAddress, enough: int | None = None) -> Iterator[tuple[list[str], Match]]:
+        """Past `enough` of those that are only possible, the rest of them may be left out."""
+        for other, names in self._near(address, enough):
             match = compare(address, other)
             if match != "no":
                 yield names, match
@@ -196,7 +198,7 @@ class StateIndex:
         alike = self._exact.get((address.service, address.parts), ()) if address.known else ()
         return next((names for other, names in alike if other.server == address.server), [])
 
-    def _near(self, address: StateAddress) -> Iterable[_Group]:
+    def _near(self, address: StateAddress, enough: int | None) -> Iterable[_Group]:
         if address.service == ANY_SERVICE:
             return self.groups
         groups = self._services.get(address.service, [])
@@ -213,10 +215,13 @@ class StateIndex:
             for way in ((heads, part), (tails, backwards(part)))
         ]
         index, text = min(ways, key=lambda way: way[0].count(way[1]))
-        middle = [piece for piece in address.parts[-1][1:-1] if piece]
-        if middle and index.count(text) > _FEW:
+        name = address.parts[-1]
+        if any(name[1:-1]) and index.count(text) > _FEW:
             if address.service not in self._middles:
                 self._middles[address.service] = MiddleIndex([other.parts[-1] for other, _ in groups])
-            if len(found := self._middles[address.service].find(middle)) < index.count(text):
-                return map(groups.__getitem__, found)
+            middles = self._middles[address.service]
+            if len(found := middles.find(name)) < index.count(text):
+                vague = map(groups.__getitem__, middles.others_with_gaps(name))
+                possible = (group for group in vague if compare(address, group[0]) != "no")
+                return chain(map(groups.__getitem__, found), islice(possible, enough))
         return map(groups.__getitem__, index.find(text))

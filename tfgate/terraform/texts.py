@@ -109,17 +109,28 @@ class HeadIndex:
 
 
 class MiddleIndex:
-    """Finds the texts that could hold some pieces, by the rarest run of characters in them."""
+    """Finds the texts that could hold the middle of another, by its rarest run of characters."""
 
     def __init__(self, texts: Sequence[Text]) -> None:
         self._known = {number: text[0] for number, text in enumerate(texts) if len(text) == 1}
-        # A gap can hold anything.
         self._open = [number for number, text in enumerate(texts) if len(text) > 1]
+        self._alike: dict[Text, list[int]] = {}
+        for number in self._open:
+            self._alike.setdefault(texts[number], []).append(number)
         self._by_length: dict[int, dict[str, list[int]]] = {}
 
-    def find(self, pieces: Sequence[str]) -> list[int]:
-        runs = (run for piece in pieces for run in _runs(piece, min(len(piece), _RUN_LENGTH)))
-        return [*min((self._holders(len(run)).get(run, []) for run in runs), key=len), *self._open]
+    def find(self, text: Text) -> list[int]:
+        """The known texts that may hold its middle, which must not be empty, and the texts equal to it."""
+        runs = (run for piece in text[1:-1] if piece for run in _runs(piece, min(len(piece), _RUN_LENGTH)))
+        return [
+            *min((self._holders(len(run)).get(run, []) for run in runs), key=len),
+            *self._alike.get(text, ()),
+        ]
+
+    def others_with_gaps(self, text: Text) -> Iterable[int]:
+        """A gap can hold any middle."""
+        alike = set(self._alike.get(text, ()))
+        return (number for number in self._open if number not in alike)
 
     def _holders(self, length: int) -> dict[str, list[int]]:
         if length not in self._by_length:
