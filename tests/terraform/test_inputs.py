@@ -85,6 +85,7 @@ LATE = 'resource "terraform_data" "r" {}\n'
     [
         'resource "aws_lambda_function" "f" { filename = "${path.module}/../shared/p.json" }',
         'resource "docker_image" "i" {\n build { context = "../shared" }\n}',
+        'data "external" "e" { query = { from = "../shared" } }',
         'data "kubectl_path_documents" "d" { pattern = "../shared/*.json" }',
         'module "m" {\n source = "acme/lambda/aws"\n source_path = [{ path = "../shared" }]\n}',
         LATE + 'locals { x = file(terraform_data.r.id == "" ? "../shared/p.json" : "x") }',

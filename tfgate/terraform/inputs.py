@@ -118,7 +118,7 @@ def _sets_path(declaration: Declaration) -> bool:
 
 def _may_be_path(declaration: Declaration, block: Block, attribute: Attribute) -> bool:
     if not _is_path_name(attribute.name):
-        return False
+        return attribute.name == "query" and block.labels[:1] == ("external",)
     top = declaration.block
     if top.type == "module":
         # A local module shows in its own code what it does with an argument.
