@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 from obstore.store import S3Store
 
+from tests.ci.projects import deploy
 from tests.sandbox import REPOSITORY, Sandbox, need
 
 RUNNER = REPOSITORY / ".tools/node/node_modules/.bin/gitlab-ci-local"
@@ -21,9 +23,9 @@ def promotion(folder, minio):
 
 
 class Pipeline:
-    def __init__(self, project, gitlab):
+    def __init__(self, project, gitlab, mode="--fan-out"):
         self.project, self.gitlab = project, gitlab
-        project.tfgate("ci", "gitlab", "--fan-out", code=0)
+        project.tfgate("ci", "gitlab", mode, code=0)
         project.commit()
         project.git("remote", "add", "origin", f"{gitlab.url}/acme/infra.git")
 
@@ -130,3 +132,15 @@ def test_a_job_that_is_forced_to_start_refuses_after_its_database_failed(project
     statuses = project.json("status", "--exit-code", code=1).statuses
     assert statuses['stack.database["staging"]'] == "failed"
     assert statuses['deploy.service["staging"]'] == "blocked"
+
+
+def test_a_push_with_no_review_is_held_until_the_manual_job_gets_the_code(project, gitlab, tmp_path):
+    store = f'settings {{ store = "s3://{project.env["TFGATE_VAR_bucket"]}" }}\n'
+    project.write({"tfgate.hcl": store + deploy("ship", run=f"touch {tmp_path}/shipped")})
+    pipeline = Pipeline(project, gitlab, "--no-fan-out")
+    code, log = pipeline.run()
+    assert code != 0
+    assert not (tmp_path / "shipped").exists()
+    _, log = pipeline.run("tfgate:continue", TFGATE_CONTINUE=re.search(r"CONTINUE set to (\w+)", log)[1])
+    assert "PASS  tfgate:continue" in log
+    assert (tmp_path / "shipped").exists()
