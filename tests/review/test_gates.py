@@ -174,6 +174,7 @@ def test_a_renamed_stack_is_held_to_its_old_protection(platform):
     renamed = MANIFEST.replace("stack.db", "stack.data").replace('stack "db"', 'stack "data"')
     review = review_of(platform.write({M: renamed}))
     assert not review.weakened and not review.reach
+    assert (review.stages[-1].id, review.stages[-1].how) == ("stack.db", ["it is now stack.data"])
     review = review_of(platform.write({M: renamed.replace('"aws_db.*", ', "")}))
     assert [item.message for item in review.weakened] == ["stack.data no longer protects aws_db.*."]
 

@@ -135,8 +135,9 @@ def _compared(review: Review, base: Version, head: Version, saved: SavedGraphs) 
     from_source = (
         stage for stage in edits if stage in was and stage not in saved and head.stages[stage].stack
     )
+    renamed = {old: [f"it is now {new}"] for new, old in was.items() if old != new}
     removed = [
-        StageReview(stage.id, stage.kind, stage.path, "removed")
+        StageReview(stage.id, stage.kind, stage.path, "removed", renamed.get(stage.id, ()))
         for stage in base.stages.values()
         if stage.id not in head.stages
     ]
@@ -246,7 +247,8 @@ def _limits(head: Version, reach: Sequence[Reached]) -> Iterator[str]:
         elif item.kind == "stack":
             yield f"The code of {item.stage} could not be read in full, so all of it counts as reached."
     for stage, calls in remote.items():
-        yield f"{stage}: the reach stops at the remote {'module' if len(calls) == 1 else 'modules'} {some(calls, 5)}."
+        noun = "module" if len(calls) == 1 else "modules"
+        yield f"{stage}: the reach stops at the remote {noun} {some(calls, 5)}."
     reached = {(item.stage, item.address.partition(".outputs.")[0]) for item in reach}
     for stage, facts in head.project.stacks.items() if reach else ():
         for name in dict.fromkeys(read.resource for read in facts.reads if read.match == "possible"):

@@ -235,7 +235,9 @@ def _backend_files(version: Version, stage: str) -> Iterator[str]:
 
 def _by_key(described: Any) -> dict[str, object] | None:
     """Splits an object as `definition_of` describes it. None when its keys are not known."""
-    form, body, *_ = ["value", {}] if described is None else described
+    if described is None:
+        return {}
+    form, body = described[:2]
     if form == "value":
         return {key: ["value", item] for key, item in (body or {}).items()}
     if form == "object" and all(key[0] == "value" for key, _ in body):

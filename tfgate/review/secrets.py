@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from tfgate.hcl.syntax import Literal
+from tfgate.model.secrets import Secrets
 from tfgate.platform.arguments import Arguments, leaves, settle
 from tfgate.review.versions import Version
-from tfgate.run.secrets import Secrets
 from tfgate.terraform.root import TooManyInstances
 
 

@@ -129,7 +129,7 @@ def _reach_lines(reach: Sequence[Reached]) -> list[str]:
 
 
 def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
-    if stage.change == "removed":
+    if stage.change == "removed" and not stage.how:
         note = ", and nothing destroys its resources" if stage.kind == "stack" else ""
         return Item(f"{stage.id} is no longer in the platform{note}", stage=stage.id)
     edited = [item for item in reach if item.edit and item.address]

@@ -90,7 +90,9 @@ def _change_clauses(review: Review) -> Iterator[tuple[Risk, str]]:
         yield risk, f"adds {some(added, 2)}"
     if real:
         stacks = counted(len({item.stage for item in real}), "other stack")
-        yield risk, f"may reach {counted(len(real), 'resource')} in {stacks}"
+        kinds = Counter({"stack": "whole stack"}.get(item.kind, item.kind) for item in real)
+        things = " and ".join(counted(count, kind) for kind, count in kinds.most_common())
+        yield risk, f"may reach {things} in {stacks}"
     elif affected:
         yield risk, f"may reach {counted(len(affected), 'other stage')}"
     elif changed:

@@ -109,7 +109,7 @@ const canvas = (() => {
     things = new Map([...elements].map(([thing, element]) => [element, thing]));
     world.classList.remove("picked");
     world.replaceChildren(svg("g", {}, [...elements.values()]));
-    if (fitting(placed) < LEGIBLE && scene.start) centreOn(scene.start, 0.8);
+    if (fitting(placed) < LEGIBLE && scene.start) centreOn(scene.start, 0.75);
     else fit();
   }
 
