@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tfgate.files import tree as trees
-from tfgate.files.git import base_tree, is_tracked
+from tfgate.files.git import base_tree, tracked_under
 from tfgate.files.home import private_folder
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError
@@ -119,9 +119,11 @@ def test_git_runs_no_configured_command_and_works_inside_a_hook(repository, monk
     monkeypatch.setenv("GIT_INDEX_FILE", ".git/index")
     root = repository.root / "infra"
     assert "link.tf" in WorkTree(root).files_under(".")
-    assert (
-        is_tracked(root, "a b/é.tf") and not is_tracked(root, "a b/debug.log") and not is_tracked(root, "*")
-    )
+    assert [bool(tracked_under(WorkTree(root), path)) for path in ("a b/é.tf", "a b/debug.log", "*")] == [
+        True,
+        False,
+        False,
+    ]
     assert not (repository.root / "ran").exists()
 
 

@@ -141,6 +141,14 @@ def test_a_rule_passes_only_when_it_is_decided_and_true(sandbox, plan):
     }
 
 
+def test_a_rule_on_creates_sees_a_replacement_and_gate_finds_the_manifest_above(sandbox, plan):
+    manifest = 'settings {\n max_destroy = 0\n}\nstack "a" {\n path = "a"\n max_destroy = 9\n}\nstack "b" {\n path = "b"\n}\n'
+    manifest += 'rule "r" {\n resources = ["module.m"]\n actions = ["create"]\n condition = false\n}'
+    sandbox.write({"tfgate.hcl": manifest, "a/p.json": plan})
+    assert denied(sandbox.json("-C", "a", "gate", "p.json", code=1)) == [("rule.r", DATABASE)]
+    assert ("max_destroy", "") in denied(sandbox.json("gate", "a/p.json", code=1))
+
+
 def altered(plan, change):
     document = json.loads(plan)
     change(document)

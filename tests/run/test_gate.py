@@ -297,11 +297,18 @@ deploy "echo" {{
     results.append(project.json("apply", "--plan", "2.json", "--auto-approve", code=0))
     results.append(project.write({"fail": ""}).tfgate("apply", "--auto-approve", code=1))
     assert "*** *** ***" in results[-1].out
-    for command in (["status"], ["why", "deploy.echo"], ["logs", "deploy.echo"], ["logs", "check.mint"]):
+    destroy = ("plan", "--destroy", "--only", "stack.database", "--with-downstream", "--out", "3.json")
+    for command in (
+        destroy,
+        ["status"],
+        ["why", "deploy.echo"],
+        ["logs", "deploy.echo"],
+        ["logs", "check.mint"],
+    ):
         results.append(project.tfgate(*command, code=0))
     assert output(project, "app") == canary
     kept = [path for path in (project.root / ".tfgate").rglob("*") if path.is_file()]
-    kept += [project.root / "1.json", project.root / "2.json"]
+    kept += [project.root / "1.json", project.root / "2.json", project.root / "3.json"]
     everything = "".join([*(r.out + r.err for r in results), *calls(whole=True)]).encode()
     everything += b"".join(path.read_bytes() for path in kept)
     assert not any(secret.encode() in everything for secret in (canary, token, "Y2FuYXJ5LTdmM2E"))
@@ -374,3 +381,96 @@ def test_a_plan_defers_only_for_outputs_that_are_read_and_never_hides_an_error(a
     assert set(applied.json("plan", code=0).statuses.values()) == {"succeeded"}
     applied.write({"database/bad.tf": 'resource "terraform_data" "bad" {\n nonsense = 1\n}'})
     assert "Unsupported argument" in applied.json("plan", code=1).stages["stack.database"]["error"]
+
+
+@pytest.mark.parametrize("kind", ["stack", "deploy"])
+def test_an_input_that_the_plan_could_not_know_is_bound_through_its_source(sandbox, kind):
+    source = {
+        "stack": 'path = "a"\n inputs = { image = var.image }',
+        "deploy": "env = { I = var.image }\n" + sh('echo "{\\"out\\": \\"$I\\"}" > $TFGATE_OUTPUT'),
+    }[kind]
+    manifest = f'variable "image" {{}}\n{kind} "a" {{\n {source}\n}}\ndeploy "ship" {{\n run = ["./ship.sh", {kind}.a.outputs.out]\n}}'
+    sandbox.write({"tfgate.hcl": manifest, "a/main.tf": 'variable "image" {}' + stack("var.image"), **SHIP})
+    sandbox.tfgate("plan", "--out", "r.json", "--var", "image=a", code=0)
+    sandbox.tfgate("apply", "--only", f"{kind}.a", "--auto-approve", "--var", "image=b", code=0)
+    result = sandbox.json("apply", "--changed", "--plan", "r.json", "--var", "image=b", code=3)
+    assert result.stages["deploy.ship"]["evidence"] == [f"input from {kind}.a changed"]
+
+
+@pytest.mark.parametrize(
+    ("deploy", "file"),
+    [
+        ('run = ["true"]\n watch = ["dist/**"]', "dist/app"),
+        ('run = ["true"]\n watch = ["dist"]', "dist/app"),
+        ('run = ["make", "-s", "ship"]', "Makefile"),
+        ('run = ["true"]\n dir = "service"', "service/app"),
+        ('run = ["ls", check.build.artifacts]', "service/app"),
+    ],
+)
+def test_what_a_deploy_ships_is_bound(sandbox, deploy, file):
+    build = sh("cp service/app $TFGATE_ARTIFACTS; date +%N > made.yaml")
+    manifest = f'check "build" {{\n {build}\n gates = [deploy.d]\n}}\ndeploy "d" {{\n {deploy}\n}}'
+    files = {"dist/app": "a", "service/app": "a", "Makefile": "ship:", ".gitignore": "dist/"}
+    sandbox.write({"tfgate.hcl": manifest, **files}).commit().tfgate("plan", "--out", "r.json", code=0)
+    sandbox.tfgate("apply", "--plan", "r.json", code=0)
+    sandbox.write({file: "ship: # edited"}).tfgate("apply", "--plan", "r.json", code=3)
+
+
+def test_the_printed_command_goes_on_without_deploying_again(sandbox):
+    build = sh('echo x >> built.log; echo "{\\"tag\\": \\"t$$\\"}" > $TFGATE_OUTPUT')
+    manifest = (
+        f'deploy "build" {{\n {build}\n}}\nstack "s" {{\n path = "s"\n inputs = deploy.build.outputs\n}}'
+    )
+    sandbox.write({"tfgate.hcl": manifest, "s/main.tf": 'variable "tag" {}' + stack("var.tag")})
+    sandbox.tfgate("plan", "--out", "r.json", code=0)
+    follow(sandbox, sandbox.json("apply", "--plan", "r.json", code=3), 0)
+    assert lines(sandbox, "built.log") == ["x"]
+
+
+def test_a_receipt_does_not_stand_in_for_a_reviewed_change(sandbox):
+    outside = {
+        "version": 4,
+        "serial": 1,
+        "lineage": "x",
+        "outputs": {"out": {"value": "v1", "type": "string"}},
+    }
+    files = {"s/main.tf": reader("outside"), "outside/terraform.tfstate": json.dumps(outside)}
+    sandbox.write({"tfgate.hcl": 'stack "s" {\n path = "s"\n}', **files}).tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    sandbox.edit("outside/terraform.tfstate", "v1", "v2")
+    sandbox.commit().clone("other").tfgate("plan", "--out", sandbox.root / "r.json", code=0)
+    sandbox.tfgate("apply", "--changed", "--plan", "r.json", code=0)
+    assert output(sandbox, "s") == "v2"
+
+
+def test_a_destroy_holds_when_the_reviewed_state_is_not_there(sandbox):
+    chain(sandbox).tfgate("apply", "--auto-approve", code=0)
+    sandbox.tfgate("plan", "--destroy", "--out", "r.json", code=0)
+    (sandbox.root / "app/terraform.tfstate").unlink()
+    assert "has vanished" in sandbox.json("destroy", "--plan", "r.json", code=3).stages["stack.app"]["reason"]
+
+
+def test_staging_can_be_destroyed_and_prod_checked_across_an_approval(sandbox):
+    manifest = 'stack "staging" {\n path = "a"\n}\napproval "go" {\n needs = [stack.staging]\n}\nstack "prod" {\n path = "b"\n needs = [approval.go]\n}'
+    sandbox.write({"tfgate.hcl": manifest, "a/main.tf": stack(), "b/main.tf": stack()})
+    sandbox.tfgate("approve", "approval.go", code=0)
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    sandbox.tfgate("destroy", "--only", "stack.staging", *EVERYTHING, code=0)
+    assert sandbox.json("drift", "--only", "stack.prod", code=0).stages["stack.prod"]["reason"] == "no drift"
+
+
+def test_an_engine_error_does_not_quote_a_secret(sandbox):
+    manifest = 'variable "s" {\n sensitive = true\n}\nstack "a" {\n path = "a"\n inputs = { n = var.s }\n}\nstack "b" {\n path = "b"\n}'
+    checked = 'variable "p" {\n sensitive = true\n validation {\n condition = var.p == ""\n error_message = "No."\n}\n}'
+    files = {
+        "a/main.tf": 'variable "n" {\n type = number\n}',
+        "b/main.tf": checked,
+        "b/terraform.tfvars": 'p = "canary-file"',
+    }
+    result = sandbox.write({"tfgate.hcl": manifest, **files}).json(
+        "plan", code=1, env={"TFGATE_VAR_s": "canary&<x"}
+    )
+    assert all("***" in stage["error"] for stage in result.json["stages"]) and "canary" not in result.out
+    sandbox.write({"tfgate.hcl": manifest.replace("var.s", "{}[var.s]")})
+    assert "canary" not in sandbox.tfgate("plan", code=1, env={"TFGATE_VAR_s": "canary"}).err

@@ -205,3 +205,25 @@ def test_an_edit_selects_exactly_its_users_and_their_dependents(sandbox):
         assert selected(sandbox.commit().json("apply", "--changed", "--auto-approve", code=0)) == expected, (
             file
         )
+
+
+def test_a_deploy_that_ran_on_another_environment_does_not_count(sandbox):
+    manifest = 'variable "env" {}\nstack "db" {\n path = "db"\n workspace = var.env\n}\n'
+    manifest += 'deploy "migrate" {\n needs = [stack.db]\n run = ["true"]\n}\ndeploy "svc" {\n needs = [deploy.migrate]\n run = ["true"]\n}'
+    sandbox.write({"tfgate.hcl": manifest, "db/main.tf": stack()})
+    sandbox.tfgate("apply", "--auto-approve", "--var", "env=staging", code=0)
+    sandbox.tfgate("apply", "--auto-approve", "--var", "env=prod", "--only", "stack.db", code=0)
+    result = sandbox.json("apply", "--auto-approve", "--var", "env=prod", "--only", "deploy.svc", code=1)
+    assert result.stages["deploy.svc"]["cause"] == ["deploy.migrate"]
+
+
+def test_a_plan_leaves_a_checks_receipt_alone_until_the_check_fails(sandbox):
+    build = sh("echo $$ > $TFGATE_ARTIFACTS/f; test ! -e broken")
+    sandbox.write(
+        {"tfgate.hcl": f'check "c" {{\n {build}\n}}\ndeploy "d" {{\n run = ["ls", check.c.artifacts]\n}}'}
+    )
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    sandbox.tfgate("plan", code=0)
+    assert selected(sandbox.json("apply", "--changed", code=0)) == set()
+    sandbox.write({"broken": ""}).tfgate("plan", code=1)
+    sandbox.tfgate("apply", "--changed", code=1)

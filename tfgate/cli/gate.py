@@ -10,18 +10,19 @@ from msgspec import Struct
 
 from tfgate.cli.options import format_option, given_variables, variable_options
 from tfgate.cli.output import show, show_json
+from tfgate.files.repository import repository_top
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.model.documents import read_document
 from tfgate.model.outcomes import Change, Status, Verdict, count_changes
-from tfgate.model.platform import MANIFEST
-from tfgate.platform.manifest import load_manifest
+from tfgate.model.platform import MANIFEST, Stage
+from tfgate.model.secrets import Secrets
+from tfgate.platform.manifest import Manifest, load_manifest
 from tfgate.platform.selectors import select_one
 from tfgate.policy.rules import limit_verdicts
 from tfgate.run import logs
 from tfgate.run.policies import PolicyCommand, command_verdicts, denial, manifest_verdicts, policy_commands
 from tfgate.run.processes import Stopped, Supervisor
-from tfgate.run.secrets import Secrets
 from tfgate.run.signals import catching_signals
 from tfgate.terraform.plans import parse_plan
 from tfgate.views.run_text import change_lines, quoted, verdict_lines
@@ -40,7 +41,9 @@ class GateReport(Struct, frozen=True, kw_only=True):
 @click.argument(
     "plan_file", metavar="PLAN.json", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 )
-@click.option("--stage", "selector", metavar="STAGE", help="The stack that was planned. Default: all policy.")
+@click.option(
+    "--stage", "selector", metavar="STAGE", help="The stack that was planned. Default: by the folder."
+)
 @click.option("--protect", multiple=True, metavar="GLOB", help="Refuse to destroy resources that match.")
 @click.option("--max-destroy", type=click.IntRange(min=0), help="Refuse to destroy more resources than this.")
 @click.option("--policy", multiple=True, metavar="COMMAND", help="Run COMMAND with the plan's path added.")
@@ -74,14 +77,12 @@ def command(
         plan = parse_plan(text, "Standard input" if copy.exists() else str(plan_file))
         secrets.add(plan.secrets)
         verdicts = list(limit_verdicts(plan, protect, max_destroy))
-        if selector or os.path.lexists(MANIFEST):
-            manifest = load_manifest(WorkTree(root), given_variables(var, var_file))
-            stage = select_one(manifest.platform.stages, selector) if selector else None
-            if stage and stage.kind != "stack":
-                raise WrongUsage(f"{stage.id} is not a stack.")
-            secrets.add([v.value for v in manifest.evaluation.variables.values() if v.sensitive])
-            verdicts += manifest_verdicts(plan, manifest, stage)
-            commands += policy_commands(manifest, stage, root)
+        if project := _nearest_project(root) or (root if selector else None):
+            manifest = load_manifest(WorkTree(project), given_variables(var, var_file))
+            stacks = _stacks(manifest, selector, root.relative_to(project).as_posix())
+            secrets.add(manifest.secret_values())
+            verdicts += manifest_verdicts(plan, manifest, stacks)
+            commands += policy_commands(manifest, stacks, project)
         if commands:
             # Whatever it was saved as, a policy command gets plain UTF-8.
             copy.write_text(text, encoding="utf-8")
@@ -112,6 +113,23 @@ def command(
         closing = f"Plan: {count_changes(changes)}; {report.reason}"
         show("\n".join([*change_lines(changes), *verdict_lines(verdicts), *quoted(report.error), closing]))
     return 1 if denied else 0
+
+
+def _nearest_project(folder: Path) -> Path | None:
+    """A pipeline often runs in a stack's folder, and must not miss the policy above it."""
+    top = repository_top(folder)
+    inside = (above for above in (folder, *folder.parents) if top is None or above.is_relative_to(top))
+    return next((above for above in inside if os.path.lexists(above / MANIFEST)), None)
+
+
+def _stacks(manifest: Manifest, selector: str | None, folder: str) -> list[Stage]:
+    if selector:
+        stage = select_one(manifest.platform.stages, selector)
+        if stage.kind != "stack":
+            raise WrongUsage(f"{stage.id} is not a stack.")
+        return [stage]
+    stacks = [stage for stage in manifest.platform.stages.values() if stage.stack]
+    return [stage for stage in stacks if stage.path == folder != "."] or stacks
 
 
 def _flag_command(text: str, root: Path) -> PolicyCommand:

@@ -66,6 +66,9 @@ def main() -> None:
             if finding.remedy:
                 click.echo(f"  {finding.remedy}", err=True)
         sys.exit(1)
+    except UnicodeError:
+        click.echo("Error: a variable, an argument or a file's name is not valid UTF-8.", err=True)
+        sys.exit(1)
     except (TfgateError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, WrongUsage) else 1)

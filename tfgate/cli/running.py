@@ -191,14 +191,14 @@ def _next_steps(
         yield shlex.join([*tfgate, "approve", stage, *variables])
     if not (approvals or written):
         return
-    flags = {
-        "--with-upstream": options.with_upstream,
-        "--with-downstream": options.with_downstream,
-        "--changed": options.changed,
-        "--auto-approve": options.permission.auto_approve,
-        "--allow-destroy": options.permission.allow_destroy,
-    }
-    pairs = [("--plan", written or given), ("--resume", options.resume), ("--job", options.job)]
-    pairs += (("--only", selector) for selector in options.only)
+    permission = options.permission
+    flags = {"--auto-approve": permission.auto_approve, "--allow-destroy": permission.allow_destroy}
+    pairs: list[tuple[str, object]] = [("--plan", written or given)]
+    if options.operation == "apply" and not options.job:
+        # A new run would deploy again what this one has, and so change what was just reviewed.
+        pairs.append(("--resume", report.run_id))
+    else:
+        flags |= {"--with-upstream": options.with_upstream, "--with-downstream": options.with_downstream}
+        pairs += [("--job", options.job), *(("--only", selector) for selector in options.only)]
     words = [word for flag, value in pairs if value for word in (flag, str(value))]
     yield shlex.join([*tfgate, options.operation, *words, *filter(flags.get, flags), *variables])

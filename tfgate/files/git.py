@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from subprocess import Popen
 
@@ -122,11 +123,16 @@ def base_tree(root: Path, ref: str) -> GitTree:
     raise TfgateError(" ".join([problem, *remedies]))
 
 
-def is_tracked(root: Path, path: str) -> bool:
-    """Whether git's index holds the file, or anything under the folder."""
-    root = root.resolve()
-    top = repository_top(root)
-    target = Path(os.path.normpath(root / path))
-    if top is None or not target.is_relative_to(top):
-        return False
-    return bool(git(top, "ls-files", "-z", "--cached", "--", target.relative_to(top).as_posix()))
+def tracked_under(tree: Tree, path: str) -> list[str]:
+    """The file, or the files under the folder, that git tracks."""
+    files = tree.files_under(path, ignored=True) or [path]
+    if isinstance(tree, GitTree):
+        return files
+    tracked = _tracked(tree)
+    return [file for file in files if os.path.normpath(tree.root / file) in tracked]
+
+
+@lru_cache(maxsize=2)
+def _tracked(tree: Tree) -> frozenset[str]:
+    listed = git(tree.top, "ls-files", "-z") if repository_top(tree.root) else None
+    return frozenset(os.path.join(tree.top, place) for place in (listed or "").split("\0"))

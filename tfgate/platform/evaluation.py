@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.files.tree import Tree
 from tfgate.hcl.convert import to_string
 from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.files import file_functions
 from tfgate.hcl.syntax import Block, Expr
-from tfgate.model.diagnostics import TfgateError, did_you_mean, invalid
+from tfgate.model.diagnostics import InvalidInput, TfgateError, did_you_mean, invalid
 from tfgate.model.platform import MANIFEST, Reason, instance_id
 from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet, is_known
 from tfgate.platform.schema import ATTRIBUTES_OF, KINDS
@@ -167,6 +168,12 @@ class Evaluation:
             try:
                 visible = {**self._names, **names} if names else self._names
                 return evaluate(expr, Scope(visible, MANIFEST, self._functions)), self.trace
+            except InvalidInput as error:
+                if not self.trace.sensitive:
+                    raise
+                # Its own words can quote the value, or something computed from it.
+                message = "This expression, which uses a sensitive value, has an error."
+                raise InvalidInput(*(replace(found, message=message) for found in error.findings)) from None
             finally:
                 self.trace, self._moment, self._line = outer
 

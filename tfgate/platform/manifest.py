@@ -18,7 +18,7 @@ from tfgate.platform.schedules import read_schedule
 from tfgate.platform.schema import name_findings, shape_findings
 from tfgate.platform.selectors import no_match, selector_over
 from tfgate.platform.stages import data_evidence, read_stage, read_work
-from tfgate.platform.variables import Variables, assign_variables
+from tfgate.platform.variables import Variables, assign_variables, secret_values
 
 MAX_EDGES = 1_000_000
 MAX_FINDINGS = 50
@@ -36,6 +36,9 @@ class Manifest:
 
     def arguments(self, stage: str, moment: Moment | None = None) -> Arguments:
         return _arguments(self.evaluation, self.instances[stage], moment)
+
+    def secret_values(self) -> list[Value]:
+        return secret_values(self.evaluation.variables)
 
     def guard(self, guard: Guard, names: Mapping[str, Value] | None = None) -> Arguments:
         block = next(b for b in self.blocks if (b.type, b.labels) == (guard.kind, (guard.name,)))

@@ -1,29 +1,26 @@
 """What a stage is made of: its definition, its files and its variables."""
 
 import hashlib
-import posixpath
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from tfgate.files.git import GitTree, is_tracked
-from tfgate.files.tree import Tree, locate
+from tfgate.files.tree import Tree, WorkTree, locate
 from tfgate.hcl.syntax import Expr, ObjectExpr, TupleExpr, canonical
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.platform import Guard
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.arguments import Arguments, settle
+from tfgate.platform.command_files import named_files, watched_files
 from tfgate.platform.evaluation import Moment
 from tfgate.platform.lockfiles import LOCK_FILE, authored_digest
 from tfgate.platform.project import Project
 
 # Edges are bound on their own, and the others change nothing about what a stage does.
 _NOT_DEFINITION = frozenset({"needs", "gates", "for_each", "tags", "description", "stacks"})
-_SOURCE_SUFFIX = re.compile(r"\.(sh|bash|py|js|mjs|cjs|ts|rb|pl|ps1|sql|rego|ya?ml|toml)$")
 
 FileDigest = Callable[[str], str | None]
 
@@ -36,14 +33,16 @@ class Sources(Struct, frozen=True):
 
 
 def stage_sources(
-    project: Project, stage_id: str, environ: Mapping[str, str], digest_of: FileDigest | None = None
+    project: Project, stage_id: str, environ: Mapping[str, str], fresh: bool = False
 ) -> Sources:
-    """`digest_of` replaces the project's view of file contents, which is as old as its load."""
+    """`fresh` looks at the disk again, since the project's view of it is as old as its load."""
     stage = project.platform.stages[stage_id]
     names: set[str] = set()
     block = project.manifest.arguments(stage_id, Moment(project.tree, hide_ephemeral=True))
     parts = {"definition": digest([stage.kind, _describe_block(block, names)])}
-    files = {*_watched(project.tree, stage.watch), *_named_by(project.tree, stage.path or ".", stage.command)}
+    files = set(named_files(project.tree, stage.path or ".", stage.command))
+    if stage.watch:
+        files.update(watched_files(WorkTree(project.tree.root) if fresh else project.tree, stage.watch))
     if stage.stack:
         facts = project.stacks[stage_id]
         files.update(facts.files)
@@ -54,7 +53,7 @@ def stage_sources(
         }
         if given:
             parts["variables"] = digest(given)
-    digest_of = digest_of or _digests_in(project.tree)
+    digest_of = disk_digests(project.tree.root) if fresh else _digests_in(project.tree)
     parts |= _file_parts(files, names, digest_of)
     lock = locate(stage.path or ".", LOCK_FILE)
     if stage.stack and (locked := authored_digest(project.tree, lock, digest_of(lock))):
@@ -67,8 +66,8 @@ def guard_sources(project: Project, guard: Guard) -> Sources:
     block = project.manifest.guard(guard, {"change": Unknown(), "stage": Unknown()})
     block.moment = Moment(project.tree, hide_ephemeral=True)
     parts = {"definition": digest(_describe_block(block, names))}
-    named = _named_by(project.tree, block.text("dir", "."), block.words("run"), any_file=True)
-    files = {*_watched(project.tree, block.texts("watch")), *named}
+    named = named_files(project.tree, block.text("dir", "."), block.words("run"), any_file=True)
+    files = {*watched_files(project.tree, block.texts("watch")), *named}
     return Sources(parts | _file_parts(files, names, _digests_in(project.tree)))
 
 
@@ -168,43 +167,3 @@ def _describe(block: Arguments, expr: Expr, names: set[str], verbatim: bool = Fa
 def _outline(value: Value) -> object:
     value = settle(value)
     return value if is_known(value) else None
-
-
-def _watched(tree: Tree, globs: Iterable[str]) -> Iterator[str]:
-    """A file that git ignores counts only when it is named outright."""
-    for glob in map(posixpath.normpath, globs):
-        fixed = re.split(r"[*?\[]", glob)[0]
-        if fixed == glob and not tree.is_folder(glob):
-            yield glob
-        elif fixed == glob:
-            yield from tree.files_under(glob)
-        else:
-            from pathspec import GitIgnoreSpec
-
-            folder = fixed.rpartition("/")[0] or "."
-            spec = GitIgnoreSpec.from_lines(["/" + glob.removeprefix(f"{folder}/")])
-            yield from (p for p in tree.files_under(folder) if spec.match_file(p.removeprefix(f"{folder}/")))
-
-
-def _named_by(
-    tree: Tree, folder: str, command: tuple[str | Unknown, ...], any_file: bool = False
-) -> Iterator[str]:
-    """The files that a command's words name.
-
-    A word can as well name a file that the command writes, so it must look like source or be in git.
-    """
-    for position, word in enumerate(command):
-        if not isinstance(word, str):
-            continue
-        if position == 0 and "/" in word and not word.startswith("/"):
-            yield locate(folder, word)
-        # A script can stand inside a longer word: sh -c "./build.sh && ./ship.sh".
-        pieces = {word, *re.split(r"""[\s=;&|()<>'"]+""", word)}
-        yield from (locate(folder, p) for p in pieces if len(p) < 256 and _SOURCE_SUFFIX.search(p))
-        path = locate(folder, word.partition("=")[2] if word.startswith("-") else word)
-        if position == 0 or path == posixpath.normpath(folder):
-            continue
-        with suppress(TfgateError):
-            exists = tree.is_file(path) or tree.is_folder(path)
-            if exists and (any_file or isinstance(tree, GitTree) or is_tracked(tree.root, path)):
-                yield from tree.files_under(path) or [path]

@@ -38,6 +38,10 @@ class Variable(Struct, frozen=True):
     ephemeral: bool
 
 
+def secret_values(variables: Mapping[str, Variable]) -> list[Value]:
+    return [variable.value for variable in variables.values() if variable.sensitive or variable.ephemeral]
+
+
 class _Given(Struct, frozen=True):
     value: Value
     origin: str

@@ -46,13 +46,20 @@ def rule_verdicts(plan: Plan, manifest: Manifest, rule: Guard, stage: Stage | No
         summary = change.summary
         # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
         wanted = (
-            summary.action in actions if actions else patterns or summary.action not in ("output", "read")
+            not {summary.action, *_steps(change)}.isdisjoint(actions)
+            if actions
+            else patterns or summary.action not in ("output", "read")
         )
         if wanted and (not patterns or covers_address(patterns, summary.address)):
             names = {"change": _change_value(change), "stage": about}
             if message := _breach(Arguments(block.evaluation, block.block, names), change):
                 failures.append(Verdict(f"rule.{rule.name}", False, message, summary.address))
     return _or_passed(f"rule.{rule.name}", failures)
+
+
+def _steps(change: PlannedChange) -> tuple[str, ...]:
+    """A replacement creates and deletes, so a rule on either must see it."""
+    return change.difference.actions if change.summary.action == "replace" else ()
 
 
 def _or_passed(policy: str, failures: Iterable[Verdict]) -> list[Verdict]:
@@ -86,7 +93,11 @@ def _message(rule: Arguments) -> str:
     names["change"] = names["change"] | {"before": Unknown(), "after": Unknown()}
     blind = Arguments(rule.evaluation, rule.block, names)
     try:
-        message = blind.value("error_message")
+        if "error_message" not in blind.attributes:
+            return ""
+        message, trace = blind.traced(blind.attributes["error_message"].expr)
+        if trace.sensitive:
+            return ""
         return (
             "(hidden)".join(message.pieces)
             if isinstance(message, Unknown)

@@ -65,7 +65,7 @@ def prepare(run: Run, spaces: Workspaces, stage_id: str) -> None:
                 _prepare(run, spaces, stage, spaces[stage_id].driver(stage, work, work / "log"), work)
     except StoreError as error:
         run.abort(str(error))
-    except (TfgateError, OSError, Stopped):
+    except (TfgateError, OSError, UnicodeError, Stopped):
         # Its turn will meet the same error, if it is a real one.
         pass
     if spaces[stage_id].early is None:

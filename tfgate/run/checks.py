@@ -10,7 +10,7 @@ from tfgate.store.records import Receipt
 
 
 def check_turn(turn: Turn, work: Work, draft: Receipt) -> Outcome:
-    turn.begin()
+    turn.begin(voids=not turn.run.options.planning)
     if broken := [assertion.message for assertion in work.assertions if not assertion.holds]:
         logs.note(turn.raw, "\n".join(broken))
         return turn.outcome("failed", " ".join(broken))

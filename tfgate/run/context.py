@@ -10,13 +10,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfgate.files.tree import WorkTree
-from tfgate.hcl.syntax import Literal
 from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
+from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown
-from tfgate.platform.arguments import Arguments, leaves, settle
+from tfgate.platform.arguments import Arguments
 from tfgate.platform.evaluation import Moment, Published
 from tfgate.platform.project import Project
+from tfgate.platform.secrets import learn_derived
 from tfgate.platform.sources import Sources
 from tfgate.platform.stages import read_stage
 from tfgate.platform.variables import ENVIRONMENT_PREFIX
@@ -24,7 +25,6 @@ from tfgate.run.ledger import Ledger
 from tfgate.run.loop import Loop
 from tfgate.run.options import Observer, Options
 from tfgate.run.processes import Stopped, Supervisor
-from tfgate.run.secrets import Secrets
 from tfgate.run.selection import SELECTED, Role
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.store import Store
@@ -103,22 +103,11 @@ class Run:
         visible = {source: results.get(source, NOT_YET) for source in self.ledger.above[stage]}
         moment = Moment(WorkTree(self.root), visible, {**self.options.context, "id": self.id})
         arguments = self.project.manifest.arguments(stage, moment)
-        if arguments.flag("when") is False:
+        if arguments.flag("when") is False and not self.options.destroying:
             # Its other arguments may have no value now, as `run.interval_start` has none outside a schedule.
             return replace(self.project.platform.stages[stage], when=False), arguments
-        self._learn_secrets(arguments)
+        learn_derived(self.secrets, arguments)
         return read_stage(self.project.manifest.instances[stage], arguments), arguments
-
-    def _learn_secrets(self, block: Arguments) -> None:
-        for attribute in block.attributes.values():
-            for leaf in leaves(attribute.expr):
-                if not isinstance(leaf, Literal):
-                    value, trace = block.traced(leaf)
-                    if trace.sensitive:
-                        self.secrets.add_derived(settle(value))
-        for type_ in {inner.type for inner in block.block.body.blocks}:
-            for inner in block.nested(type_):
-                self._learn_secrets(inner)
 
     def environment(self, stage: Stage) -> dict[str, str]:
         """A stage gets a variable only by naming it, so that the review sees each use."""

@@ -3,6 +3,7 @@
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Outcome, count_changes
+from tfgate.policy.gate import wrong_state
 from tfgate.run.ahead import from_current_state, has_known_env, has_known_inputs
 from tfgate.run.approvals import covered_sources, standing
 from tfgate.run.reviewing import Reviewer
@@ -23,6 +24,8 @@ def destroy_turn(turn: Turn, spaces: Workspaces, reviewer: Reviewer) -> Outcome:
         if snapshot.resources:
             return turn.unmet(f"it still holds {snapshot.resources} resource{'s' * (snapshot.resources > 1)}")
         return turn.outcome("succeeded", "it holds nothing")
+    if wrong := wrong_state(reviewer.reviewed.get(stage.id), space.target(snapshot)):
+        return turn.outcome("held", wrong.reason, evidence=wrong.difference)
     if not snapshot.resources and not snapshot.outputs:
         return turn.outcome("succeeded", "nothing to destroy")
     stage = turn.stage = from_current_state(run, spaces, stage.id)

@@ -50,12 +50,10 @@ class Dispatcher:
             run.disturb_below(stage)
         try:
             turn.end(outcome)
-            previous = run.ledger.stored.get(stage)
-            if turn.receipt and (turn.receipt.artifacts or (previous and previous.artifacts)):
-                # Another job may still be reading the files of the success before this one.
-                artifacts.drop_others(
-                    run.store, stage, [turn.receipt.artifacts, previous.artifacts if previous else None]
-                )
+            # Another job may still be reading the files of the success before this one.
+            kept = [r.artifacts for r in (run.ledger.earned.get(stage), run.ledger.stored.get(stage)) if r]
+            if turn.attempts and any(kept):
+                artifacts.drop_others(run.store, stage, kept)
         except StoreError as error:
             run.abort(str(error))
             if turn.attempts:
@@ -77,6 +75,8 @@ class Dispatcher:
             return turn.outcome("not_started", "the store could not record its start")
         except EngineFailed as error:
             return turn.outcome("failed", str(error), error=engine_error(self.run, error))
+        except UnicodeError:
+            return turn.outcome("failed", "one of its variables or file names is not valid UTF-8")
         except (TfgateError, OSError) as error:
             if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
                 self.run.abort(f"Cannot write below {self.run.home}: {error.strerror}.")

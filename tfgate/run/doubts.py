@@ -17,7 +17,8 @@ def doubts_by_stage(project: Project, store: Store) -> dict[str, Doubt]:
     """A stack answers for its state, under whatever name an earlier run knew it."""
     doubts = journal.doubts(store)
     by_state = {doubt.state: doubt for doubt in doubts.values() if doubt.state}
-    renamed = {s: by_state[f.address.label] for s, f in project.stacks.items() if f.address.label in by_state}
+    states = {stage: store.digest(facts.address.label) for stage, facts in project.stacks.items() if by_state}
+    renamed = {stage: by_state[state] for stage, state in states.items() if state in by_state}
     return renamed | doubts
 
 
@@ -53,6 +54,12 @@ def resolve(project: Project, store: Store, stage: str, succeeded: bool, by: str
             raise TfgateError(
                 f"Run {holder.run_id} ({holder.who}) is still running {stage}, or its engine is."
             )
+    users = [e.target for e in project.platform.edges if e.source == stage and e.has("outputs", "artifacts")]
+    if succeeded and doubt.receipt and users:
+        raise TfgateError(
+            f"{users[0]} uses the outputs or artifacts of {stage}, and those were never recorded. "
+            "Resolve it as failed, so that it runs again."
+        )
     # A stack has no receipt to hand out: only its next plan can show that it succeeded.
     receipt = doubt.receipt if succeeded else None
     status: Status = "succeeded" if succeeded else "failed"

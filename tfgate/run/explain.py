@@ -42,7 +42,9 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
     writers = {edge.source for stage in involved for edge in ledger.edges_into[stage]}
     ledger.stored = store.receipts(involved | writers)
     doubts = doubts_by_stage(project, store)
-    head = next((h for h in journal.heads(store) if any(node.id == stage_id for node in h.nodes)), None)
+    # A plan runs no deploy, so it says less than the apply before it.
+    runs = sorted(journal.heads(store), key=lambda head: head.planning)
+    head = next((head for head in runs if any(node.id == stage_id for node in head.nodes)), None)
     last = {outcome.id: outcome for outcome in recorded_report(store, head).stages} if head else {}
     found: dict[str, list[str]] = {}
     endings: dict[str, Ending] = {}
@@ -83,7 +85,7 @@ def _reasons(ledger: Ledger, stage: Stage) -> list[str]:
     receipt = ledger.stored.get(stage.id)
     if receipt is None:
         return ["no success is on record"]
-    reasons = ledger.staleness(ledger.draft(stage, ledger.sources(stage.id)), follow_upstream=False)
+    reasons = ledger.staleness(ledger.draft(stage, ledger.sources(stage.id)))
     snapshot = _local_state(ledger.project, stage)
     if (
         snapshot

@@ -12,7 +12,7 @@ from tfgate.model.graphs import Ancestry, reverse
 from tfgate.model.platform import Edge, Stage
 from tfgate.model.values import Value
 from tfgate.platform.project import Project
-from tfgate.platform.sources import Sources, differences, disk_digests, stage_sources
+from tfgate.platform.sources import Sources, differences, stage_sources
 from tfgate.run.engine import Engine, find_engine, identify
 from tfgate.store.records import Receipt
 from tfgate.store.store import Store
@@ -73,7 +73,7 @@ class Ledger:
 
     def sources(self, stage: str) -> Sources:
         """As the files are now."""
-        return stage_sources(self.project, stage, self.environ, disk_digests(self.project.tree.root))
+        return stage_sources(self.project, stage, self.environ, fresh=True)
 
     def draft(self, stage: Stage, sources: Sources) -> Receipt:
         """The receipt that the stage would earn now, before its results are added."""
@@ -126,7 +126,7 @@ class Ledger:
         receipt = self.earned.get(stage)
         self.tokens[stage] = receipt.token if receipt else self.store.digest(self._upstream(stage))
 
-    def staleness(self, draft: Receipt, follow_upstream: bool = True) -> list[str]:
+    def staleness(self, draft: Receipt) -> list[str]:
         """Why the stored receipt does not stand in for the draft. Empty when it does."""
         receipt = self.stored.get(draft.stage)
         if receipt is None:
@@ -135,7 +135,7 @@ class Ledger:
         reasons += differences(receipt.fingerprint, draft.fingerprint)
         if receipt.gated != draft.gated:
             reasons.append("what it gates has changed")
-        if follow_upstream and not reasons:
+        if not reasons:
             reasons += (
                 f"its prerequisite {change}" for change in differences(receipt.upstream, draft.upstream)
             )

@@ -25,23 +25,25 @@ class PolicyCommand(Struct, frozen=True):
     timeout: float = POLICY_TIMEOUT
 
 
-def guards_of(manifest: Manifest, stage: Stage | None) -> list[Guard]:
-    """With no stage to go by, every rule and policy applies."""
-    return [guard for guard in manifest.platform.guards if stage is None or stage.id in guard.stages]
+def guards_of(manifest: Manifest, stages: Sequence[Stage]) -> list[Guard]:
+    """A manifest with no stacks is policy alone, and all of it applies."""
+    ids = {stage.id for stage in stages}
+    return [guard for guard in manifest.platform.guards if not ids or not ids.isdisjoint(guard.stages)]
 
 
-def manifest_verdicts(plan: Plan, manifest: Manifest, stage: Stage | None) -> Iterator[Verdict]:
-    stacks = [s.stack for s in ([stage] if stage else manifest.platform.stages.values()) if s.stack]
-    limits = [stack.max_destroy for stack in stacks if stack.max_destroy is not None]
-    limit = min(limits, default=manifest.platform.settings.max_destroy)
+def manifest_verdicts(plan: Plan, manifest: Manifest, stages: Sequence[Stage]) -> Iterator[Verdict]:
+    """`stages` are the stacks that the plan could be of. It must pass for every one."""
+    stacks, usual = [stage.stack for stage in stages if stage.stack], manifest.platform.settings.max_destroy
+    limits = [usual if stack.max_destroy is None else stack.max_destroy for stack in stacks] or [usual]
+    limit = min((limit for limit in limits if limit is not None), default=None)
     yield from limit_verdicts(plan, [pattern for stack in stacks for pattern in stack.protect], limit)
-    for guard in guards_of(manifest, stage):
+    for guard in guards_of(manifest, stages):
         if guard.kind == "rule":
-            yield from rule_verdicts(plan, manifest, guard, stage)
+            yield from rule_verdicts(plan, manifest, guard, stages[0] if len(stages) == 1 else None)
 
 
-def policy_commands(manifest: Manifest, stage: Stage | None, root: Path) -> Iterator[PolicyCommand]:
-    for guard in guards_of(manifest, stage):
+def policy_commands(manifest: Manifest, stages: Sequence[Stage], root: Path) -> Iterator[PolicyCommand]:
+    for guard in guards_of(manifest, stages):
         if guard.kind == "policy":
             block = manifest.guard(guard)
             words, env = block.words("run"), block.text_mapping("env")

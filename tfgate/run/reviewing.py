@@ -12,18 +12,19 @@ from tfgate.hcl.convert import to_json
 from tfgate.model.digests import digest, slow_digest
 from tfgate.model.graphs import in_order
 from tfgate.model.outcomes import Change, Outcome
-from tfgate.model.platform import Stage
+from tfgate.model.platform import Evidence, Reason, Stage
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.values import Unknown, is_known
 from tfgate.platform.sources import differences, guard_sources
 from tfgate.policy.gate import Ruling, rule_on_reviewed, rule_on_unreviewed
-from tfgate.run.context import Run, Seen
+from tfgate.run.context import NOT_YET, Run, Seen
 from tfgate.run.processes import Stopped
 from tfgate.run.turn import Turn
 
 # Code is as open to a reader of the review as the repository is. Any other file may hold a secret.
 _CODE = re.compile(r"file .*(\.(tf|tofu)(\.json)?|\.terraform\.lock\.hcl)")
 _MAX_NAMED_FILES = 8
+_DATA: tuple[Reason, ...] = ("outputs", "artifacts", "state")
 
 
 class Reviewer:
@@ -60,8 +61,9 @@ class Reviewer:
         if run.options.review is None:
             what = "a deploy changes things" if stage.kind == "deploy" else "its plan has changes"
             return rule_on_unreviewed(changes, run.options.permission, what)
-        now = replace(self._bound(stage, seen), changes=changes)
-        return rule_on_reviewed(self.reviewed.get(stage.id), now, run.options.permission)
+        reviewed = self.reviewed.get(stage.id)
+        now = self._bound(stage, seen, was_deferred=reviewed is not None and reviewed.digest is None)
+        return rule_on_reviewed(reviewed, replace(now, changes=changes), run.options.permission)
 
     def review_file(self, outcomes: Mapping[str, Outcome]) -> ReviewFile:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -97,7 +99,7 @@ class Reviewer:
             waits_for=outcome.waits_for,
         )
 
-    def _bound(self, stage: Stage, seen: Seen) -> ReviewedStage:
+    def _bound(self, stage: Stage, seen: Seen, was_deferred: bool = False) -> ReviewedStage:
         parts = dict(seen.sources.parts)
         code = {part: digest(parts.pop(part), self.salt) for part in list(parts) if _CODE.fullmatch(part)}
         files = [part for part in parts if part.startswith("file ")]
@@ -107,8 +109,7 @@ class Reviewer:
             parts["its gates"] = gates
         if guards := [self._guard(g) for g in self._run.project.platform.guards if stage.id in g.stages]:
             parts["its policy"] = digest(guards)
-        if seen.plan_digest is None:
-            parts |= self._inputs(stage)
+        parts |= self._inputs(stage, planned=seen.plan_digest is not None and not was_deferred)
         plain = {"its prerequisites": sorted(self._run.ledger.above[stage.id])}
         if stage.kind == "deploy":
             plain["the states above it"] = [self._states[stage.id]]
@@ -119,20 +120,58 @@ class Reviewer:
         planned = None if seen.plan_digest is None else self._slow(seen.plan_digest)
         return ReviewedStage(stage.id, stage.kind, "held", binding=binding, state=seen.state, digest=planned)
 
-    def _inputs(self, stage: Stage) -> Iterator[tuple[str, str]]:
-        """The outputs of stacks and checks that it uses, as far as they are known."""
-        for edge in self._run.ledger.edges_into[stage.id]:
-            kind = self._run.project.platform.stages[edge.source].kind
-            published = self._run.published.get(edge.source)
-            if kind not in ("stack", "check") or published is None or isinstance(published.outputs, Unknown):
+    def _inputs(self, stage: Stage, planned: bool) -> Iterator[tuple[str, str]]:
+        """What it takes from other stages: by value where that is known, else by all that it is made from.
+
+        The gate compares those that the review has. A plan's own digest covers all but `env`.
+        """
+        run = self._run
+        for edge in run.ledger.edges_into[stage.id]:
+            uses = [
+                use
+                for use in edge.evidence
+                if use.reason in _DATA and (use.via.startswith("env") or not planned)
+            ]
+            if not uses or not run.ledger.guaranteed.is_above(edge.source, stage.id):
                 continue
-            used = {item.output for item in edge.evidence if item.reason == "outputs"}
-            for name, value in published.outputs.items():
-                # A check's secret is a credential, and is new on every run.
-                fleeting = kind == "check" and name in published.sensitive
-                if used & {name, None} and is_known(value) and not fleeting:
-                    text = to_json(value).replace(str(self._run.root), ".")
-                    yield f"input {edge.source}.outputs.{name}", digest(text)
+            values = dict(self._values(run.project.platform.stages[edge.source], uses))
+            yield from ((f"input {name}", found) for name, found in values.items() if found)
+            if not (run.options.planning and values and all(values.values())):
+                yield f"input from {edge.source}", self._origins[edge.source]
+
+    def _values(self, source: Stage, uses: list[Evidence]) -> Iterator[tuple[str, str | None]]:
+        """None for a value that is not known, or that is new on every run by its nature."""
+        run = self._run
+        published = run.published.get(source.id, NOT_YET)
+        if source.kind not in ("stack", "check") or isinstance(published.outputs, Unknown):
+            return
+        used = {use.output for use in uses if use.reason != "artifacts"}
+        for name, value in published.outputs.items():
+            if used & {name, None}:
+                is_credential = source.kind == "check" and name in published.sensitive
+                text = to_json(value) if is_known(value) and not is_credential else None
+                yield f"{source.id}.outputs.{name}", text and digest(text.replace(str(run.root), "."))
+        if any(use.reason == "artifacts" for use in uses):
+            # A build is seldom the same twice. `watch` says what it is made from.
+            receipt = None if source.watch else run.ledger.earned.get(source.id)
+            files = receipt.artifacts.files if receipt and receipt.artifacts else {}
+            yield f"{source.id}.artifacts", digest(files) if receipt else None
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
+        """For each stage that others take data from: its sources, and those of all that feed it."""
+        ledger = self._run.ledger
+        takes = {
+            stage: [e.source for e in edges if e.has(*_DATA) and ledger.guaranteed.is_above(e.source, stage)]
+            for stage, edges in ledger.edges_into.items()
+        }
+        givers = {source for stage in self._run.roles for source in takes[stage]}
+        found: dict[str, str] = {}
+        for stage in filter(givers.__contains__, in_order(takes)):
+            found[stage] = digest(
+                [ledger.sources(stage).parts, sorted(found.get(s, "") for s in takes[stage])]
+            )
+        return found
 
     @cached_property
     def _gates(self) -> dict[str, str]:

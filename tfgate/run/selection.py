@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from tfgate.model.diagnostics import InvalidInput, WrongUsage
+from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.graphs import in_order, reachable, reverse
 from tfgate.model.nodes import Need, Node
 from tfgate.model.platform import Platform
@@ -75,56 +75,6 @@ def forward_nodes(project: Project, roles: Mapping[str, Role], planning: bool) -
         )
         for stage in map(platform.stages.__getitem__, order)
     ]
-
-
-def destroy_graph(project: Project, chosen: Collection[str]) -> tuple[dict[str, Role], list[Node]]:
-    """Each stack after those that depend on it, and after the admission checks above it."""
-    platform = project.platform
-    stages = platform.stages
-    above = platform.prerequisites()
-    below = reverse(above)
-    doomed = {s for s in chosen if stages[s].kind == "stack" and stages[s].when is not False}
-    if not doomed:
-        raise WrongUsage("The selection holds no stack to destroy.")
-    # A reader that an allow block excuses from the order still depends on the state.
-    readers: dict[str, list[str]] = {}
-    for edge in project.edges:
-        if not edge.declared and edge.source != edge.target and edge.target not in doomed:
-            readers.setdefault(edge.source, []).append(edge.target)
-
-    # A check that waits for infrastructure admits nothing, and would fail once that is half gone.
-    admission: set[str] = set()
-    checks_above: dict[str, frozenset[str]] = {}
-    for stage in in_order(above):
-        if stages[stage].kind == "check" and admission.issuperset(above[stage]):
-            admission.add(stage)
-        found = (frozenset([s]) if s in admission else checks_above[s] for s in above[stage])
-        checks_above[stage] = frozenset().union(*found)
-    up_to_doomed = {stage: [] if stage in doomed else dependents for stage, dependents in below.items()}
-    needs: dict[str, list[Need]] = {}
-    for stage in doomed:
-        dependents = {*below[stage], *reachable(up_to_doomed, below[stage]), *readers.get(stage, ())}
-        needs[stage] = [Need(d, data=True) for d in sorted(dependents) if stages[d].kind == "stack"]
-    gates = {edge.source for edge in platform.edges if edge.has("gates")}
-    for stage in [*doomed, *{need.source for found in needs.values() for need in found} - doomed]:
-        needs[stage] = needs.get(stage, []) + [Need(c, gate=c in gates) for c in sorted(checks_above[stage])]
-    checks = admission & reachable(above, needs)
-    roles: dict[str, Role] = {
-        s: "run" if s in doomed or s in checks else "verified" for s in {*needs, *checks}
-    }
-    nodes = {node.id: node for node in forward_nodes(project, dict.fromkeys(checks, "run"), False)}
-    for stage, found_needs in needs.items():
-        nodes[stage] = Node(
-            stage,
-            tuple(found_needs),
-            "stack",
-            # A check that is skipped and gates nothing must not skip the destroy.
-            "none_failed",
-            exclusive=stages[stage].exclusive,
-            selected=stage in doomed,
-        )
-    order = in_order({s: [need.source for need in nodes[s].needs] for s in stages if s in nodes})
-    return roles, [nodes[stage] for stage in order]
 
 
 def refuse_errors(project: Project, stages: Collection[str] | None = None) -> None:

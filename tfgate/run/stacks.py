@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfgate.hcl.convert import to_json
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest, encode
-from tfgate.model.outcomes import Outcome, count_changes
+from tfgate.model.outcomes import Change, Outcome, count_changes
 from tfgate.model.platform import Stage
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.evaluation import Published
@@ -50,7 +50,7 @@ def stack_turn(turn: Turn, space: Workspace, reviewer: Reviewer) -> Outcome:
         return _deferred(turn, space, driver, sources, waits)
     draft = run.ledger.draft(stage, sources)
     stale = turn.staleness(draft)
-    if not stale:
+    if not stale and not _has_reviewed_changes(turn, reviewer):
         receipt, snapshot = run.ledger.stored[stage.id], space.state(stage, driver)
         if (snapshot.lineage, snapshot.serial) == (receipt.lineage, receipt.serial):
             run.seen[stage.id] = Seen(sources, space.target(snapshot), NO_CHANGES)
@@ -71,11 +71,18 @@ def stack_turn(turn: Turn, space: Workspace, reviewer: Reviewer) -> Outcome:
         if run.options.planning and (waits := awaited_reads(run, stage.id, reads)):
             return _deferred(turn, space, driver, sources, waits)
         note_plan(turn, space, planned)
-        if not run.is_selected(stage.id) and planned.has_changes:
+        if planned.has_changes and not run.is_selected(stage.id) and run.options.operation != "drift":
             return turn.unmet(f"its plan has changes: {count_changes(turn.details['changes'])}")
         if run.options.planning:
             return _planned_outcome(turn, space, planned, draft)
         return _apply_turn(turn, space, planned, draft, reviewer)
+
+
+def _has_reviewed_changes(turn: Turn, reviewer: Reviewer) -> bool:
+    """A plan can see what a receipt cannot, such as drift."""
+    run, reviewed = turn.run, reviewer.reviewed.get(turn.stage.id)
+    is_older = run.ledger.stored[turn.stage.id].run_id != run.id
+    return bool(reviewed and reviewed.changes) and is_older and run.is_selected(turn.stage.id)
 
 
 def _plan(turn: Turn, space: Workspace, driver: Driver, sources: Sources) -> Planned:
@@ -112,6 +119,8 @@ def note_plan(turn: Turn, space: Workspace, planned: Planned) -> None:
     changes = planned.plan.changes if planned.plan and planned.has_changes else ()
     turn.details["changes"] = tuple(run.secrets.mask_change(change.summary) for change in changes)
     if planned.has_changes:
+        # The engine has the last word on whether there is something to apply.
+        turn.details["changes"] = turn.details["changes"] or (Change("the state", "update"),)
         run.disturb_below(turn.stage.id)
     plan_digest = _plan_digest(run, planned) if planned.has_changes else NO_CHANGES
     run.seen[turn.stage.id] = Seen(planned.sources, space.target(planned.snapshot), plan_digest)
@@ -143,8 +152,8 @@ def judge(turn: Turn, planned: Planned) -> Outcome | None:
     run, stage = turn.run, turn.stage
     if planned.plan is None:
         return None
-    verdicts = list(manifest_verdicts(planned.plan, run.project.manifest, stage))
-    commands = list(policy_commands(run.project.manifest, stage, run.root))
+    verdicts = list(manifest_verdicts(planned.plan, run.project.manifest, [stage]))
+    commands = list(policy_commands(run.project.manifest, [stage], run.root))
     env = run.environment(replace(stage, env={})) | {"TFGATE_STAGE": stage.id}
     outside, said = command_verdicts(commands, planned.json_file, run.supervisor, env, turn.raw)
     turn.details["verdicts"] = (*verdicts, *outside)
@@ -157,7 +166,7 @@ def _earn(turn: Turn, space: Workspace, draft: Receipt, snapshot: Snapshot, reas
     published = space.published(snapshot)
     receipt = replace(draft, lineage=snapshot.lineage, serial=snapshot.serial)
     receipt = turn.run.ledger.complete(receipt, snapshot.outputs, [snapshot.lineage, snapshot.serial])
-    return turn.succeed(reason, receipt, published, keep=not turn.run.options.planning)
+    return turn.succeed(reason, receipt, published)
 
 
 def _planned_outcome(turn: Turn, space: Workspace, planned: Planned, draft: Receipt) -> Outcome:
@@ -175,10 +184,8 @@ def _planned_outcome(turn: Turn, space: Workspace, planned: Planned, draft: Rece
         drift = tuple(run.secrets.mask_change(change.summary) for change in planned.plan.drift)
         code = tuple(run.secrets.mask_change(change) for change in unapplied(planned.plan, same_code))
         turn.details |= {"drift": drift, "changes": code}
-        found = [f"{len(drift)} drifted"] * bool(drift) + [f"unapplied code: {count_changes(code)}"] * bool(
-            code
-        )
-        reason = "; ".join(found) or "no drift"
+        found = (drift and f"{len(drift)} drifted", code and f"unapplied code: {count_changes(code)}")
+        reason = "; ".join(text for text in found if text) or "no drift"
     if not planned.has_changes:
         return _earn(turn, space, draft, planned.snapshot, reason)
     assert planned.plan

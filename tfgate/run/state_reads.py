@@ -15,11 +15,6 @@ def audit_reads(run: Run, stage: Stage, reads: Iterable[StateRead]) -> list[tupl
     ordered, faults = [], []
     for read in reads:
         for writer, is_sure, label in _writers(run, stage, read):
-            # The engine hands over another state's secrets with no mark on them.
-            outputs = run.project.stacks[writer].outputs
-            run.secrets.add(
-                [v for name, v in read.outputs.items() if name in outputs and outputs[name].sensitive]
-            )
             if run.ledger.guaranteed.is_above(writer, stage.id):
                 ordered.append((writer, read))
             elif not _is_allowed(run, stage, writer, is_sure, read.resource):
@@ -27,6 +22,14 @@ def audit_reads(run: Run, stage: Stage, reads: Iterable[StateRead]) -> list[tupl
     if faults:
         raise TfgateError(_explain(stage, faults))
     return ordered
+
+
+def learn_read_secrets(run: Run, stage: Stage, reads: Iterable[StateRead]) -> None:
+    """The engine hands over another state's secrets with no mark on them."""
+    for read in reads:
+        for writer, _, _ in _writers(run, stage, read):
+            outputs = run.project.stacks[writer].outputs
+            run.secrets.add([read.outputs.get(name) for name, output in outputs.items() if output.sensitive])
 
 
 def _writers(run: Run, stage: Stage, read: StateRead) -> Iterator[tuple[str, bool, str]]:

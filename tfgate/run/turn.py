@@ -69,7 +69,7 @@ class Turn:
         """From here, a crash leaves the stage unknown until a person resolves it."""
         run = self.run
         self._confirm()
-        doubt = Doubt(self.stage.id, run.id, self.entry.turn, state, receipt)
+        doubt = Doubt(self.stage.id, run.id, self.entry.turn, state and run.store.digest(state), receipt)
         why = f"run {run.id} began to destroy {self.stage.id}"
         run.store.write(journal.voiding(run.store.receipts(voids).values(), why) | journal.doubting(doubt))
         self.at_risk = True
@@ -79,7 +79,12 @@ class Turn:
         earned = self.run.ledger.earned.get(self.stage.id)
         entry = replace(self.entry, outcome=outcome, token=earned.token if earned else "")
         settled = journal.settling(self.stage.id) if self.at_risk and outcome.status != "unknown" else {}
-        self.run.store.write(journal.keeping(self.receipt) | self._entering(entry) | settled)
+        receipts = journal.keeping(self.receipt)
+        stored = self.run.ledger.stored.get(self.stage.id)
+        if stored and self.stage.kind == "check" and outcome.status == "failed":
+            # A plan leaves a check's receipt alone, unless the check no longer passes.
+            receipts = journal.voiding([stored], f"it failed in run {self.run.id}")
+        self.run.store.write(receipts | self._entering(entry) | settled)
 
     def _entering(self, entry: Entry) -> journal.Records:
         # One job never writes over what another recorded.
@@ -93,7 +98,7 @@ class Turn:
     def succeed(self, reason: str, receipt: Receipt, published: Published, keep: bool = True) -> Outcome:
         self.run.ledger.earned[self.stage.id] = receipt
         self.run.published[self.stage.id] = published
-        self.receipt = receipt if keep else None
+        self.receipt = receipt if keep and not self.run.options.planning else None
         return self.outcome("succeeded", reason)
 
     def reuse(self, receipt: Receipt, published: Published) -> Outcome:
@@ -126,8 +131,7 @@ class Turn:
                 part: stored.fingerprint[part] for part in self._credentials() & stored.fingerprint.keys()
             }
             draft = replace(draft, fingerprint={**draft.fingerprint, **kept})
-        # An unselected deploy cannot run again, so it stands for as long as its own inputs do.
-        reasons = run.ledger.staleness(draft, not (self.role == "verified" and stage.kind == "deploy"))
+        reasons = run.ledger.staleness(draft)
         if not reasons and self.role in ("resumed", "joined"):
             entry, receipt = journal.entry_of(run.store, run.id, stage.id), run.ledger.stored[stage.id]
             foreign = self.role == "joined" and stage.kind != "stack" and receipt.run_id != run.id

@@ -11,14 +11,17 @@ from tfgate.hcl.convert import from_python, to_json
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
+from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.evaluation import Published
+from tfgate.platform.secrets import learn_stack_variables
 from tfgate.platform.sources import Sources, differences
 from tfgate.run import logs
 from tfgate.run.context import Run
 from tfgate.run.engine import Driver, EngineFailed, engine_environment
 from tfgate.run.initialise import NEEDS_INIT, confirm_modules, initialise, is_current, stamp_of
 from tfgate.run.policies import guards_of
+from tfgate.run.state_reads import learn_read_secrets
 from tfgate.store.liveness import file_lock
 from tfgate.terraform.plans import Plan, parse_plan
 from tfgate.terraform.snapshots import Snapshot, StateRead, parse_snapshot, snapshot_in_plan
@@ -68,7 +71,12 @@ class Workspace:
         return self._address or self.run.project.stacks[self.stage_id].address
 
     def target(self, snapshot: Snapshot | None) -> TargetState:
-        return TargetState(self.address.label, self.address.workspace, snapshot.lineage if snapshot else None)
+        # Only the manifest's own secrets, which are the same in the plan and the apply.
+        secrets = Secrets()
+        secrets.add(self.run.project.manifest.secret_values())
+        return TargetState(
+            secrets.mask(self.address.label), self.address.workspace, snapshot.lineage if snapshot else None
+        )
 
     def driver(self, stage: Stage, work: Path, log: Path) -> Driver:
         """Inputs that are not known are left out, which is enough for all but a plan."""
@@ -79,15 +87,16 @@ class Workspace:
             raise TfgateError("it has backend_config and no backend block, so the engine would ignore it")
         env = engine_environment(run.environment(stage))
         inputs = {} if isinstance(stack.inputs, Unknown) else stack.inputs
-        for name, variable in facts.variables.items():
-            if variable.sensitive or variable.ephemeral:
-                run.secrets.add([env.get(f"TF_VAR_{name}"), inputs.get(name)])
+        learn_stack_variables(run.secrets, run.project, stage, env)
         work.mkdir(parents=True, exist_ok=True)
         var_files = [str(path) for path in stack.var_files]
         if inputs:
             var_files.append(str(work / "inputs.tfvars.json"))
-            known = {name: value for name, value in inputs.items() if is_known(value)}
-            Path(var_files[-1]).write_text(to_json(known), encoding="utf-8")
+            # One to a line, since an engine quotes the line of a value that it refuses.
+            known = (
+                f"{to_json(name)}: {to_json(value)}" for name, value in inputs.items() if is_known(value)
+            )
+            Path(var_files[-1]).write_text("{\n" + ",\n".join(known) + "\n}\n", encoding="utf-8")
         data = run.home / "data" / logs.file_name(stage.id)
         folder, workspace = run.root / stage.path, str(stack.workspace)
         return Driver(
@@ -184,7 +193,7 @@ class Workspace:
             raise TfgateError(f"it was edited while it was planned: {', '.join(edits[:3])}")
         # With no changes, the state inside the plan file answers all that is asked, and saves a process.
         snapshot, parsed = snapshot_in_plan(file), None
-        has_command = any(guard.kind == "policy" for guard in guards_of(run.project.manifest, stage))
+        has_command = any(guard.kind == "policy" for guard in guards_of(run.project.manifest, [stage]))
         if code == _HAS_CHANGES or snapshot is None or has_command or run.options.operation == "drift":
             driver.run("show", "-json", str(file), stdout=file.with_suffix(".json"))
             parsed = parse_plan(file.with_suffix(".json").read_bytes(), "The engine's plan")
@@ -192,6 +201,7 @@ class Workspace:
         snapshot = snapshot or self.state(stage, driver)
         run.secrets.add([snapshot.outputs[name] for name in snapshot.sensitive])
         reads = parsed.reads if parsed else snapshot.reads
+        learn_read_secrets(run, stage, reads)
         return Planned(stage, sources, driver, file, code == _HAS_CHANGES, text, snapshot, reads, parsed)
 
 

@@ -87,7 +87,7 @@ class Doubt(Struct, frozen=True):
     stage: str
     run_id: str
     turn: str
-    # So that renaming a stack does not hide it.
+    # A digest of its address, so that renaming a stack does not hide it.
     state: str | None = None
     # What a deploy would have earned, for `resolve --succeeded`.
     receipt: Receipt | None = None

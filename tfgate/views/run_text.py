@@ -134,5 +134,7 @@ def _closing(report: Report) -> Iterator[str]:
     line = f"{report.operation} {report.run_id} {ending} {took(report.seconds)}: {tally(report.stages)}"
     yield style(line, fg=colour, bold=True)
     if report.next_steps:
-        yield "To go on, once you agree with what is held:"
+        deploys = [o.id for o in report.stages if o.kind == "deploy" and o.status == "blocked" and o.selected]
+        also = f", and with running {', '.join(deploys)} after it" if deploys else ""
+        yield printable(f"To go on, once you agree with what is held{also}:")
         yield from (f"  {printable(step)}" for step in report.next_steps)

@@ -13,6 +13,7 @@ from tfgate.model.outcomes import Change, Outcome, Verdict
 MASK = "***"
 # Shorter values are masked only where they stand alone, or they would eat ordinary words.
 _SHORT = 4
+_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
 class Secrets:
@@ -89,6 +90,7 @@ def _spellings(text: str) -> Iterator[str]:
         yield text.strip()
         yield json.dumps(text.strip(), ensure_ascii=False)[1:-1]
         yield json.dumps(text.strip())[1:-1]
+        yield json.dumps(text.strip(), ensure_ascii=False)[1:-1].translate(_GO_ESCAPES)
         yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= 2 * _SHORT)
 
 
