@@ -108,3 +108,9 @@ def test_a_file_that_cannot_be_read_fails_the_command(platform):
     assert "database/broken.tf:1" in platform.tfgate("graph", code=1).err
     assert "database/broken.tf:1" in platform.tfgate("graph", "--stack", "database", code=1).err
     assert "no Terraform files" in platform.tfgate("graph", "--stack", "empty", code=2).err
+
+
+@pytest.mark.parametrize(("source", "code"), [("./", "limit"), ("./absent", "missing-module")])
+def test_a_local_module_that_cannot_be_followed_is_reported(sandbox, source, code):
+    sandbox.write({"a/main.tf": f'module "m" {{ source = "{source}" }}'})
+    assert f"[{code}]" in sandbox.tfgate("graph", "--stack", "a", code=1).err

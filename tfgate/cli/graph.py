@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from tfgate.cli.options import format_option, given_variables, open_project, variable_options
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
@@ -137,6 +138,7 @@ def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...])
     from tfgate.platform.discover import only_tofu_can_read
     from tfgate.platform.manifest import load_manifest
     from tfgate.platform.project import engine_flavour
+    from tfgate.terraform.closure import Closures
     from tfgate.terraform.modules import ModuleReader
     from tfgate.terraform.resources import Outlines, resource_graph
 
@@ -152,4 +154,6 @@ def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...])
     reader = ModuleReader(tree, engine_flavour(engine, os.environ))
     if not (root := reader.read(folder)).files:
         raise WrongUsage(f"{stack} holds no Terraform files.")
-    return resource_graph(Outlines(reader), root)
+    # These include the calls that cannot be followed, which the graph alone would show as remote modules.
+    faults = tuple(Closures(reader).of(root).findings)
+    return replace(resource_graph(Outlines(reader), root), faults=faults)
