@@ -25,7 +25,7 @@ from tfgate.run.processes import Exit
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.state_reads import audit_reads, used_outputs
 from tfgate.run.turn import Turn
-from tfgate.run.workspaces import Planned, Workspace
+from tfgate.run.workspaces import LOCK_WAIT, Planned, Workspace
 from tfgate.store import journal
 from tfgate.store.records import Receipt
 from tfgate.terraform.snapshots import Snapshot
@@ -236,7 +236,7 @@ def apply_plan(turn: Turn, space: Workspace, planned: Planned, voids: Iterable[s
     turn.risk(state=space.address.label if space.address.known else None, voids=list(voids))
     turn.doing(f"applying: {count_changes(turn.details['changes'])}")
     try:
-        planned.driver.run("apply", "-input=false", str(planned.file))
+        planned.driver.run("apply", "-input=false", LOCK_WAIT, str(planned.file))
     except EngineFailed as error:
         shown = engine_error(turn.run, error)
         if (planned.driver.folder / ERRORED_STATE).exists():

@@ -29,6 +29,8 @@ from tfgate.terraform.states import StateAddress, compare, state_address
 
 T = TypeVar("T")
 _HAS_CHANGES = 2
+# A stack that reads a workspace ahead of its turn can lock it for a moment, to create it.
+LOCK_WAIT = "-lock-timeout=10s"
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,9 @@ class Workspace:
         # Only the manifest's own secrets, which are the same in the plan and the apply.
         secrets = Secrets()
         secrets.add(self.run.project.manifest.secret_values())
-        return TargetState(
-            secrets.mask(self.address.label), self.address.workspace, snapshot.lineage if snapshot else None
-        )
+        # A first plan, or a first read, can each create the empty state of a workspace.
+        lineage = snapshot.lineage if snapshot and (snapshot.resources or snapshot.outputs) else None
+        return TargetState(secrets.mask(self.address.label), self.address.workspace, lineage)
 
     def driver(self, stage: Stage, work: Path, log: Path) -> Driver:
         """Inputs that are not known are left out, which is enough for all but a plan."""
@@ -179,7 +181,13 @@ class Workspace:
     def plan(self, stage: Stage, sources: Sources, driver: Driver, work: Path) -> Planned:
         run = self.run
         file = work / "plan.tfplan"
-        flags = ["-input=false", "-detailed-exitcode", f"-out={file}", *["-destroy"] * run.options.destroying]
+        flags = [
+            "-input=false",
+            LOCK_WAIT,
+            "-detailed-exitcode",
+            f"-out={file}",
+            *["-destroy"] * run.options.destroying,
+        ]
 
         def plan() -> tuple[int, str]:
             # The engine keeps the mode of a file that is already there.
