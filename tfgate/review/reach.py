@@ -44,7 +44,8 @@ def _flow(sides: list[tuple[Version, str]]) -> _Flow:
             continue
         flow.nodes |= graph.nodes
         for link in graph.links:
-            flow.onward.setdefault(link.prerequisite, []).append((link.dependent, _output_in(link.path)))
+            taken = _output_in(link.path) if link.path else _ALL
+            flow.onward.setdefault(link.prerequisite, []).append((link.dependent, taken))
         for source, target in _unwritten_links(version, stage, flow.nodes):
             flow.onward.setdefault(source, []).append((target, _ALL))
     return flow

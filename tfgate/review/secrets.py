@@ -15,7 +15,7 @@ def known_secrets(versions: Iterable[Version], stages: Iterable[str], environ: M
     secrets, stages = Secrets(), list(stages)
     for version in versions:
         manifest = version.project.manifest
-        hidden = [v.value for v in manifest.evaluation.variables.values() if v.sensitive or v.ephemeral]
+        hidden = manifest.secret_values()
         secrets.add(hidden)
         own = (Arguments(manifest.evaluation, b) for b in manifest.blocks if b.type in ("settings", "allow"))
         blocks = [*own, *(version.block(stage) for stage in stages if stage in version.stages)]

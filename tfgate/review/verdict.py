@@ -95,7 +95,7 @@ def _change_clauses(review: Review) -> Iterator[tuple[Risk, str]]:
         yield risk, f"may reach {things} in {stacks}"
     elif affected:
         yield risk, f"may reach {counted(len(affected), 'other stage')}"
-    elif changed:
+    elif changed and all(item.stage == item.path[0].stage for item in review.reach):
         yield risk, "reaches no other stage"
     counts = [
         f"{counted(edges[change], 'edge')} {change}" for change in ("added", "removed") if edges[change]
