@@ -227,3 +227,12 @@ def test_a_plan_leaves_a_checks_receipt_alone_until_the_check_fails(sandbox):
     assert selected(sandbox.json("apply", "--changed", code=0)) == set()
     sandbox.write({"broken": ""}).tfgate("plan", code=1)
     sandbox.tfgate("apply", "--changed", code=1)
+
+
+def test_a_watch_that_binds_nothing_is_reported(sandbox):
+    sandbox.write(USERS).edit("tfgate.hcl", '"site/**/*.html"', '"site/**/*.html", "sight/*", "gone.txt"')
+    findings = sandbox.json("check", code=0).json["findings"]
+    assert [f["message"].split()[2] for f in findings if f["code"] == "unmatched-watch"] == [
+        "gone.txt,",
+        "sight/*,",
+    ]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tfgate.cli.options import variable_options
+from tfgate.cli.options import complete_stage, variable_options
 from tfgate.cli.output import show
 from tfgate.cli.running import open_manifest
 from tfgate.model.diagnostics import WrongUsage
@@ -17,7 +17,7 @@ from tfgate.views.findings import counted, printable
 
 
 @click.command("approve")
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @click.option("--by", metavar="NAME", help="Who approves. Default: the CI user, or this account.")
 @click.option("--note", default="", metavar="TEXT", help="Keep a remark with the approval.")
 @click.option("--revoke", "revoking", is_flag=True, help="Take the approval back.")

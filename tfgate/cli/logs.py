@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tfgate.cli.options import variable_options
+from tfgate.cli.options import complete_stage, variable_options
 from tfgate.cli.records import open_record
 from tfgate.files.home import HOME
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
@@ -13,7 +13,7 @@ from tfgate.store import journal
 
 
 @click.command("logs")
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @click.option("--run", "run_id", metavar="RUN", help="From this run, and not the newest that has a log.")
 @variable_options
 def command(stage: str, run_id: str | None, var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:

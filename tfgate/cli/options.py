@@ -52,3 +52,17 @@ def open_project(var: tuple[str, ...], var_file: tuple[Path, ...], required: boo
     from tfgate.platform.project import load_project
 
     return load_project(WorkTree(Path.cwd()), given_variables(var, var_file, required))
+
+
+def complete_stage(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from tfgate.files.tree import WorkTree
+    from tfgate.model.diagnostics import TfgateError
+    from tfgate.platform.manifest import load_manifest
+
+    tree = WorkTree(context.find_root().params.get("folder") or Path.cwd())
+    try:
+        stages = load_manifest(tree, given_variables((), ())).platform.stages
+    except TfgateError:
+        return []
+    # A key needs no quotes on a command line, and a shell would drop them.
+    return [name for stage in stages if (name := stage.replace('"', "")).startswith(typed)]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from tfgate.cli.options import variable_options
+from tfgate.cli.options import complete_stage, variable_options
 from tfgate.cli.output import show
 from tfgate.cli.records import open_record
 from tfgate.cli.running import open_manifest
@@ -14,7 +14,7 @@ from tfgate.views.findings import printable
 
 
 @click.command("resolve")
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @click.option(
     "--succeeded/--failed",
     default=False,

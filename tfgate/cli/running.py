@@ -15,7 +15,14 @@ from msgspec.structs import replace
 
 from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
-from tfgate.cli.options import Command, format_option, given_variables, open_project, variable_options
+from tfgate.cli.options import (
+    Command,
+    complete_stage,
+    format_option,
+    given_variables,
+    open_project,
+    variable_options,
+)
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
 from tfgate.files.git import base_tree
@@ -52,7 +59,13 @@ lock_timeout_option = click.option(
     help="Wait this long for another run to let go of the stages.",
 )
 run_options = _all(
-    click.option("--only", multiple=True, metavar="SELECTOR", help="Select stages by id glob or tag:NAME."),
+    click.option(
+        "--only",
+        multiple=True,
+        metavar="SELECTOR",
+        shell_complete=complete_stage,
+        help="Select stages by id glob or tag:NAME.",
+    ),
     click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
     click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
     click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),

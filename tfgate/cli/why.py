@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tfgate.cli.options import format_option, variable_options
+from tfgate.cli.options import complete_stage, format_option, variable_options
 from tfgate.cli.output import show, show_json
 from tfgate.cli.running import open_manifest
 from tfgate.platform.selectors import select_one
@@ -15,7 +15,7 @@ from tfgate.views.run_text import status_word
 
 
 @click.command("why")
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @variable_options
 @format_option("text", "json")
 def command(stage: str, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str) -> int:

@@ -1,15 +1,17 @@
 """Holds the declared graph against what the code does."""
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
-from tfgate.model.diagnostics import Finding, Severity, did_you_mean
+from tfgate.files.tree import Tree
+from tfgate.model.diagnostics import Finding, Severity, TfgateError, did_you_mean
 from tfgate.model.graphs import Ancestry, components
 from tfgate.model.platform import MANIFEST, Edge, Evidence, Platform
 from tfgate.platform.allows import Charge, Waivers
 from tfgate.platform.codes import NO_STAGE
+from tfgate.platform.command_files import watched_files
 from tfgate.platform.cycles import cycle_findings
 from tfgate.platform.idle_edges import idle_edges
 from tfgate.platform.needs import reference
@@ -59,7 +61,9 @@ class Audit:
                 if read.writer and read.writer != reader:
                     yield reader, read, read.writer
 
-    def findings(self, others: Mapping[str, Outline], unmanaged: list[str], drafted: bool) -> list[Finding]:
+    def findings(
+        self, tree: Tree, others: Mapping[str, Outline], unmanaged: list[str], drafted: bool
+    ) -> list[Finding]:
         """`others` holds the folders that no stack uses, and `unmanaged` the root modules among them."""
         graph = self._graph_of_reads() if drafted else self._platform
         charges = [
@@ -70,6 +74,7 @@ class Audit:
             *self._of_reads(),
             *self._of_wiring(),
             *self._idle_gates(),
+            *self._idle_watches(tree),
             *idle_edges(self._platform, self._inspections, self.reads),
             *_of_other_folders(others, unmanaged),
         ]
@@ -95,6 +100,24 @@ class Audit:
             for fault in inspection.faults:
                 place = MANIFEST, self._line(stage, fault.argument)
                 yield _charge(fault.code, "error", fault.message, place, fault.remedy, stage)
+
+    def _idle_watches(self, tree: Tree) -> Iterator[Charge]:
+        @cache
+        def is_idle(glob: str) -> bool:
+            try:
+                return not any(map(tree.is_file, watched_files(tree, [glob])))
+            except TfgateError:
+                # It lies outside the repository, where only a run looks.
+                return False
+
+        for stage in self._platform.stages.values():
+            for glob in filter(is_idle, stage.watch):
+                message = f"{stage.id} watches {glob}, which matches no file."
+                remedy = (
+                    "Correct it: paths start at the manifest's folder. Allow it if a run makes the files."
+                )
+                place = MANIFEST, self._line(stage.id, "watch")
+                yield _charge("unmatched-watch", "warning", message, place, remedy, stage.id)
 
     def _shared_states(self) -> Iterator[Charge]:
         for address, stages in self._writers.index.groups:

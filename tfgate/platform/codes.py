@@ -28,6 +28,7 @@ CODES: Mapping[str, str] = {
     "self-read": "A stack reads its own state.",
     "unmanaged-stack": "A root module is not in the manifest.",
     "gates-nothing": "No stage waits for a check or an approval.",
+    "unmatched-watch": "A watch pattern matches no file.",
     "unused-allow": "An allow block waives nothing.",
     "unused-edge": "No data needs the order that an edge imposes.",
     "broad-depends-on": "depends_on names or holds back a whole module.",

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from tfgate.files.git import tracked_under
 from tfgate.files.tree import Tree, locate
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.values import Unknown
@@ -47,6 +46,9 @@ def named_files(
     tree: Tree, folder: str, command: Sequence[str | Unknown], any_file: bool = False
 ) -> Iterator[str]:
     """A word can as well name a file that the command writes, so it must look like source or be in git."""
+    # The hook comes here only for `watch`, and does not pay for this.
+    from tfgate.files.git import tracked_under
+
     words = [word for word in command if isinstance(word, str)]
     if not words:
         return

@@ -151,7 +151,7 @@ def load_project(tree: Tree, variables: Variables) -> Project:
     )
     audit = Audit(platform, inspections)
     unmanaged = [] if draft else root_modules(tree, others, (found.file for found in inspections.values()))
-    found = audit.findings(others, unmanaged, drafted=draft is not None)
+    found = audit.findings(tree, others, unmanaged, drafted=draft is not None)
     if draft:
         found = [_at_its_code(finding, inspections) for finding in found]
     project = Project(
