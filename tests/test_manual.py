@@ -25,7 +25,7 @@ def examples(page, language):
 def commands_in(text):
     """The arguments of each tfgate command, up to a comment, a pipe or a redirection."""
     for line in re.findall(r"(?:^|\| )\s*(?:\$ )?tfgate (.*)", text, re.M):
-        yield shlex.split(re.split(r" [>|#] ", line)[0])
+        yield shlex.split(re.split(r" (?:[>|#]|&&) ", line)[0])
 
 
 def assert_accepted(arguments):

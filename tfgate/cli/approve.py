@@ -25,7 +25,7 @@ from tfgate.views.findings import counted, printable
 def command(
     stage: str, by: str | None, note: str, revoking: bool, var: tuple[str, ...], var_file: tuple[Path, ...]
 ) -> int:
-    """Approve an approval stage, for the code and variables as they are now.
+    """Approve a stage, for the code and variables as they are now.
 
     \b
     Example:

@@ -9,7 +9,7 @@ from tfgate.cli.running import gate_options, run_command, run_options
 @gate_options
 @run_options
 def command(**options: Any) -> int:
-    """Destroy stacks, dependents first, through the same gate as an apply.
+    """Destroy stacks, dependents first, through the same gate.
 
     \b
     Example:

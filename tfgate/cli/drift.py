@@ -8,7 +8,7 @@ from tfgate.cli.running import run_command, run_options
 @click.command("drift")
 @run_options
 def command(**options: Any) -> int:
-    """Look for changes made outside the code, and for code that was never applied.
+    """Find drift, and code that was never applied.
 
     Changes nothing, and exits 3 when it finds either.
 

@@ -59,7 +59,9 @@ def command(
     var_file: tuple[Path, ...],
     format_: str,
 ) -> int:
-    """Apply policy to one plan that you made yourself: that of tfgate.hcl, and that of the flags.
+    """Apply policy to one plan that you made yourself.
+
+    The policy is that of the flags, and that of the nearest tfgate.hcl.
 
     \b
     Example:

@@ -16,7 +16,7 @@ from tfgate.run.history import find_run, recorded_report
 def command(
     run_id: str | None, exit_code: bool, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str
 ) -> int:
-    """Show what the newest run did, and every stage that is still unknown.
+    """Show the newest run, and every stage that is still unknown.
 
     \b
     Examples:

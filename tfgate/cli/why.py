@@ -19,7 +19,7 @@ from tfgate.views.run_text import status_word
 @variable_options
 @format_option("text", "json")
 def command(stage: str, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str) -> int:
-    """Say what a stage still waits for, and why its last success no longer counts.
+    """Say what a stage waits for, and what made it stale.
 
     \b
     Example:
