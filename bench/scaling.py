@@ -33,7 +33,7 @@ def _commands_only(root: Path, needs: platforms.Needs) -> Path:
     """The same graph with no engine in it, so that what is timed is tfgate's own work."""
     root.mkdir()
     blocks = (
-        f'check "{name}" {{\n  needs = [{", ".join(f"check.{other}" for other in above)}]\n  run = ["true"]\n}}\n'
+        f'check "{name}" {{\n  needs = {json.dumps([f"check.{s}" for s in above])}\n  run = ["true"]\n}}\n'
         for name, above in needs.items()
     )
     (root / "tfgate.hcl").write_text("".join(blocks))

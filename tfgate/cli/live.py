@@ -41,6 +41,9 @@ class LiveTable(Lines):
     def doing(self, stage: str, activity: str) -> None:
         self._busy[stage] = activity, self._busy.get(stage, ("", time.monotonic()))[1]
 
+    def idle(self, stage: str) -> None:
+        self._busy.pop(stage, None)
+
     def ended(self, outcome: Outcome) -> None:
         self._outcomes[outcome.id] = outcome
 

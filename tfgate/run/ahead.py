@@ -68,6 +68,7 @@ def prepare(run: Run, spaces: Workspaces, stage_id: str) -> None:
     except (TfgateError, OSError, UnicodeError, Stopped):
         # Its turn will meet the same error, if it is a real one.
         pass
+    run.observer.idle(stage_id)
     if spaces[stage_id].early is None:
         shutil.rmtree(work, ignore_errors=True)
 

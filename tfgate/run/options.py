@@ -54,6 +54,9 @@ class Observer:
     def doing(self, stage: str, activity: str) -> None:
         pass
 
+    def idle(self, stage: str) -> None:
+        """Its work ahead is done, and it waits for its turn."""
+
     def ended(self, outcome: Outcome) -> None:
         pass
 

@@ -218,7 +218,7 @@ def _carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signal
         needs=needs,
         error=run.error,
     )
-    holds = any(o.status == "held" and o.id in run.seen for o in outcomes.values())
+    holds = any(o.status == "held" and (o.id in run.seen or options.write_review) for o in outcomes.values())
     wanted = (options.write_review and options.planning) or holds
     return Finished(report, reviewer.review_file(outcomes) if wanted and not signals else None)
 
