@@ -3,9 +3,12 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from tests.ci.projects import call, deploy, ran
 from tests.ci.services import MERGED
+from tfgate.store.claims import Claim
+from tfgate.store.deliveries import revise_delivery
 
 CHAIN = deploy("a") + deploy("b", "needs = [deploy.a]")
 
@@ -89,6 +92,33 @@ def test_an_older_pipeline_cannot_undo_a_newer_one(sandbox, job, review):
     for command in ("begin", "apply", "continue", "result"):
         assert f"Pipeline 101 has taken over, with commit {MERGED[:12]}" in job(command, code=1)
     assert ran(sandbox) == []
+
+
+def test_a_job_that_was_overtaken_while_it_waited_for_its_stages_refuses(sandbox, job, review, monkeypatch):
+    review(CHAIN)
+    job("begin")
+    held = Claim.held
+
+    def overtaken(claim, *arguments):
+        revise_delivery(claim.store, lambda d: replace(d, pipeline=replace(d.pipeline, number=101)))
+        return held(claim, *arguments)
+
+    monkeypatch.setattr(Claim, "held", overtaken)
+    assert "Pipeline 101 has taken over" in job("apply", code=1)
+    assert ran(sandbox) == []
+
+
+def test_an_all_done_job_that_is_started_early_refuses(sandbox, job, review):
+    """GitLab starts a `when: always` job as soon as one of its needs is skipped."""
+    last = deploy("last", "needs = [deploy.b, deploy.slow]", 'trigger = "all_done"')
+    review(deploy("a", run="exit 1") + deploy("b", "needs = [deploy.a]") + deploy("slow") + last)
+    job("begin")
+    job("apply", "--only", "deploy.a", code=1)
+    job("apply", "--only", "deploy.last", code=1)
+    job("apply", "--only", "deploy.slow")
+    job("apply", "--only", "deploy.last")
+    job("result", code=1)
+    assert ran(sandbox) == ["slow", "last"]
 
 
 def test_a_job_that_is_started_early_refuses_and_the_result_is_not_green(sandbox, job, review):

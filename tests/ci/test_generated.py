@@ -123,9 +123,21 @@ def test_a_fork_gets_no_credentials_and_no_apply_is_cancelled(sandbox):
     assert "'failure'" not in jobs["deploy-notify"]["if"]
 
 
+def test_gitlab_neither_cuts_an_apply_short_nor_hands_its_token_to_stages(sandbox):
+    assert "Allow pipeline variables" in call(sandbox.copy_fixture("promotion"), "ci", "gitlab").err
+    jobs = yaml.safe_load(sandbox.read(PATHS["gitlab"]))
+    assert (jobs[".tfgate:on-branch"]["interruptible"], jobs[".tfgate:on-branch"]["timeout"]) == (False, "6h")
+    sandbox.write({"bin/tfgate": '#!/bin/sh\nprintf %s "$1 ${TFGATE_GITLAB_TOKEN-unset}"\n'})
+    start = f"export TFGATE_GITLAB_TOKEN=x PATH={shlex.quote(str(sandbox.root / 'bin'))}:$PATH; "
+    for name, line in (("plan", 1), ("tick", 0)):
+        assert sandbox.run("bash", "-c", start + jobs[f"tfgate:{name}"]["script"][line]) == f"{name} unset"
+
+
 @SYSTEMS
 def test_without_a_store_there_is_only_the_pull_request_half(sandbox, system):
-    assert "need settings.store" in call(sandbox.copy_fixture("demo"), "ci", system).err
+    said = call(sandbox.copy_fixture("demo"), "ci", system, "--fan-out").err
+    for fact in ("a merge applies nothing", "--fan-out has no effect", 'store = "s3://', "remote backend"):
+        assert fact in said
     text = sandbox.read(PATHS[system])
     assert "tfgate plan" in text and "ci apply" not in text
 

@@ -42,7 +42,10 @@ def test_a_change_goes_from_its_review_to_prod_only_through_a_protected_environm
     sandbox.env |= minio.env
     sandbox.write({"infra/tfgate.hcl": store + stages}).commit()
     sandbox.git("update-ref", "refs/remotes/origin/main", "HEAD")
-    sandbox.write({"infra/tfgate.hcl": store + stages + deploy("prod", "needs = [approval.go]")})
+    # The workflow's token neither reaches a stage nor replaces the one that the stage was given.
+    sandbox.env["GITHUB_TOKEN"] = "prod"
+    prod = deploy("prod", "needs = [approval.go]", run="echo $GITHUB_TOKEN$TFGATE_GITHUB_TOKEN >> ran")
+    sandbox.write({"infra/tfgate.hcl": store + stages + prod})
     call(sandbox, "-C", "infra", "ci", "github")
     jobs = yaml.safe_load(sandbox.commit().read(".github/workflows/tfgate.yml"))["jobs"]
 
@@ -104,6 +107,20 @@ def test_a_run_writes_its_logs_annotations_and_summary_by_itself(sandbox, tmp_pa
 
     folded = call(sandbox, "-C", "infra", "apply", "--auto-approve", code=1, env={"GITLAB_CI": "true"}).err
     assert folded.count("section_start:") == folded.count("section_end:") == 1
+
+
+def test_an_engines_log_stays_on_the_runner(sandbox, tmp_path):
+    main = 'resource "terraform_data" "r" { input = "a-value" }\n'
+    sandbox.write({"s/main.tf": main, "tfgate.hcl": 'stack "s" { path = "s" }'})
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
+    result = call(sandbox, "apply", "--auto-approve", env=env)
+    assert "::group::Log of stack.s: succeeded\ncreate terraform_data.r" in result.err
+    assert "a-value" not in result.out + result.err + (tmp_path / "summary").read_text()
+
+    sandbox.write({"s/main.tf": main.replace('"a-value"', 'tonumber("a-value")')})
+    result = call(sandbox, "plan", code=1, env=env)
+    assert "a-value" in result.out
+    assert "::error " in result.err and "a-value" not in result.err + (tmp_path / "summary").read_text()
 
 
 def test_check_annotates_by_itself(sandbox):

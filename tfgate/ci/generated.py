@@ -15,6 +15,7 @@ from tfgate.ci.job_output import folder_in_repository
 from tfgate.files.repository import git
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode
+from tfgate.model.platform import MANIFEST
 from tfgate.platform.pipelines import SOURCE_URL
 from tfgate.platform.project import Project
 from tfgate.store.store import LOCAL
@@ -22,8 +23,8 @@ from tfgate.store.store import LOCAL
 _CHOICES = "# tfgate ci: "
 _PLACES = (".github/workflows/*.y*ml", ".gitlab/**/*.y*ml", "*.y*ml")
 _NO_STORE = (
-    "This is only the pull-request half. The apply and the schedules need settings.store, because a lost "
-    "runner must not forget an unknown apply or an approval."
+    "This is only the pull-request half: a merge applies nothing. The apply and the schedules need "
+    "settings.store, because a lost runner must not forget an unknown apply or an approval."
 )
 
 
@@ -141,12 +142,20 @@ def remarks(project: Project, choices: Choices) -> Iterator[str]:
         yield f"The pipeline does not install {choices.engine}. For that, set install_engine."
     if choices.system == "gitlab":
         yield "Set the masked CI variable TFGATE_GITLAB_TOKEN to an access token with the api scope."
-    if not has_store(project):
-        yield _NO_STORE
-        return
     if local := [stage for stage, facts in project.stacks.items() if facts.backend in (None, "local")]:
         more = f" and {len(local) - 1:,} more" if len(local) > 1 else ""
         yield f"The state of {local[0]}{more} would be lost with the runner. Use a remote backend."
+    if not has_store(project):
+        yield _NO_STORE
+        if choices.fan_out:
+            yield "So --fan-out has no effect yet: it divides the apply."
+        yield (
+            f'For the rest, put store = "s3://BUCKET/PREFIX" in the settings block of {MANIFEST}, and run '
+            "this again."
+        )
+        return
+    if choices.system == "gitlab":
+        yield "Allow pipeline variables in the project's CI/CD settings: the continue job takes one."
     for schedule in manifest.schedules:
         if choices.system == "gitlab":
             yield f"Add a pipeline schedule for {schedule.name}: {schedule.cron} in {schedule.timezone}."

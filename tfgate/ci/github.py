@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from tfgate.ci.hosts import Fetched, Host, NoReview
+from tfgate.ci.hosts import GITHUB_TOKEN, Fetched, Host, NoReview
 from tfgate.ci.rest import MAX_BYTES, Api, ApiError
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode, read_document
@@ -92,7 +92,8 @@ class _Approval(Struct):
 class GitHub(Host):
     @cached_property
     def _api(self) -> Api:
-        token = self.variable("GITHUB_TOKEN", "Give this step GITHUB_TOKEN: ${{ github.token }}.")
+        name = GITHUB_TOKEN if GITHUB_TOKEN in self.environ else "GITHUB_TOKEN"
+        token = self.variable(name, f"Give this step {name}: ${{{{ github.token }}}}.")
         headers = {
             "Authorization": f"Bearer {token}",
             "Accept": "application/vnd.github+json",

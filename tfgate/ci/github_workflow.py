@@ -8,6 +8,7 @@ from cronsim import CronSim
 
 from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
 from tfgate.ci.github import REVIEW_ARTIFACT, REVIEW_FILE
+from tfgate.ci.hosts import GITHUB_TOKEN
 from tfgate.ci.jobs import Job, slug
 from tfgate.model.pipelines import Access
 from tfgate.model.schedules import Schedule
@@ -17,7 +18,7 @@ PATH = ".github/workflows/tfgate.yml"
 MAX_JOBS = 250
 MAX_BYTES = 500_000
 
-_TOKEN = {"GITHUB_TOKEN": "${{ github.token }}"}
+_TOKEN = {GITHUB_TOKEN: "${{ github.token }}"}
 _BASE = '"origin/$GITHUB_BASE_REF"'
 _REVIEW = f'"$RUNNER_TEMP/{REVIEW_FILE}"'
 _ON_PULL_REQUEST = "github.event_name == 'pull_request'"

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from tfgate.ci.hosts import Fetched, Host, NoReview
+from tfgate.ci.hosts import GITLAB_TOKEN, Fetched, Host, NoReview
 from tfgate.ci.jobs import slug
 from tfgate.ci.rest import Api, ApiError
 from tfgate.store.deliveries import Pipeline
@@ -67,7 +67,7 @@ class GitLab(Host):
     @cached_property
     def _api(self) -> Api:
         remedy = "A job's own token cannot write comments or list jobs. Give it one with the api scope."
-        token = self.variable("TFGATE_GITLAB_TOKEN", remedy)
+        token = self.variable(GITLAB_TOKEN, remedy)
         return Api(self.variable("CI_API_V4_URL"), {"PRIVATE-TOKEN": token})
 
     @property

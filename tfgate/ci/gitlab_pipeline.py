@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
 from tfgate.ci.gitlab import REVIEW_PATH, job_name
+from tfgate.ci.hosts import GITLAB_TOKEN
 from tfgate.ci.jobs import Job
 from tfgate.model.pipelines import Access
 
@@ -21,6 +22,8 @@ _PACKAGES = {"terraform": "terraform", "tofu": "opentofu"}
 _BASE = '"${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"'
 _REVIEW = f'"$PWD/{REVIEW_PATH}"'
 _ON_MERGE_REQUEST = '$CI_PIPELINE_SOURCE == "merge_request_event"'
+# Every job gets the token, and no stage has a use for it.
+_NO_TOKEN = f"env -u {GITLAB_TOKEN}"
 _HANDOVER = """\
 How a review reaches the apply: the plan job keeps its review file as an artifact. After the merge, \
 `tfgate ci begin` asks GitLab which merge request made the commit. It takes the file only from this \
@@ -95,7 +98,7 @@ def _merge_request_jobs(plan: Blueprint) -> Iterator[str]:
         **_machine(plan, plan.settings.gitlab.plan, history | {"TFGATE_STORE": "local"}),
         "script": [
             f"mkdir -p {posixpath.dirname(REVIEW_PATH)} && rm -f {REVIEW_PATH}",
-            f"planned=0; {plan.tfgate('plan')} --out {_REVIEW} || planned=$?",
+            f"planned=0; {_NO_TOKEN} {plan.tfgate('plan')} --out {_REVIEW} || planned=$?",
             script([f"{plan.review(_BASE, _REVIEW)} | tfgate ci comment -"]),
             'exit "$planned"',
         ],
@@ -117,6 +120,8 @@ def _branch_jobs(plan: Blueprint) -> Iterator[str]:
         "stage": "deploy",
         "rules": [{"if": f'{_on_branch(plan)} && $CI_PIPELINE_SOURCE != "schedule"'}],
         "interruptible": False,
+        # As on GitHub. A project's default is one hour, of which half may go on waiting for a claim.
+        "timeout": "6h",
         **_machine(plan, plan.settings.gitlab.apply),
     }
     yield section({_template(plan): shared}, "A cancelled engine can leave its state locked, or lose it.")
@@ -151,7 +156,8 @@ def _schedule_jobs(plan: Blueprint) -> Iterator[str]:
     if not plan.schedules:
         return
     rule = {"if": f'{_on_branch(plan)} && $CI_PIPELINE_SOURCE == "schedule"'}
-    job = {"extends": _template(plan), "rules": [rule], "needs": [], "script": [plan.tfgate("tick", *WAIT)]}
+    tick = f"{_NO_TOKEN} {plan.tfgate('tick', *WAIT)}"
+    job = {"extends": _template(plan), "rules": [rule], "needs": [], "script": [tick]}
     times = (f"  {schedule.name}: {schedule.cron} in {schedule.timezone}" for schedule in plan.schedules)
     comment = "\n".join(
         ["GitLab keeps schedules outside this file. Add these as pipeline schedules:", *times]

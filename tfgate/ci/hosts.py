@@ -9,6 +9,9 @@ from msgspec import Struct
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.deliveries import Pipeline
 
+# Names of tfgate's own, so that a provider's GITHUB_TOKEN or GITLAB_TOKEN reaches the stages unchanged.
+TOKENS = GITHUB_TOKEN, GITLAB_TOKEN = "TFGATE_GITHUB_TOKEN", "TFGATE_GITLAB_TOKEN"
+
 
 class NoReview(TfgateError):
     """Why no review file can be trusted for this commit."""

@@ -42,7 +42,9 @@ def annotations(report: Report, project: Project) -> str:
 
     def finding(outcome: Outcome, severity: Severity, title: str) -> Finding:
         line = project.platform.stages[outcome.id].line
-        return Finding(title, severity, f"{outcome.id}: {outcome.reason}", MANIFEST, line, outcome.error)
+        # The pull request shows it, and an engine's error can quote a value.
+        error = "" if outcome.kind == "stack" else outcome.error
+        return Finding(title, severity, f"{outcome.id}: {outcome.reason}", MANIFEST, line, error)
 
     findings = []
     for outcome in report.stages:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,13 +12,14 @@ from msgspec.structs import replace
 
 from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review
 from tfgate.ci.held import held_lines
-from tfgate.ci.hosts import Host, find_host, post_review
+from tfgate.ci.hosts import TOKENS, Host, find_host, post_review
 from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
 from tfgate.ci.jobs import job_ids
-from tfgate.cli.hosted import tell_github
+from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.output import show, show_report
 from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
 from tfgate.model.diagnostics import WrongUsage
+from tfgate.model.nodes import Node
 from tfgate.model.reviewed import encode_review_file
 from tfgate.platform.project import Project
 from tfgate.platform.selectors import select_one, select_stages
@@ -27,12 +29,22 @@ from tfgate.run.history import find_run, recorded_report
 from tfgate.run.ledger import Ledger
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors
-from tfgate.run.session import project_store
+from tfgate.run.session import execute, project_store
 from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
 from tfgate.views.findings import printable
 
 CODE = "TFGATE_CONTINUE"
+
+
+class _WhileNewest(FoldedLogs):
+    def __init__(self, deliverer: Deliverer) -> None:
+        super().__init__(can_ask=False)
+        self._deliverer = deliverer
+
+    def began(self, run_id: str, nodes: Sequence[Node]) -> None:
+        """The stages are claimed by now. A newer pipeline may have run them while this one waited."""
+        self._deliverer.current()
 
 
 def _open() -> tuple[Host, Project, Deliverer]:
@@ -41,7 +53,7 @@ def _open() -> tuple[Host, Project, Deliverer]:
     project = open_manifest((), ())
     refuse_errors(project)
     # No stage has a use for them.
-    for name in (CODE, "TFGATE_GITLAB_TOKEN"):
+    for name in (CODE, *TOKENS):
         os.environ.pop(name, None)
     return host, project, Deliverer(project_store(project, os.environ), host.pipeline())
 
@@ -126,8 +138,9 @@ def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lo
         permission=Permission(auto_approve=project.manifest.ci.apply_deferred),
         lock_timeout=lock_timeout,
     )
-    finished = run_unattended(project, options)
+    finished = execute(project, options, dict(os.environ), _WhileNewest(deliverer))
     report = finished.report
+    tell_github(report, project)
     show_report(report, "text")
     own = select_stages(project.platform.stages, only) if only else project.platform.stages
     if report.exit_code < 128 and (finished.review or not delivery.held.keys().isdisjoint(own)):

@@ -8,7 +8,7 @@ import click
 
 from tfgate.ci.job_output import add_summary, annotations, log_group, on_github
 from tfgate.cli.progress import Lines
-from tfgate.model.outcomes import Outcome, Report
+from tfgate.model.outcomes import Outcome, Report, describe_change
 from tfgate.platform.project import Project
 from tfgate.views.run_text import status_word
 
@@ -18,10 +18,16 @@ class FoldedLogs(Lines):
 
     def ended(self, outcome: Outcome) -> None:
         super().ended(outcome)
-        if outcome.log:
-            with suppress(OSError), self._writing:
-                log = Path(outcome.log).read_text(encoding="utf-8")
+        with suppress(OSError), self._writing:
+            if log := _public_log(outcome):
                 self._write(log_group(f"Log of {outcome.id}: {status_word(outcome.status)}", log, os.environ))
+
+
+def _public_log(outcome: Outcome) -> str:
+    """An engine's log has attribute values, so it stays on the machine."""
+    if outcome.kind == "stack":
+        return "\n".join(map(describe_change, outcome.changes))
+    return Path(outcome.log).read_text(encoding="utf-8") if outcome.log else ""
 
 
 def tell_github(report: Report, project: Project) -> None:
