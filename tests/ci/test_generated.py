@@ -142,6 +142,14 @@ def test_without_a_store_there_is_only_the_pull_request_half(sandbox, system):
     assert "tfgate plan" in text and "ci apply" not in text
 
 
+def test_the_jobs_are_for_the_variables_that_the_pipeline_sets(sandbox):
+    block = 'variable "place" { default = "dev" }\nci { env = { TFGATE_VAR_place = "prod" } }\n'
+    sandbox.write({"tfgate.hcl": STORE + block + deploy("x", "for_each = toset([var.place])")})
+    assert "deploy-x-prod" in write(sandbox, "github", "--fan-out")["jobs"]
+    call(sandbox, "ci", "--check")
+    call(sandbox, "ci", "--check", env={"TFGATE_VAR_place": "prod"})
+
+
 def test_state_that_a_runner_would_lose_is_pointed_out(sandbox):
     sandbox.copy_fixture("demo").write({"tfgate.hcl": sandbox.read("tfgate.hcl") + STORE})
     assert "stack.network and 3 more would be lost" in call(sandbox, "ci", "github").err

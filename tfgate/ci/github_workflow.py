@@ -22,7 +22,7 @@ _TOKEN = {GITHUB_TOKEN: "${{ github.token }}"}
 _BASE = '"origin/$GITHUB_BASE_REF"'
 _REVIEW = f'"$RUNNER_TEMP/{REVIEW_FILE}"'
 _ON_PULL_REQUEST = "github.event_name == 'pull_request'"
-_SETUP_ACTIONS = {"terraform": "hashicorp/setup-terraform@v3", "tofu": "opentofu/setup-opentofu@v1"}
+_SETUP_ACTIONS = {"terraform": "hashicorp/setup-terraform@v4", "tofu": "opentofu/setup-opentofu@v2"}
 _HANDOVER = """\
 How a review reaches the apply: the plan job keeps its review file as an artifact. After the merge, \
 `tfgate ci begin` asks GitHub which pull request made the commit. It takes the file only from this \
@@ -138,7 +138,7 @@ def _pull_request_jobs(plan: Blueprint) -> Iterator[str]:
         *access.setup,
         _run("Plan", f"{plan.tfgate('plan')} --out {_REVIEW}", env={"TFGATE_STORE": "local"}),
         _run("Comment", comment, **{"if": "${{ !cancelled() }}", "env": _TOKEN}),
-        {"uses": "actions/upload-artifact@v4", "with": artifact},
+        {"uses": "actions/upload-artifact@v7", "with": artifact},
     ]
     head = {"if": f"{_ON_PULL_REQUEST} && {own}"}
     yield section({"plan": _job(plan, head, access, steps_of_plan, {"pull-requests": "write"})}, indent=2)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tfgate.ci.blueprint import System
 from tfgate.ci.generated import (
@@ -81,7 +82,8 @@ def _writer(system: System, title: str) -> click.Command:
     def write(fan_out: bool | None, out: Path | None, **options: Any) -> int:
         if _printed_matrix(**options):
             return 0
-        project = open_manifest(options["var"], options["var_file"], required=False)
+        given = options["var"], options["var_file"]
+        project = _as_jobs_see(open_manifest(*given, required=False), *given)
         path = out or _usual_path(project, system)
         if options["check"]:
             return int(not _is_current(project, path, system, fan_out))
@@ -108,6 +110,16 @@ def _printed_matrix(
         chosen = select(project.platform, Options(operation="apply", **selection), None)
         show_json(matrix(project.platform, chosen))
     return as_matrix
+
+
+def _as_jobs_see(project: Project, var: tuple[str, ...], var_file: tuple[Path, ...]) -> Project:
+    """A variable in the `ci` block's `env` can decide which stages there are."""
+    given = given_variables(var, var_file)
+    # The service fills in an expression or a reference, so its value is not known here.
+    fixed = {n: v for n, v in project.manifest.ci.env.items() if n.startswith("TFGATE_VAR_") and "$" not in v}
+    return (
+        load_project(project.tree, replace(given, environ={**given.environ, **fixed})) if fixed else project
+    )
 
 
 def _usual_path(project: Project, system: System) -> Path:
@@ -163,7 +175,9 @@ def _check_all(var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:
                 raise TfgateError(
                     f"{os.path.relpath(path)} is for {choices.folder}, which has no {MANIFEST}."
                 )
-            project = load_project(WorkTree(root), given_variables(var, var_file))
+            project = _as_jobs_see(
+                load_project(WorkTree(root), given_variables(var, var_file)), var, var_file
+            )
             verdicts.append(_is_current(project, path, choices.system, None))
     if not verdicts:
         raise TfgateError(
