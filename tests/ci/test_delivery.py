@@ -174,3 +174,23 @@ def test_a_missing_review_holds_in_a_pipeline_of_ones_own(sandbox, job, review):
     job("fetch-review", "--out", "review.json")
     call(sandbox, "apply", "--plan", "review.json")
     assert ran(sandbox) == ["a", "b"]
+
+
+def test_a_waiting_pipeline_outlives_later_runs(sandbox, job, review, monkeypatch):
+    monkeypatch.setattr("tfgate.store.journal.KEPT_RUNS", 1)
+    review(CHAIN + 'check "other" {\n run = ["true"]\n}')
+    job("begin")
+    job("apply", "--only", "deploy.a")
+    for _ in range(2):
+        call(sandbox, "plan", "--only", "check.other")
+    job("apply")
+    assert len(ran(sandbox)) == 2
+
+
+def test_a_rerun_of_an_old_scheduled_job_does_not_ship_its_old_commit(sandbox, job, review, gitlab):
+    review(CHAIN + 'schedule "s" {\n cron = "@daily"\n command = "apply"\n auto_approve = true\n}')
+    job("begin")
+    old = gitlab.environ(CI_PIPELINE_ID="7", CI_COMMIT_SHA="0" * 40, GITLAB_CI="true")
+    assert "has taken over" in call(sandbox, "tick", code=1, env=old).err and ran(sandbox) == []
+    call(sandbox, "tick", env=old | {"CI_COMMIT_SHA": MERGED})
+    assert len(ran(sandbox)) == 2

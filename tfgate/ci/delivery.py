@@ -112,3 +112,10 @@ class Deliverer:
                 "This pipeline has no review yet. Run its first job, which has tfgate ci begin."
             )
         return found
+
+
+def refuse_old_commit(store: Store, pipeline: Pipeline) -> None:
+    """A scheduled job that is rerun has the commit of its first run, and could undo a later merge."""
+    found = read_delivery(store)
+    if found and found.pipeline.commit != pipeline.commit:
+        Deliverer(store, pipeline).begun()

@@ -84,6 +84,10 @@ def begin(lock_timeout: float) -> int:
     """Take the review of the merged request, for this pipeline's jobs.
 
     With no review it plans, shows what it holds, and exits 3.
+
+    \b
+    Example:
+      tfgate ci begin --lock-timeout 30m
     """
     host, project, deliverer = _open()
     if code := host.environ.get(CODE, "").strip():
@@ -108,7 +112,12 @@ def begin(lock_timeout: float) -> int:
 
 @click.command("continue")
 def continue_() -> int:
-    """Show what this pipeline holds, or accept it when TFGATE_CONTINUE has its code."""
+    """Show what this pipeline holds, or accept it when TFGATE_CONTINUE has its code.
+
+    \b
+    Example:
+      tfgate ci continue
+    """
     host, _, deliverer = _open()
     delivery = deliverer.current()
     if code := host.environ.get(CODE, "").strip():
@@ -124,7 +133,12 @@ def continue_() -> int:
 @click.option("--leave-approvals", is_flag=True, help="Exit 0 when only approvals wait: later jobs ask.")
 @lock_timeout_option
 def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lock_timeout: float) -> int:
-    """Be one job of this pipeline's run, with its review."""
+    """Be one job of this pipeline's run, with its review.
+
+    \b
+    Example:
+      tfgate ci apply --only stack.network
+    """
     host, project, deliverer = _open()
     delivery = deliverer.current()
     if approval:
@@ -166,7 +180,12 @@ def _approve(host: Host, project: Project, deliverer: Deliverer, selector: str) 
 
 @click.command("result")
 def result() -> int:
-    """Show this pipeline's whole run, and exit as it did."""
+    """Show this pipeline's whole run, and exit as it did.
+
+    \b
+    Example:
+      tfgate ci result
+    """
     host, project, deliverer = _open()
     delivery = deliverer.current()
     if delivery.held and read_head(deliverer.store, delivery.run_id) is None:
@@ -201,6 +220,10 @@ def fetch(out: Path) -> int:
     """Write the review file of the merged request, for a pipeline of your own.
 
     If there is none to trust, it writes one that holds every change.
+
+    \b
+    Example:
+      tfgate ci fetch-review --out review.json
     """
     host = find_host(os.environ)
     review, origin = fetch_review(host, folder_in_repository(open_manifest((), (), required=False)))

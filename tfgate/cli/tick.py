@@ -8,11 +8,15 @@ from pathlib import Path
 
 import click
 
+from tfgate.ci.delivery import refuse_old_commit
+from tfgate.ci.hosts import find_host
+from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.options import format_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
 from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
+from tfgate.run.session import project_store
 from tfgate.run.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.views.findings import counted, printable
 
@@ -69,12 +73,15 @@ def command(
             raise WrongUsage(f"There is no schedule {name}.{did_you_mean(name, declared)}")
     if start and not names and len(declared) > 1:
         raise WrongUsage(f"Name the schedules to backfill, from: {', '.join(declared)}.")
+    schedules = [declared[name] for name in dict.fromkeys(names or declared)]
+    if any(s.auto_approve for s in schedules) and (on_github(os.environ) or on_gitlab(os.environ)):
+        refuse_old_commit(project_store(project, os.environ), find_host(os.environ).pipeline())
     request = Request(
         start=start, end=end, catch_up=catch_up, retry=retry, dry_run=dry_run, lock_timeout=lock_timeout
     )
     ticker = Ticker(project, os.environ, request, lambda options: run_unattended(project, options).report)
     ticks = []
-    for ticked in ticker.tick([declared[name] for name in dict.fromkeys(names or declared)]):
+    for ticked in ticker.tick(schedules):
         ticks.append(ticked)
         if ticked.run and format_ == "text":
             show_report(ticked.run, format_)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
+from tfgate.store.deliveries import read_delivery
 from tfgate.store.liveness import any_alive
 from tfgate.store.store import Store
 
@@ -41,6 +42,9 @@ def work_folder(home: Path, name: str) -> Iterator[Path]:
 
 def prune(store: Store, home: Path) -> None:
     busy = {holder.run_id for holder in live_holders(store)}
+    # A pipeline can wait days for an approval, and its later jobs go by what its earlier ones recorded.
+    if delivery := read_delivery(store):
+        busy.add(delivery.run_id)
     kept = journal.prune(store, busy) | busy
     for folder in sorted(home.glob("logs/*"), key=_age)[journal.KEPT_RUNS :]:
         if folder.name not in kept:
