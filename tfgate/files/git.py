@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from subprocess import Popen
@@ -25,6 +26,8 @@ class GitTree(Tree):
         self._objects: dict[str, str] = {}
         self._submodules: set[str] = set()
         self._mounted: dict[str, tuple[GitTree, str]] = {}
+        self._targets: dict[str, str] = {}
+        self._lender: Tree | None = None
         self._reader: Popen[bytes] | None = None
         self._lock = threading.Lock()
         listed = git(self.top, "ls-tree", "-r", "-t", "-z", "--full-tree", "--end-of-options", commit)
@@ -39,12 +42,22 @@ class GitTree(Tree):
                 self._submodules.add(place)
 
     def borrow(self, other: Tree) -> None:
-        """Take what another tree has read and is the same here, since hashing costs less than asking git."""
-        for place, data in other._contents.items():
-            name = self._objects.get(place, "")
-            algorithm = hashlib.sha1 if len(name) == 40 else hashlib.sha256
-            if algorithm(b"blob %d\0%b" % (len(data), data)).hexdigest() == name:
-                self._contents[place] = data
+        """Take files from another tree where they are the same, since hashing costs less than asking git."""
+        self._lender = other
+
+    def _borrowed(self, place: str) -> bytes | None:
+        if self._lender is None:
+            return None
+        data = self._lender._contents.get(place)
+        with suppress(TfgateError):
+            if data is None and self._lender._find(self._relative(place)) == (place, "file"):
+                # A file of more than one chunk fails the comparison, and comes from git.
+                data = next(self._lender._chunks(place), b"")
+        if data is None:
+            return None
+        name = self._objects[place]
+        algorithm = hashlib.sha1 if len(name) == 40 else hashlib.sha256
+        return data if algorithm(b"blob %d\0%b" % (len(data), data)).hexdigest() == name else None
 
     def _list(self, place: str) -> Mapping[str, EntryKind]:
         if place in self._submodules:
@@ -65,12 +78,19 @@ class GitTree(Tree):
         self._mounted |= {f"{place}/{file}": (inner, file) for file in inner._objects}
 
     def _link_target(self, place: str) -> str:
-        return os.fsdecode(b"".join(self._chunks(place)))
+        # Many links say the same, and each question to git takes time.
+        name = self._objects.get(place, place)
+        if name not in self._targets:
+            self._targets[name] = os.fsdecode(b"".join(self._chunks(place)))
+        return self._targets[name]
 
     def _chunks(self, place: str) -> Iterator[bytes]:
         if place in self._mounted:
             inner, file = self._mounted[place]
             yield from inner._chunks(file)
+            return
+        if (data := self._borrowed(place)) is not None:
+            yield data
             return
         with self._lock:
             if self._reader is None:

@@ -65,6 +65,7 @@ class Project:
     _audit: Audit
     _inspections: Mapping[str, Inspection]
     _manifest: "Callable[[], Manifest]"
+    _text: bytes
 
     @property
     def manifest(self) -> "Manifest":
@@ -113,9 +114,13 @@ def engine_flavour(engine: str | None, environ: Mapping[str, str]) -> Flavour:
     return "terraform" if any(os.access(f"{folder}/terraform", os.X_OK) for folder in folders) else "tofu"
 
 
-def load_project(tree: Tree, variables: Variables) -> Project:
-    """Raises InvalidInput only when the manifest gives no platform. All else is among the findings."""
-    store = Cache(tree.root, "inspection")
+def load_project(tree: Tree, variables: Variables, other: Project | None = None) -> Project:
+    """Raises InvalidInput only when the manifest gives no platform. All else is among the findings.
+
+    `other` is another version of the project, with the same variables. Work that they share is done once.
+    """
+    peer = other.inspector if other else None
+    store = peer.cache if peer else Cache(tree.root, "inspection")
     text, draft, inspector = tree.read(MANIFEST), None, None
     folders = None
     if text is None:
@@ -125,10 +130,12 @@ def load_project(tree: Tree, variables: Variables) -> Project:
             raise TfgateError(f"{MANIFEST} is a link to a file that does not exist.")
         folders = configuration_files(tree)
         flavour = engine_flavour("tofu" if only_tofu_can_read(folders) else None, variables.environ)
-        inspector = Inspector(tree, flavour, variables.environ, store)
+        inspector = Inspector(tree, flavour, variables.environ, store, peer)
         draft = draft_manifest(inspector, folders)
         text = draft.text.encode(errors="surrogateescape")
     manifest = cache(partial(_load_manifest, tree, variables, text))
+    if other and other._text == text and not may_hold_secrets(text, variables):
+        manifest = cache(other._manifest)
     try:
         platform = remembered_platform(store, text, variables, lambda: manifest().platform)
     except InvalidInput as error:
@@ -136,7 +143,7 @@ def load_project(tree: Tree, variables: Variables) -> Project:
     settings = platform.settings
     if inspector is None or folders is None:
         inspector = Inspector(
-            tree, engine_flavour(settings.engine, variables.environ), variables.environ, store
+            tree, engine_flavour(settings.engine, variables.environ), variables.environ, store, peer
         )
         folders = configuration_files(tree, settings.exclude)
     if may_hold_secrets(text, variables):
@@ -154,9 +161,8 @@ def load_project(tree: Tree, variables: Variables) -> Project:
     found = audit.findings(tree, others, unmanaged, drafted=draft is not None)
     if draft:
         found = [_at_its_code(finding, inspections) for finding in found]
-    project = Project(
-        tree, platform, with_excerpts(tree, _merged(found)), draft, inspector, audit, inspections, manifest
-    )
+    findings = with_excerpts(tree, _merged(found))
+    project = Project(tree, platform, findings, draft, inspector, audit, inspections, manifest, text)
     if variables.required:
         # A run binds these files, so they are named before anything can change them.
         for facts in project.stacks.values():

@@ -14,7 +14,7 @@ from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.backends import GAP
 from tfgate.terraform.facts import ArgumentFault
-from tfgate.terraform.filenames import automatic_var_names, parse_values
+from tfgate.terraform.filenames import automatic_var_names
 from tfgate.terraform.inspector import Environment, Witness
 from tfgate.terraform.instances import NOT_GIVEN, Instance
 from tfgate.terraform.modules import Declaration, Module, unreadable
@@ -127,7 +127,7 @@ class Arguments:
         try:
             data = self._witness.read(file)
             if data is not None:
-                return parse_values(data, file), file
+                return self._witness.inspector.reader.values(data, file), file
             # The engines pass over a broken link that they would load by themselves, but for this case.
             if not argument and not (self._witness.inspector.flavour == "tofu" and ".auto.tfvars" in file):
                 return {}

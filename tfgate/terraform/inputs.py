@@ -4,7 +4,7 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from weakref import WeakKeyDictionary
 
 from tfgate.files.tree import join, parent
@@ -20,7 +20,7 @@ from tfgate.terraform.facts import FileInputs
 from tfgate.terraform.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNCTION
 from tfgate.terraform.inspector import Environment, Witness
 from tfgate.terraform.instances import Instance, Names, all_arguments
-from tfgate.terraform.modules import Declaration, Module, is_local_source, literal_source
+from tfgate.terraform.modules import Declaration, Module, ModuleReader, is_local_source, literal_source
 from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.states import READ_TYPES
 from tfgate.terraform.texts import Text, cleaned, marked, text_of, unmarked
@@ -52,6 +52,8 @@ _PATH_NAME = re.compile(
 )
 _TELLTALES = ("provisioner", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
 _SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
+# Whether an expression calls a file function. Stacks share files, and the entry keeps the id from reuse.
+_CALLS: WeakKeyDictionary[ModuleReader, dict[int, tuple[bool, Expr]]] = WeakKeyDictionary()
 
 
 def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -> FileInputs:
@@ -104,6 +106,7 @@ def _suspects(module: Module) -> list[Declaration]:
     return _SUSPECTS[module]
 
 
+@lru_cache(maxsize=4096)
 def _is_suspect(text: str | None) -> bool:
     if text is None or any(map(text.__contains__, _TELLTALES)):
         return True
@@ -145,7 +148,7 @@ def _is_worthwhile(closure: Closure) -> bool:
 class _Search:
     def __init__(self, witness: Witness) -> None:
         self._witness = witness
-        self._calls: dict[int, bool] = {}
+        self._calls = _CALLS.setdefault(witness.inspector.reader, {})
         self._templates: dict[str, Expr] = {}
         self._rendering: set[str] = set()
         # Candidates: those that turn out not to be files are dropped later.
@@ -184,10 +187,9 @@ class _Search:
         if type(expr) is Literal:
             return False
         if id(expr) not in self._calls:
-            self._calls[id(expr)] = any(
-                type(n) is Call and FILE_FUNCTION.fullmatch(n.name) for n in walk(expr)
-            )
-        return self._calls[id(expr)]
+            calls = any(type(n) is Call and FILE_FUNCTION.fullmatch(n.name) for n in walk(expr))
+            self._calls[id(expr)] = calls, expr
+        return self._calls[id(expr)][0]
 
     def _follow_calls(self, instance: Instance, expr: Expr, file: str, names: Names) -> None:
         if not self._calls_one(expr):

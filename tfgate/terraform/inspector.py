@@ -82,7 +82,16 @@ class Witness(Mapping[str, str]):
 
 
 class Inspector:
-    def __init__(self, tree: Tree, flavour: Flavour, environ: Mapping[str, str], cache: Cache) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        flavour: Flavour,
+        environ: Mapping[str, str],
+        cache: Cache,
+        other: "Inspector | None" = None,
+    ) -> None:
+        """`other` inspects another version, so that a file which both have is parsed once."""
+        self._other = other
         self.tree = tree
         self.flavour: Flavour = flavour
         self.environ = environ
@@ -100,7 +109,10 @@ class Inspector:
     def reader(self) -> "ModuleReader":
         from tfgate.terraform.modules import ModuleReader
 
-        return ModuleReader(self.tree, self.flavour)
+        reader = ModuleReader(self.tree, self.flavour)
+        if self._other:
+            reader.borrow(self._other.reader)
+        return reader
 
     @cached_property
     def closures(self) -> "Closures":

@@ -11,7 +11,7 @@ from tfgate.files.tree import Tree, join
 from tfgate.hcl.parser import decode, parse_file
 from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, invalid
-from tfgate.terraform.filenames import Flavour, config_names, is_override
+from tfgate.terraform.filenames import Flavour, config_names, is_override, parse_values
 
 MAX_MODULE_DEPTH = 64
 
@@ -87,6 +87,18 @@ class ModuleReader:
         self.flavour = flavour
         self._modules: dict[str, Module] = {}
         self._parsed: dict[tuple[bytes, bool], list[tuple[Block, str | None]]] = {}
+        self._values: dict[tuple[bytes, bool], Body] = {}
+
+    def borrow(self, other: "ModuleReader") -> None:
+        """Share what is parsed with the reader of another version."""
+        self._parsed, self._values = other._parsed, other._values
+
+    def values(self, data: bytes, file: str) -> Body:
+        """A file of variables or of backend settings."""
+        key = data, file.endswith(".json")
+        if key not in self._values:
+            self._values[key] = parse_values(data, file)
+        return self._values[key]
 
     def read(self, folder: str) -> Module:
         """A missing folder is a module with no files. A folder out of reach raises TfgateError."""
