@@ -211,3 +211,65 @@ def test_no_format_shows_a_sensitive_value(platform):
         pages = rendered(platform, pairs=pairs)
         assert all(words in pages["text"] for words in ("moves from", "See ***", "no stack here writes"))
         assert not [form for form, text in pages.items() if "hunter2" in text.lower()]
+
+
+STACK = 'stack "a" {\n path = "a"\n protect = ["%s"]\n}\n'
+RULE = 'rule "r" {\n resources = ["%s"]\n condition = change.after.size > 1\n}\n'
+MOVE = "moved {\n from = %s\n to = %s\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "codes"), [("a_b.db", ["protect", "policy-narrowed"]), ("a_b.*", []), ("a_b.other", [])]
+)
+def test_a_move_out_from_under_a_pattern_is_called_out(sandbox, pattern, codes):
+    sandbox.write({M: STACK % pattern + RULE % pattern, "a/main.tf": 'resource "a_b" "db" {}\n'}).commit()
+    moves = MOVE % ("a_b.db", "a_b.x") + MOVE % ("a_b.x", "a_b.y")
+    review = review_of(sandbox.write({"a/main.tf": 'resource "a_b" "y" {}\n' + moves}))
+    assert [item.code for item in review.weakened] == codes
+    assert "was moved to a_b.y" in [item.edit for item in review.reach] and "takes" not in review.verdict
+
+
+@pytest.mark.parametrize(("needs", "codes"), [("", ["gate-bypassed"]), ("approval.p", [])])
+def test_a_deploy_cannot_shed_its_approval_by_taking_a_new_name(sandbox, needs, codes):
+    manifest = 'approval "p" {}\ndeploy "%s" {\n run = ["x"]\n needs = [%s]\n}\n'
+    sandbox.write({M: manifest % ("old", "approval.p")}).commit().write({M: manifest % ("new", needs)})
+    assert [item.code for item in review_of(sandbox).weakened] == codes
+
+
+@pytest.mark.parametrize("run", ['"./ci.sh"', '"sh", "-e", "ci.sh"', '"sh", "-c", "./ci.sh test"'])
+def test_the_script_of_a_check_is_its_test_even_when_a_deploy_runs_it_too(sandbox, run):
+    manifest = "".join(f'{kind} "x" {{ run = [{run}, "app.yaml"] }}\n' for kind in ("check", "deploy"))
+    sandbox.write({M: manifest, "ci.sh": "pytest\n", "app.yaml": "1\n"}).commit()
+    assert not review_of(sandbox.write({"app.yaml": "2\n"})).weakened
+    assert [item.code for item in review_of(sandbox.write({"ci.sh": "true\n"})).weakened] == ["gate-changed"]
+
+
+NIGHTLY = 'schedule "n" {\n cron = "0 0 * * *"\n command = "apply"\n %s\n}\n'
+SENSOR = 'probe "p" {\n run = ["x"]\n on_timeout = "skip"\n timeout = "%s"\n}\n'
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose", "code"),
+    [
+        ("", NIGHTLY % "auto_approve = true", "auto-approve"),
+        (
+            NIGHTLY % "auto_approve = true\n only = [deploy.a]",
+            NIGHTLY % "auto_approve = true",
+            "auto-approve",
+        ),
+        ("", "ci { apply_deferred = true }\n", "auto-approve"),
+        ('ci {\n github { environment = "prod" }\n}\n', "", "environment"),
+        (SENSOR % "1h", SENSOR % "1s", "on-timeout"),
+    ],
+)
+def test_more_that_passes_unattended_is_called_out_and_less_is_not(sandbox, strict, loose, code):
+    stages = 'deploy "a" { run = ["x"] }\ndeploy "b" { run = ["x"] }\n'
+    sandbox.write({M: stages + strict}).commit().write({M: stages + loose})
+    assert [item.code for item in review_of(sandbox).weakened] == [code]
+    assert not review_of(sandbox.commit().write({M: stages + strict})).weakened
+
+
+def test_a_missing_folder_is_an_error_and_not_a_move_of_the_state(sandbox):
+    sandbox.write({M: STACK % "x.y", "a/main.tf": 'resource "a_b" "db" {}\n'}).commit().git("rm", "-r", "a")
+    review = review_of(sandbox)
+    assert not review.weakened and review.verdict.startswith("1 new error (missing-stack)")

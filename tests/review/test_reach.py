@@ -282,3 +282,18 @@ def test_a_deep_chain_keeps_paths_short_and_every_step_findable(sandbox):
 def test_dense_diamonds_name_each_resource_once(sandbox):
     review = review_of(layered(sandbox, 30, 6, fan=6))
     assert sum(item.kind == "resource" for item in review.reach) == 180
+
+
+def test_a_resource_that_is_taken_out_leads_the_verdict_unless_the_code_does_not_parse(sandbox):
+    sandbox.write({"tfgate.hcl": ONE % "", "a/main.tf": THING + USES_X}).commit()
+    review = review_of(sandbox.write({"a/main.tf": USES_X}))
+    assert review.risk == "medium" and review.verdict.startswith("takes aws_thing.a out of stack.a")
+    assert "takes" not in review_of(sandbox.write({"a/main.tf": THING + "{"})).verdict
+
+
+def test_the_base_takes_from_the_disk_only_what_is_the_same(sandbox):
+    code = 'resource "a_b" "%s" { v = filemd5("%s") }\n'
+    start = "x" * 2**16
+    files = {"a/long": start, "a/same": start * 2, "a/main.tf": code % ("l", "long") + code % ("s", "same")}
+    sandbox.write({"tfgate.hcl": ONE % "", **files}).commit()
+    assert named(review_of(sandbox.write({"a/long": start + "more"}))) == {"a a_b.l"}

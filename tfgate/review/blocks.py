@@ -1,6 +1,6 @@
 """Compares Terraform blocks, and finds the graph's nodes for those that have no address."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from tfgate.hcl.references import references
 from tfgate.hcl.syntax import Block, Literal, Traversal, canonical
@@ -80,6 +80,22 @@ def _addressed(declaration: Declaration) -> Iterator[str]:
         elif isinstance(expr, Literal):
             # JSON syntax writes an address as a string.
             yield without_keys(str(expr.value))
+
+
+def moves(prefix: str, module: Module) -> Iterator[tuple[str, str]]:
+    """The old and the new address in each `moved` block."""
+    for declaration in (d for d in module.unnamed if d.block.type == "moved"):
+        if len(pair := list(_addressed(declaration))) == 2 and pair[0] != pair[1]:
+            yield prefix + pair[0], prefix + pair[1]
+
+
+def moved_to(address: str, moved: Mapping[str, str]) -> str:
+    """Where a resource ends up, through a chain of moves of it or of the modules around it."""
+    used: set[str] = set()
+    while old := next((a for a in (address, *modules_of(address)) if a in moved and a not in used), None):
+        used.add(old)
+        address = moved[old] + address.removeprefix(old)
+    return address
 
 
 def _entries(address: str, nodes: Collection[str]) -> list[str]:

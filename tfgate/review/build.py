@@ -71,13 +71,14 @@ def build_review(
     versions = [head]
     if since:
         ref, old = since
-        # The base loads the cache from disk, and then parses only what differs.
+        # The base then reads and works out only what differs.
         for stage in head.stages:
             head.parts(stage)
-        head.project.inspector.cache.save()
         old.borrow(tree)
         try:
-            versions.append(base := Version(load_project(old, replace(variables, at_base=True))))
+            versions.append(
+                base := Version(load_project(old, replace(variables, at_base=True), head.project))
+            )
         except InvalidInput as error:
             fault = f"{error.findings[0].file}:{error.findings[0].line} has an error"
             stages = [replace(stage, change="changed", how=["not compared"]) for stage in review.stages]
@@ -258,6 +259,9 @@ def _limits(head: Version, reach: Sequence[Reached]) -> Iterator[str]:
 
 def _dependencies(base: Version, was: str, head: Version, stage: str) -> Iterator[Dependency]:
     graphs = base.graph(was), head.graph(stage)
+    before, after = ({(link.prerequisite, link.dependent) for link in g.links} if g else () for g in graphs)
+    if before == after:
+        return
     try:
         sides = [fold_to_resources(graph) for graph in graphs if graph and not graph.faults]
     except TfgateError:

@@ -12,8 +12,15 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.lockfiles import LOCK_FILE
-from tfgate.review.blocks import changed_arguments, contents, nodes_for, prevents_destroy, unnamed_only_in
-from tfgate.review.model import Weakening
+from tfgate.review.blocks import (
+    changed_arguments,
+    contents,
+    moved_to,
+    nodes_for,
+    prevents_destroy,
+    unnamed_only_in,
+)
+from tfgate.review.model import REMOVED, Weakening
 from tfgate.review.outline import some
 from tfgate.review.versions import Version, differing, state_moved
 from tfgate.terraform.filenames import CONFIG_SUFFIXES, is_state_file
@@ -119,9 +126,11 @@ class _Comparison:
         explained = values | self._code()
         self._settings(bool(values & self.files))
         try:
-            declared = self.head.module(self.stage).of_type("variable")
-            before, after = ({name: root.top.named(f"var.{name}") for name in declared} for root in roots)
-            self._variables(before, after, bool(values & self.files))
+            # Otherwise only an edit to its own block can give a variable another value.
+            if self.arguments or values & self.files:
+                declared = self.head.module(self.stage).of_type("variable")
+                before, after = ({name: root.top.named(f"var.{name}") for name in declared} for root in roots)
+                self._variables(before, after, bool(values & self.files))
             for (version, name), root in zip(self.sides, roots, strict=True):
                 outlines = dict(version.outlines(name))
                 for prefix, declaration, inputs in inputs_by_block(root.top):
@@ -203,7 +212,7 @@ class _Comparison:
             was, now, node = old.named.get(address), new.named.get(address), prefix + address
             is_call = address.startswith("module.")
             if not (was and now):
-                self.found.add([node, *[f"{node}.{EXPAND}"] * is_call], "is new" if now else "was removed")
+                self.found.add([node, *[f"{node}.{EXPAND}"] * is_call], "is new" if now else self._gone(node))
             elif names := changed_arguments(was, now):
                 how = "changed" if names == ["value"] else f"changed in {some(names, 5)}"
                 ports = (EXPAND if name in _MODULE_SETTINGS else f"var.{name}" for name in names)
@@ -212,6 +221,15 @@ class _Comparison:
                     self._unprotected(f"{node} in {self.stage} no longer has prevent_destroy.", now, False)
             if was and not now and prevents_destroy(was):
                 self._unprotected(f"{node} in {self.stage} had prevent_destroy, and was removed.", was, True)
+
+    def _gone(self, node: str) -> str:
+        if (graph := self.head.graph(self.stage)) is None or graph.faults:
+            return "may be in the code that could not be read"
+        return REMOVED if (new := moved_to(node, self._moves)) == node else f"was moved to {new}"
+
+    @cached_property
+    def _moves(self) -> dict[str, str]:
+        return self.head.moves(self.stage)
 
     def _unprotected(self, message: str, where: Declaration, at_base: bool) -> None:
         place = where.file, where.block.line

@@ -1,21 +1,27 @@
 """What a change takes away from the gates. An edit whose direction cannot be told is called out."""
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
+from tfgate.files.tree import locate
 from tfgate.hcl.references import references
 from tfgate.hcl.syntax import Expr, canonical
 from tfgate.model.digests import digest
-from tfgate.model.globs import matches
+from tfgate.model.globs import covers_address, matches, without_keys
 from tfgate.model.graphs import Ancestry, Graph, components
 from tfgate.model.platform import MANIFEST, Allow, Guard, Stage
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.arguments import Arguments, settle
 from tfgate.platform.sources import definition_of, guard_sources
 from tfgate.platform.stages import read_work
+from tfgate.review.blocks import moved_to
 from tfgate.review.model import Weakening
 from tfgate.review.outline import some
+from tfgate.review.unattended import unattended_work
 from tfgate.review.versions import Version, changed_files, differing, state_moved
+from tfgate.terraform.filenames import CONFIG_SUFFIXES
+from tfgate.terraform.resources import is_resource
 
 GATE_KINDS = ("check", "probe", "approval")
 # These cannot change what passes, or their direction is judged on its own.
@@ -35,12 +41,15 @@ def weakened_gates(
     for stage in was:
         if head.stages[stage].stack:
             yield from gates.of_stack(stage)
+            if stage in changed:
+                yield from gates.of_moves(stage)
         yield from gates.of_stage(stage, stage in changed)
         if stage in changed and head.stages[stage].kind in GATE_KINDS:
             yield from gates.of_test(stage)
     yield from gates.of_guards()
     yield from gates.of_allows()
     yield from gates.of_settings()
+    yield from unattended_work(base, head, was)
 
 
 class _Gates:
@@ -82,8 +91,23 @@ class _Gates:
         for gate, stages in freed.items():
             message = f"{gate} no longer has to succeed before {some(stages)}."
             yield self._at("gate-bypassed", gate, "gates", message)
+        yield from self._replacements(gates, above_then, above_now)
         reported = {(gate, stage) for gate, stages in freed.items() for stage in stages}
         yield from self._lost_order(reported)
+
+    def _replacements(
+        self, gates: list[str], then: Mapping[str, int], now: Mapping[str, int]
+    ) -> Iterator[Weakening]:
+        """A stage that goes while another of its kind comes may be the same work under a new name."""
+        for kind in ("stack", "deploy"):
+            gone = [s.id for s in self.base.stages.values() if s.kind == kind and s.id not in self.now]
+            new = [s.id for s in self.head.stages.values() if s.kind == kind and s.id not in self.was]
+            lost = reduce(or_, map(then.__getitem__, gone), 0) & ~reduce(or_, map(now.__getitem__, new), 0)
+            for place, gate in enumerate(gates if new and lost else ()):
+                if lost >> place & 1:
+                    held = some(stage for stage in gone if then[stage] >> place & 1)
+                    message = f"{gate} held the removed {held}, and does not hold the new {some(new)}."
+                    yield self._at("gate-bypassed", new[0], "needs", message)
 
     def _lost_order(self, reported: Collection[tuple[str, str]]) -> Iterator[Weakening]:
         edges = {(edge.source, edge.target): edge for edge in self.head.platform.edges}
@@ -173,21 +197,55 @@ class _Gates:
                 message = f"The output {name} of {stage} is no longer sensitive."
                 yield Weakening("sensitive", stage, message, output.file, output.line)
 
+    def of_moves(self, stage: str) -> Iterator[Weakening]:
+        """Patterns match addresses, so a `moved` block can carry a resource out from under one."""
+        stack, graph = self.head.stages[stage].stack, self.base.graph(self.was[stage])
+        if not (stack and graph and (moves := self.head.moves(stage))):
+            return
+        scopes = [("protect", "protect", stack.protect)] + [
+            ("policy-narrowed", f"rule.{guard.name}", _guard_block(self.head, guard).texts("resources"))
+            for guard in self.head.platform.guards
+            if guard.kind == "rule" and stage in guard.stages
+        ]
+        for old in (address for address, node in graph.nodes.items() if is_resource(node)):
+            new = moved_to(old, moves)
+            for code, name, patterns in scopes if new != old else ():
+                plain = list(map(without_keys, patterns))
+                if covers_address(plain, old) and not covers_address(plain, new):
+                    message = f"{old} in {stage} moves to {new}, which {name} does not cover."
+                    yield self._at(code, stage, "protect", message)
+
     def of_test(self, stage: str) -> Iterator[Weakening]:
         before, after = self.base.block(stage), self.head.block(stage)
         old, new = read_work(before), read_work(after)
         if new.skip_on_timeout and not old.skip_on_timeout:
             yield self._at("on-timeout", stage, "on_timeout", f"A timeout of {stage} is now a skip.")
+        elif new.skip_on_timeout and _is_shorter(
+            self.head.stages[stage].timeout, self.base.stages[stage].timeout
+        ):
+            yield self._at("on-timeout", stage, "timeout", f"{stage} is now skipped after a shorter wait.")
         if new.successes < old.successes:
             message = f"The successes that {stage} needs fall from {old.successes} to {new.successes}."
             yield self._at("successes", stage, "successes", message)
         if self.head.stages[stage].retries > self.base.stages[stage].retries:
             yield self._at("retries", stage, "retries", f"{stage} gets more attempts to pass.")
         files = changed_files(self.base.parts(stage), self.head.parts(stage))
-        edits = [*self._edited(before, after, True), *(file for file in files if file not in self._tested)]
+        program = self._program(stage)
+        tests = (file for file in files if file in program or file not in self._tested)
+        edits = [*self._edited(before, after, True), *tests]
         if edits:
             message = f"What {stage} tests has changed: {some(edits)}."
             yield self._at("gate-changed", stage, edits[0], message)
+
+    def _program(self, stage: str) -> set[str]:
+        """The script that a gate runs is its test, even if a deploy runs it too."""
+        found = self.head.stages[stage]
+        words = [word for word in found.command if isinstance(word, str) and not word.startswith("-")]
+        # A program from outside the repository may be an interpreter, and then the next word is the script.
+        names = " ".join(
+            words[: 1 if words and "/" in words[0] and not words[0].startswith("/") else 2]
+        ).split()
+        return {locate(found.path or ".", name) for name in names if not name.endswith(CONFIG_SUFFIXES)}
 
     @cached_property
     def _tested(self) -> set[str]:
@@ -314,6 +372,10 @@ def _bits_above(graph: Graph, gates: list[str]) -> dict[str, int]:
             bits |= above.get(prerequisite, 0) | (1 << places[prerequisite] if prerequisite in places else 0)
         above.update(dict.fromkeys(component, bits))
     return above
+
+
+def _is_shorter(new: float | None, old: float | None) -> bool:
+    return new != old and (new is None or old is None or new < old)
 
 
 def _covers(pattern: str, other: str) -> bool:

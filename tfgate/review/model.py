@@ -13,6 +13,8 @@ from tfgate.review.outline import Risk
 FORMAT_VERSION = 1
 # Stands for the middle of a long path. `via` gives every step.
 GAP = "…"
+# The `edit` of a block that is gone, and that no `moved` block carries on.
+REMOVED = "was removed"
 
 T = TypeVar("T")
 

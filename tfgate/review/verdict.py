@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tfgate.model.outcomes import count_changes
-from tfgate.review.model import PlannedStage, Reached, Review
+from tfgate.review.model import REMOVED, PlannedStage, Reached, Review
 from tfgate.review.outline import RISKS, Risk, some
 from tfgate.views.findings import counted, tally
 
@@ -81,6 +81,8 @@ def _change_clauses(review: Review) -> Iterator[tuple[Risk, str]]:
     edges = Counter(edge.change for edge in review.edges)
     if removed := by_change.get("removed"):
         yield "medium", f"removes {some(removed, 2)}"
+    if gone := [item for item in review.reach if item.edit == REMOVED and is_real(item)]:
+        yield "medium", f"takes {gone[0].address} out of {gone[0].stage}" + _and_more(gone, "removed block")
     real = [item for item in review.reach if item.stage != item.path[0].stage and is_real(item)]
     affected = by_change.get("affected", [])
     risk: Risk = "medium" if affected or real else "low"

@@ -10,6 +10,7 @@ from tfgate.platform.arguments import Arguments
 from tfgate.platform.evaluation import Moment
 from tfgate.platform.project import Project
 from tfgate.platform.sources import definition_of, stage_sources
+from tfgate.review.blocks import moves
 from tfgate.terraform.arguments import Arguments as RootArguments
 from tfgate.terraform.inspector import Witness
 from tfgate.terraform.modules import Module
@@ -67,6 +68,9 @@ class Version:
             yield prefix, outline
             pending += ((f"{prefix}{call}.", child) for call, child in outline.children.items())
 
+    def moves(self, stage: str) -> dict[str, str]:
+        return dict(pair for prefix, found in self.outlines(stage) for pair in moves(prefix, found.module))
+
     def root_arguments(self, stage: str) -> RootArguments:
         found = self.stages[stage]
         return RootArguments(
@@ -99,6 +103,9 @@ def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list
 
 def state_moved(base: Version, was: str, head: Version, stage: str) -> bool:
     before, after = base.project.stacks[was].address, head.project.stacks[stage].address
+    # A stack whose folder is missing has no state, and a finding says so.
+    if "none" in (before.backend, after.backend):
+        return False
     return (before.service, before.server, before.parts) != (after.service, after.server, after.parts)
 
 
