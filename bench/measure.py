@@ -15,6 +15,7 @@ class Timing:
     seconds: float
     # Of the largest single process.
     megabytes: float = 0.0
+    code: int = 0
 
 
 Trial = Callable[[], Timing]
@@ -37,7 +38,7 @@ def timed(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,), 
         if process.returncode not in codes:
             output.seek(0)
             raise SystemExit(f"{command} exited {process.returncode}:\n{output.read()[-3000:].decode()}")
-    return Timing(seconds, usage.ru_maxrss / 1024)
+    return Timing(seconds, usage.ru_maxrss / 1024, process.returncode)
 
 
 def medians(rounds: int, *trials: Trial) -> list[Timing]:

@@ -12,7 +12,6 @@ STATIC = [
     "check",
     "check --format sarif",
     "check --base HEAD",
-    "init --print",
     *(f"graph --format {format_}" for format_ in ("text", "json", "dot", "mermaid", "svg")),
     *(f"review --base HEAD --format {format_}" for format_ in ("text", "json", "markdown", "html", "svg")),
     "ci github --matrix",
@@ -26,7 +25,7 @@ RECORDED = [
 
 
 def cell(timing: Timing) -> str:
-    return f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
+    return f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB" + (", refused" if timing.code else "")
 
 
 def _commands_only(root: Path, needs: platforms.Needs) -> Path:
@@ -47,7 +46,12 @@ def _table(title: str, scratch: Path, graphs: Mapping[str, platforms.Needs]) -> 
     for root, needs in zip(roots, graphs.values(), strict=True):
         platforms.revise(root / "stacks" / next(iter(needs)) / "main.tf")
     for command in STATIC:
-        row(f"`{command}`", *(cell(timed(["tfgate", *command.split()], root)) for root in roots))
+        # An SVG has a stated limit.
+        codes = (0, 1) if command == "graph --format svg" else (0,)
+        row(f"`{command}`", *(cell(timed(["tfgate", *command.split()], root, codes)) for root in roots))
+    for root in roots:
+        (root / "tfgate.hcl").unlink()
+    row("cold `init`", *(cell(cold(root, "init")) for root in roots))
     roots = [_commands_only(scratch / f"c{n}", needs) for n, needs in enumerate(graphs.values())]
     for command in RECORDED:
         row(f"`{command}`", *(cell(timed(["tfgate", *command.split()], root)) for root in roots))

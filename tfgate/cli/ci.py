@@ -75,7 +75,9 @@ def command(context: click.Context, /, **options: Any) -> int:
 
 
 def _writer(system: System, title: str) -> click.Command:
-    @click.command(system, help=f"Write {WRITERS[system].path}, the pipeline for {title}.")
+    example = f"\b\nExample:\n  tfgate ci {system} --fan-out"
+
+    @click.command(system, help=f"Write {WRITERS[system].path}, the pipeline for {title}.\n\n{example}")
     @click.option("--fan-out/--no-fan-out", default=None, help="A job for each stage. Default: as it was.")
     @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write it elsewhere.")
     @_shared_options
