@@ -131,7 +131,7 @@ def base_tree(root: Path, ref: str) -> GitTree:
         return GitTree(root, base.strip())
     problem = f"{ref} and HEAD share no commit here." if commit else f"git does not know the commit {ref}."
     remedies = []
-    if not commit:
+    if not commit and not any(mark in ref for mark in ("~", "^", "@{")):
         branch = ref.removeprefix("origin/")
         fetch = f"git fetch origin {branch}:refs/remotes/origin/{branch}"
         remedies.append(f"If it is a branch, run `{fetch}` and name it origin/{branch}.")

@@ -48,6 +48,7 @@ class Tree(ABC):
         self._places: dict[str, tuple[str, EntryKind | None]] = {"": (self._home, "folder")}
         self._contents: dict[str, bytes] = {}
         self._digests: dict[str, str] = {}
+        self._files: dict[tuple[str, bool], list[str]] = {}
 
     @abstractmethod
     def _list(self, place: str) -> Mapping[str, EntryKind]: ...
@@ -103,7 +104,10 @@ class Tree(ABC):
 
         A link to a file is listed, even a broken one. A link to a folder is not followed.
         """
-        return [path for path, is_folder in self._below(folder, ignored) if not is_folder]
+        if (folder, ignored) not in self._files:
+            below = self._below(folder, ignored)
+            self._files[folder, ignored] = [path for path, is_folder in below if not is_folder]
+        return list(self._files[folder, ignored])
 
     def files_reached(self, folder: str, ignored: bool = False) -> list[str]:
         """As `files_under`, and through links to folders too, as an engine's fileset() goes."""

@@ -20,7 +20,7 @@ from tfgate.terraform.facts import FileInputs
 from tfgate.terraform.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNCTION
 from tfgate.terraform.inspector import Environment, Witness
 from tfgate.terraform.instances import Instance, Names, all_arguments
-from tfgate.terraform.modules import Declaration, Module, ModuleReader, is_local_source, literal_source
+from tfgate.terraform.modules import Declaration, Module, is_local_source, literal_source
 from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.states import READ_TYPES
 from tfgate.terraform.texts import Text, cleaned, marked, text_of, unmarked
@@ -52,8 +52,6 @@ _PATH_NAME = re.compile(
 )
 _TELLTALES = ("provisioner", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
 _SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
-# Whether an expression calls a file function. Stacks share files, and the entry keeps the id from reuse.
-_CALLS: WeakKeyDictionary[ModuleReader, dict[int, tuple[bool, Expr]]] = WeakKeyDictionary()
 
 
 def file_inputs(witness: Witness, folder: str, stack: Stack, env: Environment) -> FileInputs:
@@ -141,6 +139,10 @@ def _written(block: Block) -> str | None:
     return _WRITTEN.get(block.labels[0]) if block.type in ("resource", "data") and not is_read else None
 
 
+def _calls_file_function(expr: Expr) -> bool:
+    return any(FILE_FUNCTION.fullmatch(node.name) for node in walk(expr) if type(node) is Call)
+
+
 def _is_worthwhile(closure: Closure) -> bool:
     return any(map(_suspects, closure.modules.values()))
 
@@ -148,7 +150,7 @@ def _is_worthwhile(closure: Closure) -> bool:
 class _Search:
     def __init__(self, witness: Witness) -> None:
         self._witness = witness
-        self._calls = _CALLS.setdefault(witness.inspector.reader, {})
+        self._once = witness.inspector.reader.once
         self._templates: dict[str, Expr] = {}
         self._rendering: set[str] = set()
         # Candidates: those that turn out not to be files are dropped later.
@@ -159,9 +161,12 @@ class _Search:
         self._climbs: dict[Instance, list[str]] = {}
 
     def visit(self, instance: Instance, declaration: Declaration) -> None:
+        may_call = declaration.may_mention("file")
+
         def wanted(block: Block, attribute: Attribute) -> bool:
             is_named = attribute.name in (*_commands(block), *_paths(block), _written(block))
-            return is_named or _may_be_path(declaration, block, attribute) or self._calls_one(attribute.expr)
+            is_path = is_named or _may_be_path(declaration, block, attribute)
+            return is_path or (may_call and self._calls_one(attribute.expr))
 
         for block, attribute, names in instance.arguments(declaration, wanted):
             file = declaration.file
@@ -184,12 +189,7 @@ class _Search:
                     self._add_guess(instance, re.sub(r"\*+/?", GAP, path))
 
     def _calls_one(self, expr: Expr) -> bool:
-        if type(expr) is Literal:
-            return False
-        if id(expr) not in self._calls:
-            calls = any(type(n) is Call and FILE_FUNCTION.fullmatch(n.name) for n in walk(expr))
-            self._calls[id(expr)] = calls, expr
-        return self._calls[id(expr)][0]
+        return type(expr) is not Literal and self._once(_calls_file_function, expr)
 
     def _follow_calls(self, instance: Instance, expr: Expr, file: str, names: Names) -> None:
         if not self._calls_one(expr):

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +13,9 @@ from tfgate.hcl.parser import decode, parse_file
 from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, invalid
 from tfgate.terraform.filenames import Flavour, config_names, is_override, parse_values
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 MAX_MODULE_DEPTH = 64
 
@@ -88,10 +92,20 @@ class ModuleReader:
         self._modules: dict[str, Module] = {}
         self._parsed: dict[tuple[bytes, bool], list[tuple[Block, str | None]]] = {}
         self._values: dict[tuple[bytes, bool], Body] = {}
+        self._derived: dict[tuple[object, int], tuple[object, Any]] = {}
 
     def borrow(self, other: "ModuleReader") -> None:
         """Share what is parsed with the reader of another version."""
-        self._parsed, self._values = other._parsed, other._values
+        self._parsed, self._values, self._derived = other._parsed, other._values, other._derived
+
+    def once(self, derive: Callable[[S], T], syntax: S) -> T:
+        """For what follows from a piece of syntax alone, since stacks and versions share files."""
+        key = derive, id(syntax)
+        if key not in self._derived:
+            # Holding the syntax keeps its id from being used again.
+            self._derived[key] = syntax, derive(syntax)
+        result: T = self._derived[key][1]
+        return result
 
     def values(self, data: bytes, file: str) -> Body:
         """A file of variables or of backend settings."""

@@ -99,7 +99,7 @@ class Outlines:
                     outline.children[f"module.{name}"] = below
                     outline.depth = max(outline.depth, below.depth + 1)
             self._under_way.remove(module.folder)
-            _Builder(outline).build()
+            _Builder(outline, self.reader).build()
             self._done[module.folder] = outline
         return self._done[module.folder]
 
@@ -145,8 +145,9 @@ def _items(body: Body) -> list[tuple[str, Attribute | Block]]:
 
 
 class _Builder:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, reader: ModuleReader) -> None:
         self.outline = outline
+        self.once = reader.once
         self.named = outline.module.named
         self.nodes = outline.nodes
         self.links = outline.links
@@ -197,7 +198,7 @@ class _Builder:
     def refer(
         self, dependent: str, where: Declaration, name: str, item: Attribute | Block, certain: bool = True
     ) -> None:
-        for reference in _references_in(item):
+        for reference in self.once(_references_in, item):
             if found := self.resolve(reference.parts):
                 target, path = found
                 if f"{target}{VALIDATION}" == dependent:
