@@ -140,3 +140,7 @@ def test_a_large_platform_is_grouped_before_it_is_drawn(sandbox):
     review = review_of(layered(sandbox, 8, 50), base=None)
     assert render(review, "svg").count('class="node"') == 8
     assert "50 stages" in render(review, "mermaid")
+
+
+def test_an_ancestor_that_is_missing_is_not_taken_for_a_branch(platform):
+    assert "git fetch origin" not in platform.tfgate("review", "--base", "HEAD~9", code=1).stderr

@@ -84,3 +84,12 @@ def test_a_run_summary_is_bounded_and_holds_no_raw_output():
     shown = Shown(text).text
     for words in ("stack.a failed", "It blocks stack.s0", "replace a_b.c (forced by size)", steps[0]):
         assert words in shown
+
+
+def test_a_run_says_whether_each_list_of_changes_was_applied():
+    lost = (Change("aws_db.main", "delete", True),)
+    fates = {"succeeded": "applied", "held": "not applied", "failed": "may be partly applied"}
+    stages = tuple(Outcome(f"stack.{status}", status, changes=lost) for status in fates)
+    report = Report(run_id="r", operation="apply", exit_code=1, started=0, seconds=1, stages=stages)
+    text = run_markdown(report)
+    assert all(f"`stack.{status}`, {fate}: delete" in text for status, fate in fates.items())

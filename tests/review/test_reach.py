@@ -297,3 +297,10 @@ def test_the_base_takes_from_the_disk_only_what_is_the_same(sandbox):
     files = {"a/long": start, "a/same": start * 2, "a/main.tf": code % ("l", "long") + code % ("s", "same")}
     sandbox.write({"tfgate.hcl": ONE % "", **files}).commit()
     assert named(review_of(sandbox.write({"a/long": start + "more"}))) == {"a a_b.l"}
+
+
+def test_an_edit_to_a_module_that_several_stacks_use_is_not_called_contained(sandbox):
+    files = {"tfgate.hcl": TWO % "", "a/main.tf": CALLS, "b/main.tf": CALLS, "m/main.tf": THING}
+    sandbox.write(files).commit().edit("m/main.tf", "{}", "{ v = 1 }")
+    review = review_of(sandbox)
+    assert review.risk == "medium" and "may change 2 resources in 2 stacks" in review.verdict

@@ -17,7 +17,6 @@ from tfgate.review.build import SavedGraphs, build_review
 from tfgate.review.formats import render
 from tfgate.review.markdown import MAX_BYTES, MIN_BYTES
 from tfgate.review.versions import Version
-from tfgate.terraform.dot import MAX_DOT_BYTES, read_dot
 
 _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
 
@@ -87,6 +86,8 @@ def command(
 def _saved_graphs(given: _Saved, stacks: Collection[str]) -> SavedGraphs:
     found = {}
     for stage, *files in given:
+        from tfgate.terraform.dot import MAX_DOT_BYTES, read_dot
+
         if stage not in stacks:
             raise WrongUsage(f"--dot: there is no stack {stage}.{did_you_mean(stage, stacks)}")
         before, after = (read_dot(f.read(MAX_DOT_BYTES + 1), getattr(f, "name", "<stdin>")) for f in files)

@@ -41,6 +41,9 @@ def unnamed_only_in(module: Module, other: Module) -> list[Declaration]:
         block = declaration.block
         return repr((block.type, block.labels, sorted(contents(block).items())))
 
+    texts = [declaration.text for declaration in module.unnamed]
+    if None not in texts and texts == [declaration.text for declaration in other.unnamed]:
+        return []
     others = set(map(identity, other.unnamed))
     return [d for d in module.unnamed if identity(d) not in others and _says_something(d.block)]
 

@@ -22,12 +22,24 @@ def denials(verdicts: Iterable[Verdict]) -> list[str]:
     return [" ".join(filter(None, (f"{v.policy}:", v.address, v.message))) for v in verdicts if not v.passed]
 
 
-def destructive_items(stage: str, changes: Sequence[Change]) -> list[Item]:
-    return [Item(f"{stage}: {describe_change(c)}", stage=stage) for c in changes if c.destructive]
+def destructive_items(stage: str, changes: Sequence[Change], fate: str = "") -> list[Item]:
+    return [Item(f"{stage}{fate}: {describe_change(c)}", stage=stage) for c in changes if c.destructive]
 
 
-def change_items(stage: str, changes: Sequence[Change]) -> list[Item]:
-    return [Item(f"{stage}: {count_changes(changes)}", change_details(changes), stage)] if changes else []
+def change_items(stage: str, changes: Sequence[Change], fate: str = "") -> list[Item]:
+    return (
+        [Item(f"{stage}{fate}: {count_changes(changes)}", change_details(changes), stage)] if changes else []
+    )
+
+
+def _fate(report: Report, outcome: Outcome) -> str:
+    """A list of changes reads the same whether they were made or stopped."""
+    if report.operation not in ("apply", "destroy"):
+        return ""
+    if outcome.status == "succeeded":
+        return ", applied"
+    stopped = outcome.status not in ("failed", "unknown") or denials(outcome.verdicts)
+    return ", not applied" if stopped else ", may be partly applied"
 
 
 def run_outline(report: Report) -> Outline:
@@ -52,10 +64,14 @@ def run_outline(report: Report) -> Outline:
         Section(
             "Destructive changes",
             "high",
-            [i for o in report.stages for i in destructive_items(o.id, o.changes)],
+            [i for o in report.stages for i in destructive_items(o.id, o.changes, _fate(report, o))],
         ),
         Section("Drift", "medium", [i for o in report.stages for i in change_items(o.id, o.drift)]),
-        Section("Changes", "medium", [i for o in report.stages for i in change_items(o.id, o.changes)]),
+        Section(
+            "Changes",
+            "medium",
+            [i for o in report.stages for i in change_items(o.id, o.changes, _fate(report, o))],
+        ),
         Section("Stages", "low", [Item(_summary(outcome), stage=outcome.id) for outcome in report.stages]),
         Section(
             "Critical path",

@@ -26,6 +26,11 @@ def _and_more(items: Sequence[object], noun: str) -> str:
     return f" (and {counted(len(items) - 1, f'more {noun}')})" if len(items) > 1 else ""
 
 
+def _things(reach: Sequence[Reached]) -> str:
+    kinds = Counter({"stack": "whole stack"}.get(item.kind, item.kind) for item in reach)
+    return " and ".join(counted(count, kind) for kind, count in kinds.most_common())
+
+
 def _clauses(review: Review) -> Iterator[tuple[Risk, str]]:
     if review.base and review.base.fault:
         yield "high", f"nothing was compared, because at the base {review.base.fault}"
@@ -85,16 +90,19 @@ def _change_clauses(review: Review) -> Iterator[tuple[Risk, str]]:
         yield "medium", f"takes {gone[0].address} out of {gone[0].stage}" + _and_more(gone, "removed block")
     real = [item for item in review.reach if item.stage != item.path[0].stage and is_real(item)]
     affected = by_change.get("affected", [])
-    risk: Risk = "medium" if affected or real else "low"
+    touched = [item for item in review.reach if is_real(item)]
+    # One edit to a shared module or file changes many stacks, with no value passing between them.
+    spread = len({item.stage for item in touched}.intersection(by_change.get("changed", ())))
+    risk: Risk = "medium" if affected or real or spread > 1 else "low"
     if changed := by_change.get("changed"):
         yield risk, f"changes {some(changed, 2)}"
     if added := by_change.get("added"):
         yield risk, f"adds {some(added, 2)}"
+    if spread > 1 and not real:
+        yield risk, f"may change {_things(touched)} in {counted(len({i.stage for i in touched}), 'stack')}"
     if real:
         stacks = counted(len({item.stage for item in real}), "other stack")
-        kinds = Counter({"stack": "whole stack"}.get(item.kind, item.kind) for item in real)
-        things = " and ".join(counted(count, kind) for kind, count in kinds.most_common())
-        yield risk, f"may reach {things} in {stacks}"
+        yield risk, f"may reach {_things(real)} in {stacks}"
     elif affected:
         yield risk, f"may reach {counted(len(affected), 'other stage')}"
     elif changed and all(item.stage == item.path[0].stage for item in review.reach):

@@ -110,4 +110,5 @@ def state_moved(base: Version, was: str, head: Version, stage: str) -> bool:
 
 
 def changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    return [part.removeprefix("file ") for part in differing(before, after) if part.startswith("file ")]
+    parts = sorted({part for part, _ in before.items() ^ after.items()})
+    return [part.removeprefix("file ") for part in parts if part.startswith("file ")]
