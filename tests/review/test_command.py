@@ -143,4 +143,4 @@ def test_a_large_platform_is_grouped_before_it_is_drawn(sandbox):
 
 
 def test_an_ancestor_that_is_missing_is_not_taken_for_a_branch(platform):
-    assert "git fetch origin" not in platform.tfgate("review", "--base", "HEAD~9", code=1).stderr
+    assert "git fetch origin" not in platform.tfgate("review", "--base", "HEAD~9", code=1).err

@@ -171,7 +171,8 @@ def _stage_edits(
         how.append(
             f"{some(differing(base.definition(old), head.definition(stage)), 5) or 'its block'} changed"
         )
-    how += (line.removeprefix("file ") for line in differences(before, after) if line.startswith("file "))
+    lines = differences(before, after) if files else ()
+    how += (line.removeprefix("file ") for line in lines if line.startswith("file "))
     if not head.stages[stage].stack:
         found = Edits(everything=some(how))
     else:
