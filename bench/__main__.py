@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import tempfile
+from multiprocessing import get_context
 from pathlib import Path
 
 from bench import api, inspection, runs, scaling
@@ -30,7 +31,11 @@ if unknown := set(arguments.names) - set(BENCHMARKS):
 # An installed package has its bytecode.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.update(CHECKPOINT_DISABLE="1", AWS_EC2_METADATA_DISABLED="true", TF_CLI_CONFIG_FILE=os.devnull)
-print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
+print(
+    f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}",
+    flush=True,
+)
 for name in arguments.names or BENCHMARKS:
-    with tempfile.TemporaryDirectory() as scratch:
-        BENCHMARKS[name](Path(scratch).resolve(), arguments.rounds)
+    # A process of its own, since a child's peak memory starts at its parent's.
+    with tempfile.TemporaryDirectory() as scratch, get_context("fork").Pool(1) as pool:
+        pool.apply(BENCHMARKS[name], (Path(scratch).resolve(), arguments.rounds))

@@ -28,7 +28,7 @@ def bare(needs: platforms.Needs) -> Timing:
 def through_api(needs: platforms.Needs) -> Timing:
     began = time.perf_counter()
     if not run_stages(needs, dict.fromkeys(needs, lambda: None)).ok:
-        raise SystemExit("An empty stage failed.")
+        raise RuntimeError("An empty stage failed.")
     return Timing(time.perf_counter() - began)
 
 

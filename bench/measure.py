@@ -37,7 +37,7 @@ def timed(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,), 
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in codes:
             output.seek(0)
-            raise SystemExit(f"{command} exited {process.returncode}:\n{output.read()[-3000:].decode()}")
+            raise RuntimeError(f"{command} exited {process.returncode}:\n{output.read()[-3000:].decode()}")
     return Timing(seconds, usage.ru_maxrss / 1024, process.returncode)
 
 

@@ -50,7 +50,7 @@ def layered(scratch: Path, rounds: int) -> None:
         lambda: terragrunt(as_cloned(theirs, states=False), SLOW, "apply"),
     )
     if platforms.outputs(ours) != platforms.outputs(theirs):
-        raise SystemExit("tfgate and Terragrunt built different platforms.")
+        raise RuntimeError("tfgate and Terragrunt built different platforms.")
     compare("first `apply`", first, "the waits alone", Timing(WAITS), 1.15)
     compare("first `apply`", first, "Terragrunt, with no plan to gate", peer)
     fresh, peer = medians(

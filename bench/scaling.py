@@ -92,6 +92,17 @@ def extremes(scratch: Path, rounds: int) -> None:
     for command in ("graph --stack stacks/huge", "review --base HEAD --format html"):
         row(f"`{command}` there", cell(timed(["tfgate", *command.split()], huge)))
 
+    root = _commands_only(scratch / "history", platforms.layers(6, 5))
+    runs = [timed(["tfgate", "apply"], root) for _ in range(150)]
+    row("the first `apply` of 30 commands", cell(runs[0]))
+    row("the 150th", cell(runs[-1]))
+    row("`status` after 150 runs", cell(timed(["tfgate", "status"], root)))
+
+    for count in (30, 300):
+        root = platforms.write(scratch / f"real{count}", platforms.layers(6, count // 6))
+        for flag in ("--auto-approve", "--changed"):
+            row(f"`apply {flag}` of {count} real stacks", cell(timed(["tfgate", "apply", flag], root)))
+
     policy = scratch / "policy"
     policy.mkdir()
     (policy / "plan.json").write_text(_big_plan(50))
@@ -99,9 +110,3 @@ def extremes(scratch: Path, rounds: int) -> None:
     (policy / "tfgate.hcl").write_text(rule)
     gate = ["tfgate", "gate", "plan.json", "--protect", "thing.*"]
     row("`gate` of a 50 MB plan, with a rule on every change", cell(timed(gate, policy)))
-
-    root = _commands_only(scratch / "history", platforms.layers(6, 5))
-    runs = [timed(["tfgate", "apply"], root) for _ in range(150)]
-    row("the first `apply` of 30 commands", cell(runs[0]))
-    row("the 150th", cell(runs[-1]))
-    row("`status` after 150 runs", cell(timed(["tfgate", "status"], root)))

@@ -19,7 +19,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.store.liveness import any_alive, life_lock
 from tfgate.store.records import Holder
 from tfgate.store.revisions import revise
-from tfgate.store.storage import StoreError
+from tfgate.store.storage import Stored, StoreError
 from tfgate.store.store import Store
 
 LEASE_SECONDS = 60.0
@@ -91,6 +91,7 @@ class Claim:
         self.name = os.urandom(8).hex()
         self.locks = home / "live" / self.name
         self._root = home.parent
+        self._last_read: tuple[Stored | None, Holder | None] = None, None
 
     @contextmanager
     def held(
@@ -112,7 +113,12 @@ class Claim:
 
     def confirm(self) -> None:
         """Raises unless the claim is still this run's, with time left on it."""
-        me = (self.store.read("claims", Holders) or {}).get(self.name)
+        stored = self.store.storage.get("claims")
+        last, me = self._last_read
+        if stored != last:
+            # It names every stage, so decoding it for each one would be quadratic.
+            me = self.store.parse("claims", stored, Holders).get(self.name) if stored else None
+            self._last_read = stored, me
         if me is None or me.expires - time.time() < LEASE_SECONDS / 2:
             renew(self.store, self.name)
 
