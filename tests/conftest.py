@@ -16,7 +16,9 @@ settings.load_profile("seeded")
 def pytest_configure():
     """Keep tests on loopback, and away from whatever the machine has configured."""
     for name in list(os.environ):
-        if name.startswith(("TF_", "TFGATE_", "AWS_", "GIT_", "GITHUB_", "GITLAB_", "CI_")):
+        if name.startswith(
+            ("TF_", "TFGATE_", "AWS_", "GIT_", "GITHUB_", "GITLAB_", "CI_", "PYTHONDONTWRITEBYTECODE")
+        ):
             del os.environ[name]
     programs = [Path(sys.executable).parent, *sorted(REPOSITORY.glob(".tools/*/bin"))]
     os.environ.update(

@@ -89,7 +89,6 @@ def command(
         click.echo("\n\n".join(filter(None, (views.findings_text(findings), f"{summary}."))))
     if findings and format_ != "github" and os.environ.get("GITHUB_ACTIONS") == "true":
         click.echo(views.findings_github(findings, from_top), err=True)
-    gc.freeze()
     return int(any(finding.severity == "error" for finding in findings))
 
 

@@ -1,5 +1,7 @@
 """The entry point. A command's module is imported only when it runs, to keep start-up short."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -52,6 +54,9 @@ def tfgate(folder: Path | None) -> None:
 
 
 def main() -> None:
+    # Nearly all that tfgate allocates lives until it exits, so looking for garbage often only costs time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(tfgate(prog_name="tfgate", standalone_mode=False))
     except click.ClickException as error:

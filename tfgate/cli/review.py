@@ -80,7 +80,6 @@ def command(
     else:
         text = render(review, format_, max_bytes)
     click.echo(text.encode(errors="backslashreplace"), nl=False)
-    gc.freeze()
 
 
 def _saved_graphs(given: _Saved, stacks: Collection[str]) -> SavedGraphs:
