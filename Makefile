@@ -5,7 +5,7 @@ ENGINE_ON_PATH := $(shell command -v terraform || command -v tofu)
 .PHONY: demo test faults bench lint
 
 demo: .venv/ready $(if $(ENGINE_ON_PATH),,.tools/engines/ready)
-	PATH="$(BIN):$$PATH:$(CURDIR)/.tools/engines/bin" CHECKPOINT_DISABLE=1 \
+	PATH="$(BIN):$(if $(ENGINE_ON_PATH),,$(CURDIR)/.tools/engines/bin:)$$PATH" CHECKPOINT_DISABLE=1 \
 	  tfgate -C fixtures/demo apply --auto-approve $(ARGS)
 
 test: .venv/ready .tools/engines/ready .tools/services/ready

@@ -16,7 +16,9 @@ def test_cycles_and_ancestry_agree_with_plain_search():
         assert {pair for path in cycles(graph) for pair in pairwise(path)} == on_a_cycle, seed
         assert all(path[0] == path[-1] for path in cycles(graph))
         ancestry = Ancestry(graph)
-        assert all(ancestry.is_above(a, b) == (a in reachable(graph, [b])) for a in names for b in names), seed
+        assert all(ancestry.is_above(a, b) == (a in reachable(graph, [b])) for a in names for b in names), (
+            seed
+        )
 
 
 def test_depth_is_no_limit():

@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -18,17 +17,13 @@ _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\
 
 class Secrets:
     def __init__(self) -> None:
-        self._texts: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
-        self._lock = threading.Lock()
+        # Each spelling with its longest word, which a plain search finds however the text is wrapped.
+        self._texts: dict[str, str] = {}
 
     def add(self, value: object) -> None:
-        """Every string and long number inside the value."""
-        found = {spelling for text in _texts(value) for spelling in _spellings(text)}
-        with self._lock:
-            if not found <= self._texts:
-                self._texts |= found
-                self._pattern = None
+        """Every string and long number inside the value. Safe from any thread."""
+        spellings = (spelling for text in _texts(value) for spelling in _spellings(text))
+        self._texts.update({spelling: max(spelling.split(), key=len) for spelling in spellings})
 
     def add_derived(self, value: object) -> None:
         """A value computed from a secret. Text that merely contains one is masked well enough already."""
@@ -38,15 +33,9 @@ class Secrets:
         return any(self.mask(text) != text for text in _texts(value, keys=True))
 
     def mask(self, text: str) -> str:
-        if not (text and self._texts):
-            return text
-        with self._lock:
-            if self._pattern is None:
-                self._pattern = re.compile(
-                    "|".join(map(_pattern, sorted(self._texts, key=len, reverse=True)))
-                )
-            pattern = self._pattern
-        return pattern.sub(MASK, text)
+        present = [secret for secret, word in self._texts.copy().items() if word in text] if text else []
+        present.sort(key=len, reverse=True)
+        return re.sub("|".join(map(_pattern, present)), MASK, text) if present else text
 
     def mask_change(self, change: Change) -> Change:
         """An instance key can be a secret."""

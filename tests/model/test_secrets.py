@@ -1,0 +1,21 @@
+import json
+import random
+import textwrap
+
+from tfgate.model.secrets import Secrets
+
+
+def test_a_secret_is_masked_however_an_engine_prints_it():
+    for seed in range(300):
+        rng = random.Random(seed)
+        words = ["".join(rng.choices('abcé&<"\\.*', k=rng.randint(8, 12))) for _ in range(rng.randint(1, 4))]
+        secret, secrets = " ".join(words), Secrets()
+        secrets.add({"nested": [secret, secret[:5]]})
+        for printed in (secret, json.dumps(secret), "\n  ".join(textwrap.wrap(secret, 13))):
+            assert secrets.mask(f"[{printed}]").replace('"', "") == "[***]", seed
+
+
+def test_a_short_secret_does_not_eat_words():
+    secrets = Secrets()
+    secrets.add(["at", 7, True, "", " "])
+    assert secrets.mask("state at 7 is true") == "state *** 7 is true"
