@@ -39,7 +39,7 @@ lint: .venv/ready
 	touch $@
 
 .tools/peers/ready: | .venv/ready
-	.venv/bin/python tools/install_programs.py .tools/peers terragrunt
+	.venv/bin/python tools/install_programs.py .tools/peers terragrunt tflint
 	touch $@
 
 # Only the Mermaid and GitLab tests use these, and `make test` skips those without them.

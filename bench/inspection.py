@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from bench import platforms
@@ -79,11 +81,24 @@ def repository(scratch: Path, rounds: int) -> None:
     )
     compare("cold `check`", first, "`terraform fmt -check`", fmt, 1.0)
     compare("`check` after one edit", warm, "`terraform fmt -check`", fmt, 0.3)
+    config = scratch / "tflint.hcl"
+    config.touch()
+    lint = timed(
+        ["tflint", "--recursive", f"--config={config}"], root, range(3), TFLINT_DISABLE_VERSION_CHECK="1"
+    )
+    compare("cold `check`", first, "`tflint --recursive`", lint)
+    _reviews(root, "one stack's file", first, rounds)
+    links = Counter(path.resolve() for path in root.rglob("*.tf") if path.is_symlink())
+    for shared, count in links.most_common(1):
+        timed(["git", "checkout", "--", file], root)
+        touch(shared)
+        _reviews(root, f"a file that {count} folders link to", first, rounds)
+
+
+def _reviews(root: Path, edit: str, check: Timing, rounds: int) -> None:
     for format_, target in (("markdown", 1.5), ("html", 3.0)):
-        [review] = medians(
-            rounds * 3, lambda f=format_: cold(root, "review", "--base", "HEAD", "--format", f)
-        )
-        compare(f"cold `review` as {format_}", review, "cold `check`", first, target)
+        [review] = medians(rounds * 3, partial(cold, root, "review", "--base", "HEAD", "--format", format_))
+        compare(f"cold `review` as {format_}, of {edit}", review, "cold `check`", check, target)
 
 
 def dot(scratch: Path, rounds: int) -> None:

@@ -99,6 +99,10 @@ def spy_on_engine(project):
     def take(whole=False):
         found = calls.read_text().splitlines() if calls.exists() else []
         calls.unlink(missing_ok=True)
-        return found if whole else [" ".join(line.split()[:2]) for line in found if "version" not in line.split()]
+        return (
+            found
+            if whole
+            else [" ".join(line.split()[:2]) for line in found if "version" not in line.split()]
+        )
 
     return take

@@ -19,3 +19,8 @@ def test_a_short_secret_does_not_eat_words():
     secrets = Secrets()
     secrets.add(["at", 7, True, "", " "])
     assert secrets.mask("state at 7 is true") == "state *** 7 is true"
+
+
+def test_credentials_in_a_url_are_masked_unasked():
+    text = 'Get "https://me:hunter2@host:8/s?id=7&private_token=abc": refused'
+    assert Secrets().mask(text) == 'Get "https://me:***@host:8/s?id=7&private_token=***": refused'

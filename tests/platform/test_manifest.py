@@ -157,8 +157,14 @@ def test_a_mistake_is_named_with_its_line(load, body, code, words):
         ('probe "a" {}', "one of http"),
         ('deploy "a" {\n run = "make all"\n}', "no shell"),
         ('allow "self-read" {\n reason = " "\n}', "must say why"),
-        ('locals {\n a = local.b\n b = local.a\n}\napproval "a" {\n tags = [local.a]\n}', "defined by each other"),
-        ('variable "s" {\n default = "x"\n sensitive = true\n}\napproval "a" {\n for_each = [var.s]\n}', "sensitive"),
+        (
+            'locals {\n a = local.b\n b = local.a\n}\napproval "a" {\n tags = [local.a]\n}',
+            "defined by each other",
+        ),
+        (
+            'variable "s" {\n default = "x"\n sensitive = true\n}\napproval "a" {\n for_each = [var.s]\n}',
+            "sensitive",
+        ),
     ],
 )
 def test_a_manifest_that_cannot_be_safe_is_refused(load, text, words):
@@ -193,15 +199,32 @@ def test_a_variable_with_no_value_is_unknown_until_a_run_refuses_it(load):
 def test_limits_end_an_explosion_quickly(load):
     doubling = "".join(f"  l{n + 1} = [local.l{n}, local.l{n}]\n" for n in range(45))
     with pytest.raises(InvalidInput) as caught:
-        load(f'locals {{\n  l0 = "approval.b"\n{doubling}}}\napproval "a" {{\n needs = local.l45\n}}\napproval "b" {{}}')
+        load(
+            f'locals {{\n  l0 = "approval.b"\n{doubling}}}\napproval "a" {{\n needs = local.l45\n}}\napproval "b" {{}}'
+        )
     assert caught.value.findings[0].code == "limit"
     with pytest.raises(InvalidInput, match="at most 50,000 stages"):
-        load('approval "a" {\n for_each = flatten([for a in range(300) : [for b in range(300) : "${a}-${b}"]])\n}')
+        load(
+            'approval "a" {\n for_each = flatten([for a in range(300) : [for b in range(300) : "${a}-${b}"]])\n}'
+        )
 
 
 def test_a_damaged_manifest_gives_a_diagnostic_and_never_a_traceback(load):
     sources = [PROMOTION, (FIXTURES / "demo/tfgate.hcl").read_text()]
-    values = ["null", "1e400", "[]", "{}", "[[null]]", "true", '""', "stack", "stack.network", "var", "run", "-1"]
+    values = [
+        "null",
+        "1e400",
+        "[]",
+        "{}",
+        "[[null]]",
+        "true",
+        '""',
+        "stack",
+        "stack.network",
+        "var",
+        "run",
+        "-1",
+    ]
     values += ["{ a = stack }", "[local]", "var.image", '"\\u0000"', "[1.5]", "each", "check.pinned.outputs"]
     refused = 0
     for seed in range(1500):

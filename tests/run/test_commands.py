@@ -281,3 +281,13 @@ def test_reports_keep_names_as_text(sandbox):
     case = ElementTree.fromstring(sandbox.tfgate("status", "--format", "junit").out).find(".//testcase")
     assert case.get("name") == stage["id"] and case.find("failure") is not None
     assert "oh no" in sandbox.tfgate("logs", stage["id"], code=0).out
+
+
+def test_a_reader_that_has_gone_changes_neither_the_run_nor_its_exit_code(sandbox):
+    reading, writing = os.pipe()
+    os.close(reading)
+    sandbox.write({"tfgate.hcl": block("deploy", "d", sh("touch ran"))})
+    for flags, code in (((), 3), (("--auto-approve",), 0)):
+        assert sandbox.start("apply", *flags, stdout=writing, stderr=writing).wait() == code
+    os.close(writing)
+    assert (sandbox.root / "ran").exists()

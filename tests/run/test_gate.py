@@ -237,7 +237,7 @@ def test_destroy_goes_in_reverse_and_never_from_under_a_dependent(project):
     half = project.json("destroy", "--plan", "r.json", code=1)
     assert half.statuses == {"stack.app": "succeeded", "stack.database": "failed", "stack.network": "blocked"}
     (project.root / "stuck").unlink()
-    project.tfgate("destroy", *EVERYTHING, code=0)
+    project.tfgate("destroy", "--plan", "r.json", code=0)
     assert [state(project, name)["resources"] for name in ("network", "database", "app")] == [[], [], []]
 
 
@@ -404,6 +404,9 @@ def test_an_input_that_the_plan_could_not_know_is_bound_through_its_source(sandb
         ('run = ["true"]\n watch = ["dist"]', "dist/app"),
         ('run = ["make", "-s", "ship"]', "Makefile"),
         ('run = ["true"]\n dir = "service"', "service/app"),
+        ('run = ["ls", "."]', "service/app"),
+        (sh("cd service && true"), "service/app"),
+        (sh("cat ./service/app >> shipped.log"), "service/app"),
         ('run = ["ls", check.build.artifacts]', "service/app"),
     ],
 )
@@ -474,3 +477,53 @@ def test_an_engine_error_does_not_quote_a_secret(sandbox):
     assert all("***" in stage["error"] for stage in result.json["stages"]) and "canary" not in result.out
     sandbox.write({"tfgate.hcl": manifest.replace("var.s", "{}[var.s]")})
     assert "canary" not in sandbox.tfgate("plan", code=1, env={"TFGATE_VAR_s": "canary"}).err
+
+
+def test_a_build_into_an_ignored_folder_beside_watched_sources_holds_nothing(sandbox):
+    build = sh("echo $$ | tee app/dist/out > $TFGATE_ARTIFACTS/out")
+    manifest = (
+        f'check "c" {{\n {build}\n watch = ["app"]\n}}\ndeploy "d" {{\n run = ["ls", check.c.artifacts]\n}}'
+    )
+    sandbox.write(
+        {"tfgate.hcl": manifest, "app/source": "a", "app/dist/out": "", ".gitignore": "dist/"}
+    ).commit()
+    sandbox.tfgate("plan", "--out", "r.json", code=0)
+    sandbox.tfgate("apply", "--plan", "r.json", code=0)
+    sandbox.write({"app/source": "b"}).tfgate("apply", "--plan", "r.json", code=3)
+
+
+def test_reviewed_work_is_not_dropped_in_silence(sandbox):
+    first = 'variable "on" {}\nstack "s" {\n path = "s"\n when = var.on\n}\n'
+    after = f'deploy "d" {{\n needs = [stack.s]\n trigger = "none_failed"\n {sh("touch ran")}\n}}'
+    sandbox.write({"tfgate.hcl": first + after, "s/main.tf": stack()})
+    sandbox.tfgate("plan", "--out", "r.json", "--var", "on=true", code=0)
+    held = sandbox.json("apply", "--plan", "r.json", "--var", "on=false", code=3)
+    assert held.statuses == {"stack.s": "held", "deploy.d": "blocked"}
+    assert follow(sandbox, held, 0).statuses == {"stack.s": "skipped", "deploy.d": "succeeded"}
+    notes = sandbox.write({"tfgate.hcl": ""}).json("apply", "--plan", "r.json", code=0).json["notes"]
+    assert "stack.s was reviewed" in notes[0] and "its resources remain" in notes[-1]
+
+
+def test_an_approval_that_is_revoked_during_the_run_releases_nothing_more(sandbox):
+    revoke = 'run = ["tfgate", "approve", "approval.go", "--revoke"]'
+    manifest = f'approval "go" {{}}\ncheck "c" {{\n needs = [approval.go]\n {revoke}\n}}\ndeploy "d" {{\n needs = [check.c]\n run = ["true"]\n}}'
+    sandbox.write({"tfgate.hcl": manifest}).tfgate("approve", "approval.go", code=0)
+    assert "revoked" in sandbox.json("apply", "--auto-approve", code=3).stages["deploy.d"]["reason"]
+
+
+@pytest.mark.parametrize("kind", ["check", "deploy"])
+def test_going_on_after_an_approval_does_not_deploy_again_for_a_secret(sandbox, kind):
+    mint = sh('echo "{\\"t\\": \\"token-$$\\"}" > $TFGATE_OUTPUT')
+    uses = f"env = {{ T = {kind}.mint.outputs.t }}"
+    manifest = f'{kind} "mint" {{\n {mint}\n sensitive = ["t"]\n}}\ndeploy "staging" {{\n {uses}\n {sh("echo x >> ran.log")}\n}}\n'
+    manifest += f'approval "go" {{\n needs = [deploy.staging]\n}}\ndeploy "prod" {{\n needs = [approval.go]\n {uses if kind == "check" else ""}\n run = ["true"]\n}}'
+    follow(sandbox.write({"tfgate.hcl": manifest}), sandbox.json("apply", "--auto-approve", code=3), 0)
+    assert lines(sandbox, "ran.log") == ["x"]
+
+
+def test_a_gating_probe_stops_a_destroy(sandbox):
+    chain(sandbox, f'probe "open" {{\n gates = ["stack.*"]\n timeout = "2s"\n {sh("test ! -e frozen")}\n}}')
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    assert (
+        sandbox.write({"frozen": ""}).json("destroy", *EVERYTHING, code=1).statuses["stack.app"] == "blocked"
+    )

@@ -117,10 +117,9 @@ def test_a_receipt_ends_with_its_state_its_variables_or_its_engine(applied):
     assert selected(result) == {"stack.app", "deploy.service", "probe.health"}
 
 
-def test_a_check_runs_again_for_new_code_that_it_gates(applied):
-    applied.write({"network/comment.tf": "# new"})
-    applied.tfgate("apply", "--changed", "--auto-approve", code=0)
-    assert ran(applied)[0] == "check"
+def test_a_check_runs_again_for_new_code_anywhere_below_it(applied):
+    result = applied.write({"app/comment.tf": "# new"}).json("apply", "--changed", "--auto-approve", code=0)
+    assert ran(applied)[0] == "check" and selected(result) == {"stack.app", "deploy.service", "probe.health"}
 
 
 def test_resume_reuses_only_what_is_still_valid(applied):
@@ -130,12 +129,8 @@ def test_resume_reuses_only_what_is_still_valid(applied):
     applied.edit("app/main.tf", "var.host", "upper(var.host)")
     result = applied.json("apply", "--resume", "--auto-approve", code=0)
     assert result.json["run_id"] == first.json["run_id"]
-    assert [s["id"] for s in result.json["stages"] if s["reused"]] == [
-        "check.admit",
-        "stack.network",
-        "stack.database",
-    ]
-    assert ran(applied) == ["service V1", "probe"]
+    assert [s["id"] for s in result.json["stages"] if s["reused"]] == ["stack.network", "stack.database"]
+    assert ran(applied) == ["check", "service V1", "probe"]
 
 
 def test_a_job_counts_only_what_its_own_run_recorded(applied):

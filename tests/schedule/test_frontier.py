@@ -58,13 +58,23 @@ def test_gates_and_data_need_success_under_every_trigger(trigger, need, result, 
     assert "c" not in order
 
 
+def test_a_skipped_stage_is_no_way_round_its_skipped_gate():
+    nodes = [node("gate"), node("off", Need("gate", gate=True), enabled=False), node("next", "off")]
+    outcomes, _ = play([*nodes, node("last", "next", trigger="none_failed")], {"gate": "skipped"})
+    assert [outcomes[name].status for name in ("off", "next", "last")] == ["skipped", "skipped", "held"]
+
+
 def test_a_gate_that_passes_is_not_the_one_success():
     nodes = [node("gate"), node("a"), node("c", Need("gate", gate=True), "a", trigger="one_success")]
     assert play(nodes, {"a": "failed"})[0]["c"].cause == ("a",)
 
 
 def test_a_cleanup_does_not_hide_the_failure_above_it():
-    nodes = [node("a"), node("cleanup", "a", trigger="all_done"), node("next", "cleanup", trigger="none_failed")]
+    nodes = [
+        node("a"),
+        node("cleanup", "a", trigger="all_done"),
+        node("next", "cleanup", trigger="none_failed"),
+    ]
     outcomes, _ = play(nodes, {"a": "failed"})
     assert outcomes["cleanup"].status == "succeeded"
     assert (outcomes["next"].status, outcomes["next"].cause) == ("blocked", ("a",))
@@ -77,7 +87,12 @@ def test_the_longest_path_goes_first():
 
 
 def test_fail_fast_starts_only_cleanups_and_blames_nobody_else():
-    nodes = [node("bad", cost=9), node("other"), node("below", "other"), node("end", "below", trigger="all_done")]
+    nodes = [
+        node("bad", cost=9),
+        node("other"),
+        node("below", "other"),
+        node("end", "below", trigger="all_done"),
+    ]
     outcomes, order = play(nodes, {"bad": "failed"}, fail_fast=True)
     assert order == ["bad", "end"]
     assert [outcomes[name].status for name in ("other", "below")] == ["not_started", "not_started"]
@@ -160,7 +175,9 @@ def test_nothing_starts_early_or_twice_and_every_stage_ends(batch):
             if active.pop(stage) == "prepare":
                 frontier.prepared(stage)
             else:
-                results[stage] = rng.choices(["succeeded", "failed", "skipped", "held", "unknown"], [14, 3, 2, 1, 1])[0]
+                results[stage] = rng.choices(
+                    ["succeeded", "failed", "skipped", "held", "unknown"], [14, 3, 2, 1, 1]
+                )[0]
                 frontier.finish(Outcome(stage, results[stage]))
             if stops and rng.random() < 0.2:
                 stopped = True
@@ -170,7 +187,9 @@ def test_nothing_starts_early_or_twice_and_every_stage_ends(batch):
         for outcome in outcomes.values():
             assert bool(outcome.cause) == (outcome.status == "blocked"), seed
             assert set(outcome.cause) <= reachable(graph, [outcome.id]), seed
-            assert all(outcomes[cause].status in ("failed", "held", "unknown") for cause in outcome.cause), seed
+            assert all(outcomes[cause].status in ("failed", "held", "unknown") for cause in outcome.cause), (
+                seed
+            )
             assert outcome.status != "not_started" or fail_fast or stopped, seed
         if not (fail_fast or stopped):
             # So the finishing order made no difference, and the journal can give the same answer.

@@ -57,6 +57,7 @@ def main() -> None:
     # Nearly all that tfgate allocates lives until it exits, so looking for garbage often only costs time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     try:
         sys.exit(tfgate(prog_name="tfgate", standalone_mode=False))
     except click.ClickException as error:

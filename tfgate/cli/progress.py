@@ -41,10 +41,13 @@ class Lines(Observer):
         pass
 
     def _write(self, text: str) -> None:
-        # A reader that has gone must not stop a run.
-        with suppress(OSError):
+        try:
             sys.stderr.write(text)
             sys.stderr.flush()
+        except OSError:
+            # A reader that has gone must not stop a run, nor fail it as Python flushes at exit.
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
     def confirm(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
         self.doing(stage, "waiting for an answer")

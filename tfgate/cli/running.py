@@ -1,5 +1,6 @@
 """What plan, apply, destroy and drift share: their options, and the way from them to a report."""
 
+import errno
 import os
 import shlex
 import signal
@@ -34,8 +35,9 @@ from tfgate.platform.arguments import parse_duration
 from tfgate.platform.project import Project, load_project
 from tfgate.platform.sources import changed_stages
 from tfgate.policy.gate import Permission
+from tfgate.run.conduct import Finished
 from tfgate.run.options import Options
-from tfgate.run.session import Finished, execute
+from tfgate.run.session import execute
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -123,7 +125,13 @@ def run_command(
         variables = list(_variable_words(project, var, var_file))
         steps = _next_steps(report, options, out if finished.review else None, review_file, variables)
         report = replace(report, next_steps=tuple(steps))
-    show_report(report, format_)
+    try:
+        show_report(report, format_)
+    except OSError as error:
+        # The work is done, and a reader that has gone does not change how it went.
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     tell_github(report, project)
     return report
 

@@ -145,11 +145,12 @@ def base_tree(root: Path, ref: str) -> GitTree:
 
 def tracked_under(tree: Tree, path: str) -> list[str]:
     """The file, or the files under the folder, that git tracks."""
-    files = tree.files_under(path, ignored=True) or [path]
     if isinstance(tree, GitTree):
-        return files
+        return tree.files_under(path) or [path]
     tracked = _tracked(tree)
-    return [file for file in files if os.path.normpath(tree.root / file) in tracked]
+    return [
+        file for file in tree.files_under(path) or [path] if os.path.normpath(tree.root / file) in tracked
+    ]
 
 
 @lru_cache(maxsize=2)

@@ -95,6 +95,8 @@ class Report(Struct, frozen=True, kw_only=True, dict=True):
     needs: Mapping[str, tuple[str, ...]] = {}
     # The commands that continue a run that holds something.
     next_steps: tuple[str, ...] = ()
+    # What the run left alone, and a reader might have expected it to do.
+    notes: tuple[str, ...] = ()
     # What stopped the run itself, such as a store that cannot be written.
     error: str = ""
     # What the functions given to the Python API returned. Always empty for a manifest's stages.

@@ -19,6 +19,8 @@ class TargetState(Struct, frozen=True):
     workspace: str
     # None when the state did not exist.
     lineage: str | None = None
+    # A first plan and a first read can each create a workspace's empty state, so its lineage means nothing.
+    empty: bool = False
 
 
 class ReviewedStage(Struct, frozen=True, omit_defaults=True):

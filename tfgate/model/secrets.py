@@ -12,6 +12,12 @@ from tfgate.model.outcomes import Change, Outcome, Verdict
 MASK = "***"
 # Shorter values are masked only where they stand alone, or they would eat ordinary words.
 _SHORT = 4
+# A password or a token in a URL, which an engine quotes when it cannot reach a backend.
+_IN_URL = re.compile(
+    r"(://[^\s/:@]{0,200}:)[^\s/@]+(?=@)"
+    r"""|([?&][\w-]{0,40}(?:token|key|secret|password|sig|signature)=)[^\s&"']+""",
+    re.IGNORECASE,
+)
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
@@ -33,6 +39,7 @@ class Secrets:
         return any(self.mask(text) != text for text in _texts(value, keys=True))
 
     def mask(self, text: str) -> str:
+        text = _IN_URL.sub(lambda found: (found[1] or found[2]) + MASK, text) if "://" in text else text
         present = [secret for secret, word in self._texts.copy().items() if word in text] if text else []
         present.sort(key=len, reverse=True)
         return re.sub("|".join(map(_pattern, present)), MASK, text) if present else text
@@ -46,8 +53,6 @@ class Secrets:
         return replace(verdict, message=self.mask(verdict.message), address=self.mask(verdict.address))
 
     def mask_outcome(self, outcome: Outcome) -> Outcome:
-        if not self._texts:
-            return outcome
         return replace(
             outcome,
             reason=self.mask(outcome.reason),

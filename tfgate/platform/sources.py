@@ -40,9 +40,9 @@ def stage_sources(
     names: set[str] = set()
     block = project.manifest.arguments(stage_id, Moment(project.tree, hide_ephemeral=True))
     parts = {"definition": digest([stage.kind, _describe_block(block, names)])}
-    files = set(named_files(project.tree, stage.path or ".", stage.command))
+    files = named_files(project.tree, stage.path or ".", stage.command)
     if stage.watch:
-        files.update(watched_files(WorkTree(project.tree.root) if fresh else project.tree, stage.watch))
+        files.update(watched_files(project.tree, stage.watch, WorkTree(project.tree.root) if fresh else None))
     if stage.stack:
         facts = project.stacks[stage_id]
         files.update(facts.files)

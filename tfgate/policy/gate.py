@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tfgate.model.outcomes import Change, describe_change
-from tfgate.model.reviewed import ReviewedStage, TargetState
+from tfgate.model.reviewed import ReviewedStage, ReviewFile, TargetState
 from tfgate.platform.sources import differences
 
 MAX_DIFFERENCES = 20
@@ -56,6 +56,12 @@ def rule_on_reviewed(reviewed: ReviewedStage | None, now: ReviewedStage, permiss
     return Ruling("go")
 
 
+def expected_work(review: ReviewFile | None) -> list[str]:
+    """The stages that a review lets do something."""
+    stages = review.stages if review else ()
+    return [stage.id for stage in stages if stage.binding and (stage.changes or stage.digest is None)]
+
+
 def wrong_state(reviewed: ReviewedStage | None, now: TargetState) -> Ruling | None:
     then = reviewed.state if reviewed else None
     if then is None:
@@ -63,7 +69,7 @@ def wrong_state(reviewed: ReviewedStage | None, now: TargetState) -> Ruling | No
     if (then.address, then.workspace) != (now.address, now.workspace):
         both = (f"reviewed: {then.address} ({then.workspace})", f"now: {now.address} ({now.workspace})")
         return Ruling("hold", "the review file is refused: it is for another state", both)
-    if then.lineage not in (None, now.lineage):
+    if not then.empty and then.lineage not in (None, now.lineage):
         what = "has vanished" if now.lineage is None else "was replaced by another"
         return Ruling("hold", f"the state that was reviewed {what}", (now.address,))
     return None

@@ -55,5 +55,7 @@ def approval_turn(turn: Turn) -> Outcome:
     stands, reason = standing(run.ledger, turn.stage.id, covered)
     if not stands:
         return turn.outcome("held", reason) if run.is_selected(turn.stage.id) else turn.unmet(reason)
-    run.approved |= {stage: covered[stage] for stage in reachable(run.ledger.below, [turn.stage.id])}
+    for stage in reachable(run.ledger.below, [turn.stage.id]):
+        run.approved[stage] = covered[stage]
+        run.approvals.setdefault(stage, set()).add(turn.stage.id)
     return turn.outcome("succeeded", reason)

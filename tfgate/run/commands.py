@@ -19,7 +19,7 @@ from tfgate.run import logs
 from tfgate.run.context import Run
 from tfgate.run.processes import Exit
 from tfgate.run.turn import Turn
-from tfgate.store import artifacts
+from tfgate.store import artifacts, journal
 from tfgate.store.records import Receipt
 
 MAX_OUTPUT_BYTES = 2**20
@@ -104,15 +104,20 @@ def republish(run: Run, receipt: Receipt) -> Published | None:
     for stage in run.ledger.below[receipt.stage] if withheld else ():
         edges = (edge for edge in run.ledger.edges_into[stage] if edge.source == receipt.stage)
         used = {item.output for edge in edges for item in edge.evidence if item.reason == "outputs"}
-        # A reader that another job ran is only verified here, and a deploy cannot run again for it.
-        done = (
-            run.roles.get(stage) == "joined" and run.project.platform.stages[receipt.stage].kind == "deploy"
-        )
-        if stage in run.roles and not done and used & {None, *withheld}:
+        if stage in run.roles and used & {None, *withheld} and not _has_been_served(run, receipt, stage):
             return None
     outputs: dict[str, Value] = {name: Unknown(f"{receipt.stage}.outputs.{name}") for name in withheld}
     outputs |= {name: from_json(text) for name, text in receipt.outputs.items()}
     return Published(outputs, artifacts=_folder(run, receipt))
+
+
+def _has_been_served(run: Run, receipt: Receipt, reader: str) -> bool:
+    """A deploy does not run again for a reader that this same run has already taken through."""
+    role = run.roles[reader]
+    if run.project.platform.stages[receipt.stage].kind != "deploy" or role not in ("joined", "resumed"):
+        return False
+    entry = journal.entry_of(run.store, run.id, reader)
+    return role == "joined" or bool(entry and entry.token)
 
 
 def _folder(run: Run, receipt: Receipt) -> str | None:

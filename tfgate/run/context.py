@@ -58,11 +58,15 @@ class Run:
     supervisor: Supervisor
     observer: Observer
     loop: Loop
+    # Stages with reviewed work that `when` would now skip.
+    dropped: frozenset[str] = frozenset()
     secrets: Secrets = field(default_factory=Secrets)
     published: dict[str, Published] = field(default_factory=dict)
     seen: dict[str, Seen] = field(default_factory=dict)
     # The sources that an approval stood for when it let these stages through.
     approved: dict[str, Sources] = field(default_factory=dict)
+    # The approvals that let each stage through.
+    approvals: dict[str, set[str]] = field(default_factory=dict)
     # Below a stack that has changes or did not succeed.
     disturbed: set[str] = field(default_factory=set)
     # In a plan: at or below something that an apply has yet to do.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
+from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome
 from tfgate.model.values import Unknown, is_known
 from tfgate.run.context import NOT_YET, Run
@@ -37,6 +38,12 @@ def awaited_inputs(run: Run, stage: str) -> list[str]:
         if read.writer and read.writer != stage and run.ledger.guaranteed.is_above(read.writer, stage):
             found += pending_outputs(run, read.writer, read.outputs)
     return found
+
+
+def require_inputs(run: Run, stage: str) -> None:
+    """The last guard: nothing runs with a hole where an input should be."""
+    if missing := awaited_inputs(run, stage):
+        raise TfgateError(f"it must run again, and {missing[0]} was secret and not kept. Start a new run")
 
 
 def awaited_reads(run: Run, stage: str, reads: Iterable[tuple[str, StateRead]]) -> list[str]:

@@ -16,10 +16,11 @@ from tfgate.run.approvals import approval_turn
 from tfgate.run.checks import check_turn
 from tfgate.run.commands import republish, verify_artifacts
 from tfgate.run.context import Run, Seen
-from tfgate.run.deferral import awaited_inputs, defer
+from tfgate.run.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.deploys import deploy_turn
 from tfgate.run.destroying import destroy_turn
 from tfgate.run.engine import EngineFailed
+from tfgate.run.ledger import GATED_CODE_CHANGED
 from tfgate.run.processes import Stopped
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.stacks import engine_error, stack_turn
@@ -91,6 +92,9 @@ class Dispatcher:
         if turn.role == "joined" and kind != "approval" and (recorded := _unless_succeeded(turn)):
             return recorded
         turn.stage, arguments = run.resolve(turn.stage.id)
+        if turn.stage.id in run.dropped:
+            run.seen[turn.stage.id] = Seen(run.ledger.sources(turn.stage.id))
+            return turn.outcome("held", "the review expects it to run, and its when has since become false")
         if turn.stage.when is False:
             return turn.outcome("skipped", "when is false")
         if not run.unsettled.isdisjoint(run.ledger.above[turn.stage.id]):
@@ -115,8 +119,12 @@ class Dispatcher:
                 if published := republish(run, receipt):
                     return turn.reuse(receipt, published)
                 stale = ["its sensitive outputs are needed, and are never stored"]
+                turn.doing(f"its earlier success cannot stand in: {stale[0]}")
             except artifacts.BadArtifact as error:
                 stale = [str(error)]
+        if stale == [GATED_CODE_CHANGED] and turn.role == "changed":
+            # It is unchanged itself, and runs as the prerequisite of what has.
+            turn.details["selected"] = False
         if run.options.planning:
             if stage.kind != "check":
                 return _not_run(turn)
@@ -125,6 +133,7 @@ class Dispatcher:
                 return defer(turn, waits)
         if turn.role == "joined" and awaited_inputs(run, stage.id):
             return turn.unmet(", ".join(stale[:3]))
+        require_inputs(run, stage.id)
         work = read_work(arguments)
         if stage.kind == "deploy":
             if not run.is_selected(stage.id):

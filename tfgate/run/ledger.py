@@ -8,7 +8,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tfgate.hcl.convert import to_json
-from tfgate.model.graphs import Ancestry, reverse
+from tfgate.model.digests import digest, fold
+from tfgate.model.graphs import Ancestry, reachable, reverse
 from tfgate.model.platform import Edge, Stage
 from tfgate.model.values import Value
 from tfgate.platform.project import Project
@@ -16,6 +17,8 @@ from tfgate.platform.sources import Sources, differences, stage_sources
 from tfgate.run.engine import Engine, find_engine, identify
 from tfgate.store.records import Receipt
 from tfgate.store.store import Store
+
+GATED_CODE_CHANGED = "the code below it has changed"
 
 
 @dataclass
@@ -71,6 +74,14 @@ class Ledger:
                 found.setdefault(edge.source, []).append(edge.target)
         return found
 
+    @cached_property
+    def _stack_code_below(self) -> dict[str, str]:
+        """A check may be a lint of any stack below it, so its old success does not vouch for new code."""
+        stages = self.project.platform.stages
+        checks = [stage.id for stage in stages.values() if stage.kind == "check"]
+        graph = {stage: self.below[stage] for stage in {*checks, *reachable(self.below, checks)}}
+        return fold(graph, lambda s: digest(self.sources(s).parts) if stages[s].kind == "stack" else "")
+
     def sources(self, stage: str) -> Sources:
         """As the files are now."""
         return stage_sources(self.project, stage, self.environ, fresh=True)
@@ -85,13 +96,16 @@ class Ledger:
             parts["the state address"] = self.project.stacks[stage.id].address.label
         for edge in self.edges_into[stage.id]:
             parts |= self._consumed(edge)
-        gated = self.gated_by.get(stage.id, ()) if stage.kind in ("check", "probe") else ()
+        gates = self.gated_by.get(stage.id, ()) if stage.kind in ("check", "probe") else ()
+        gated: dict[str, object] = {other: self.sources(other).parts for other in gates}
+        if stage.kind == "check" and (below := self._stack_code_below[stage.id]):
+            gated["the stacks below"] = below
         return Receipt(
             stage=stage.id,
             run_id=self.run_id,
             fingerprint={part: self.store.digest(content) for part, content in parts.items()},
             upstream=self._upstream(stage.id),
-            gated=self.store.digest({s: self.sources(s).parts for s in gated}) if gated else "",
+            gated=self.store.digest(gated) if gated else "",
         )
 
     def _consumed(self, edge: Edge) -> dict[str, object]:
@@ -134,7 +148,7 @@ class Ledger:
         reasons = [receipt.void] if receipt.void else []
         reasons += differences(receipt.fingerprint, draft.fingerprint)
         if receipt.gated != draft.gated:
-            reasons.append("what it gates has changed")
+            reasons.append(GATED_CODE_CHANGED)
         if not reasons:
             reasons += (
                 f"its prerequisite {change}" for change in differences(receipt.upstream, draft.upstream)

@@ -11,7 +11,7 @@ from tfgate.model.values import Unknown
 from tfgate.platform.manifest import Manifest
 from tfgate.policy.rules import limit_verdicts, rule_verdicts
 from tfgate.run import logs
-from tfgate.run.processes import CannotStart, Supervisor
+from tfgate.run.processes import CannotStart, Stopped, Supervisor
 from tfgate.terraform.plans import Plan
 
 POLICY_TIMEOUT = 600.0
@@ -75,6 +75,8 @@ def command_verdicts(
             exit_ = supervisor.run(
                 [*command.words, str(plan_json)], command.folder, own, log, timeout=command.timeout
             )
+            if exit_.cause == "was interrupted":
+                raise Stopped
             verdicts.append(Verdict(command.name, exit_.ok, "" if exit_.ok else f"its command {exit_}"))
         except CannotStart as error:
             verdicts.append(Verdict(command.name, False, str(error)))

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 
 from msgspec.structs import replace
 
 from tfgate.hcl.convert import to_json
-from tfgate.model.digests import digest, slow_digest
+from tfgate.model.digests import digest, fold, slow_digest
 from tfgate.model.graphs import in_order
 from tfgate.model.outcomes import Change, Outcome
 from tfgate.model.platform import Evidence, Reason, Stage
@@ -49,9 +49,12 @@ class Reviewer:
             if run.supervisor.stopping.is_set():
                 raise Stopped
             ruling = Ruling("go" if agreed else "hold", "it was declined at the prompt")
-        return (
-            None if ruling.action == "go" else turn.outcome("held", ruling.reason, evidence=ruling.difference)
-        )
+        if ruling.action != "go":
+            return turn.outcome("held", ruling.reason, evidence=ruling.difference)
+        for approval in sorted(run.approvals.get(stage.id, ())):
+            if run.store.approval(approval) is None:
+                return turn.outcome("held", f"{approval} has been revoked", waits_for=(approval,))
+        return None
 
     def _rule(self, stage: Stage, changes: tuple[Change, ...]) -> Ruling:
         run = self._run
@@ -77,7 +80,7 @@ class Reviewer:
         entry = ReviewedStage(stage.id, stage.kind, outcome.status)
         seen = run.seen.get(stage.id)
         gated = stage.kind in ("stack", "deploy") and run.is_selected(stage.id)
-        if not gated or outcome.status in ("failed", "unknown", "skipped"):
+        if not gated or stage.when is False or outcome.status in ("failed", "unknown", "skipped"):
             pass
         elif seen:
             entry = self._bound(stage, seen)
@@ -175,23 +178,17 @@ class Reviewer:
 
     @cached_property
     def _gates(self) -> dict[str, str]:
-        def own(stage: Stage) -> str:
-            is_gate = stage.kind in ("check", "probe", "approval")
-            return digest([stage.id, self._run.ledger.sources(stage.id).parts]) if is_gate else ""
+        ledger, stages = self._run.ledger, self._run.project.platform.stages
 
-        return self._fold_down(own)
+        def own(stage: str) -> str:
+            is_gate = stages[stage].kind in ("check", "probe", "approval")
+            return digest([stage, ledger.sources(stage).parts]) if is_gate else ""
+
+        return fold(ledger.above, own)
 
     @cached_property
     def _states(self) -> dict[str, str]:
         stacks = self._run.project.stacks
-        return self._fold_down(lambda stage: stacks[stage.id].address.label if stage.id in stacks else "")
-
-    def _fold_down(self, own: Callable[[Stage], str]) -> dict[str, str]:
-        """For each stage, one digest of `own` over all the stages above it."""
-        above, stages = self._run.ledger.above, self._run.project.platform.stages
-        own_of = cache(lambda stage: own(stages[stage]))
-        folded: dict[str, str] = {}
-        for stage in in_order(above):
-            found = sorted({text for s in above[stage] for text in (own_of(s), folded[s]) if text})
-            folded[stage] = digest(found) if len(found) > 1 else "".join(found)
-        return folded
+        return fold(
+            self._run.ledger.above, lambda stage: stacks[stage].address.label if stage in stacks else ""
+        )

@@ -1,31 +1,26 @@
-"""One run, from the audit to the report."""
+"""Sets a run up: the audit, the selection, the claim and what the record knows."""
 
-import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tfgate.files.home import private_folder
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
-from tfgate.model.outcomes import Outcome, Report, new_run_id
-from tfgate.model.reviewed import ReviewFile
+from tfgate.model.outcomes import new_run_id
 from tfgate.platform.project import Project
-from tfgate.run.ahead import prepare
+from tfgate.policy.gate import expected_work
+from tfgate.run.conduct import Finished, carry_out
 from tfgate.run.context import Run
-from tfgate.run.dispatch import Dispatcher
 from tfgate.run.doubts import open_doubts
 from tfgate.run.engine import find_engine
-from tfgate.run.housekeeping import private_files, prune, work_folder
+from tfgate.run.housekeeping import private_files, work_folder
 from tfgate.run.ledger import Ledger
-from tfgate.run.loop import Loop, measured_path
+from tfgate.run.loop import Loop
 from tfgate.run.options import Observer, Options
 from tfgate.run.processes import Supervisor
-from tfgate.run.reviewing import Reviewer
 from tfgate.run.selection import (
     SELECTED,
     Role,
@@ -38,18 +33,9 @@ from tfgate.run.signals import catching_signals
 from tfgate.run.teardown import destroy_graph
 from tfgate.run.workspaces import Workspaces
 from tfgate.schedule.frontier import Frontier
-from tfgate.schedule.triggers import exit_code
 from tfgate.store import journal
-from tfgate.store.claims import Claim, Claimed, whoami
-from tfgate.store.records import RunHead
-from tfgate.store.storage import StoreError
+from tfgate.store.claims import Claim, Claimed
 from tfgate.store.store import Store, open_store, store_location
-
-
-class Finished(Struct, frozen=True):
-    report: Report
-    # From a plan that was asked for one, and from any run that holds a stack or a deploy.
-    review: ReviewFile | None
 
 
 def project_store(project: Project, environ: Mapping[str, str]) -> Store:
@@ -83,6 +69,14 @@ def execute(
             roles = forward_roles(project.platform, chosen, options)
             nodes = forward_nodes(project, roles, options.planning)
         refuse_errors(project, roles)
+        # Skipping reviewed work would be a change to what was reviewed.
+        dropped = frozenset(n.id for n in nodes if n.selected and not n.enabled) & set(
+            expected_work(options.review)
+        )
+        nodes = [
+            replace(node, enabled=True) if node.id in dropped and not options.destroying else node
+            for node in nodes
+        ]
         if any(node.kind == "stack" for node in nodes):
             find_engine(project.platform.settings.engine, environ, project.tree.root)
         claim = Claim(store, home, run_id)
@@ -105,9 +99,9 @@ def execute(
                     )
                     run = Run(
                         *(run_id, project, options, environ, roles, home, work),
-                        *(store, claim, ledger, supervisor, observer, loop),
+                        *(store, claim, ledger, supervisor, observer, loop, dropped),
                     )
-                    return _carry_out(run, Workspaces(run), durations, signals)
+                    return carry_out(run, Workspaces(run), durations, signals)
             except Claimed:
                 if signals:
                     raise SystemExit(128 + signals[0]) from None
@@ -166,95 +160,3 @@ def _informed(
         )
         for node in nodes
     ]
-
-
-def _carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals: list[int]) -> Finished:
-    options, nodes = run.options, list(run.loop.frontier.nodes.values())
-    head = _head(run, nodes)
-    journal.open_run(run.store, head, shared=bool(options.job))
-    (run.home / "logs" / run.id).mkdir(parents=True, exist_ok=True)
-    run.secrets.add(run.project.manifest.secret_values())
-    reviewer = Reviewer(run)
-
-    def ended(outcome: Outcome) -> None:
-        run.ledger.close(outcome.id)
-        if outcome.kind == "stack" and outcome.status != "succeeded":
-            run.disturb_below(outcome.id)
-        if run.supervisor.stopping.is_set():
-            run.loop.frontier.stop()
-        run.observer.ended(outcome)
-
-    run.observer.began(run.id, nodes)
-    outcomes = run.loop.run(Dispatcher(run, spaces, reviewer).take_turn, partial(prepare, run, spaces), ended)
-    # A secret can have come to light after an earlier stage ended.
-    outcomes = {stage: run.secrets.mask_outcome(outcome) for stage, outcome in outcomes.items()}
-    code = 128 + signals[0] if signals else 1 if run.error else _exit_code(run, outcomes)
-    worked = (o for o in outcomes.values() if o.status == "succeeded" and o.attempts)
-    timed = (
-        {o.id: o.seconds for o in worked if o.kind != "stack" or o.changes}
-        if options.operation == "apply"
-        else {}
-    )
-    stages = run.project.platform.stages
-    durations = (
-        {stage: took for stage, took in (durations | timed).items() if stage in stages} if timed else {}
-    )
-    try:
-        if not options.job:
-            journal.close_run(run.store, head, code, durations)
-        with suppress(OSError):
-            prune(run.store, run.home)
-    except StoreError as error:
-        run.error, code = run.error or str(error), code if signals else 1
-    needs = {node.id: tuple(need.source for need in node.needs) for node in nodes}
-    report = Report(
-        run_id=run.id,
-        operation=options.operation,
-        exit_code=code,
-        started=head.started,
-        seconds=round(time.time() - head.started, 3),
-        stages=tuple(outcomes.values()),
-        critical_path=measured_path(needs, outcomes),
-        needs=needs,
-        error=run.error,
-    )
-    holds = any(o.status == "held" and (o.id in run.seen or options.write_review) for o in outcomes.values())
-    wanted = (options.write_review and options.planning) or holds
-    return Finished(report, reviewer.review_file(outcomes) if wanted and not signals else None)
-
-
-def _head(run: Run, nodes: list[Node]) -> RunHead:
-    options = run.options
-    if options.job:
-        # The run is the whole platform, whichever job comes first.
-        nodes = forward_nodes(run.project, dict.fromkeys(run.project.platform.stages, "run"), False)
-    partial_run = bool(options.only) or bool(
-        options.resume and not all(map(run.is_selected, run.project.platform.stages))
-    )
-    return RunHead(
-        run_id=run.id,
-        operation=options.operation,
-        started=time.time(),
-        by=whoami(),
-        nodes=tuple(nodes),
-        planning=options.planning,
-        changed=options.changed,
-        partial=partial_run and not options.job,
-        context=options.context,
-    )
-
-
-def _exit_code(run: Run, outcomes: Mapping[str, Outcome]) -> int:
-    judged = list(outcomes.values())
-    if run.options.job:
-        # A job answers for its own stages, and for whatever stopped them.
-        own = [outcome for outcome in judged if run.is_selected(outcome.id)]
-        judged = own + [outcomes[cause] for outcome in own for cause in outcome.cause]
-    code = exit_code(judged)
-    if code == 0 and run.options.operation == "drift":
-        return (
-            3
-            if any(o.drift or o.changes or o.waits_for for o in judged if o.selected and o.kind == "stack")
-            else 0
-        )
-    return code

@@ -18,7 +18,7 @@ from tfgate.policy.gate import wrong_state
 from tfgate.run import logs
 from tfgate.run.ahead import has_known_env
 from tfgate.run.context import Run, Seen
-from tfgate.run.deferral import awaited_inputs, awaited_reads, defer, missing_data
+from tfgate.run.deferral import awaited_inputs, awaited_reads, defer, missing_data, require_inputs
 from tfgate.run.engine import Driver, EngineFailed
 from tfgate.run.policies import command_verdicts, denial, manifest_verdicts, policy_commands
 from tfgate.run.processes import Exit
@@ -58,6 +58,7 @@ def stack_turn(turn: Turn, space: Workspace, reviewer: Reviewer) -> Outcome:
         stale = ["its state has changed"]
     if turn.role == "joined":
         return turn.unmet(f"its success no longer stands: {', '.join(stale[:3])}")
+    require_inputs(run, stage.id)
     with run.alone(stage):
         turn.begin(voids=not run.options.planning)
         try:

@@ -19,8 +19,8 @@ def destroy_graph(project: Project, chosen: Collection[str]) -> tuple[dict[str, 
     dependents = _dependents(project, doomed)
     # An unselected dependent is only looked at: it must hold nothing.
     looked_at = {other for found in dependents.values() for other in found} - doomed
-    admitting = _admission_checks(project.platform)
     gates = {edge.source for edge in project.platform.edges if edge.has("gates")}
+    admitting = _admission_checks(project.platform, gates)
     checks = {check for stage in doomed | looked_at for check in admitting[stage]}
     checks |= reachable(project.platform.prerequisites(), checks)
     nodes = {node.id: node for node in forward_nodes(project, dict.fromkeys(checks, "run"), False)}
@@ -58,8 +58,8 @@ def _dependents(project: Project, doomed: set[str]) -> dict[str, list[str]]:
     return found
 
 
-def _admission_checks(platform: Platform) -> dict[str, frozenset[str]]:
-    """For each stage, the nearest checks above it that have only checks above them.
+def _admission_checks(platform: Platform, gates: Collection[str]) -> dict[str, frozenset[str]]:
+    """For each stage, the nearest checks and gating probes above it that have only such above them.
 
     A check that waits for infrastructure admits nothing, and would fail once that is half gone.
     """
@@ -67,7 +67,8 @@ def _admission_checks(platform: Platform) -> dict[str, frozenset[str]]:
     admission: set[str] = set()
     found: dict[str, frozenset[str]] = {}
     for stage in in_order(above):
-        if platform.stages[stage].kind == "check" and admission.issuperset(above[stage]):
+        kind = platform.stages[stage].kind
+        if (kind == "check" or (kind == "probe" and stage in gates)) and admission.issuperset(above[stage]):
             admission.add(stage)
         found[stage] = frozenset().union(*({s} if s in admission else found[s] for s in above[stage]))
     return found

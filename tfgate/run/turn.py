@@ -126,7 +126,7 @@ class Turn:
         run, stage = self.run, self.stage
         if self.role == "run" or (self.role == "verified" and stage.kind in ("check", "probe")):
             return ["it runs every time"]
-        if self.role == "joined" and (stored := run.ledger.stored.get(stage.id)):
+        if self.role in ("resumed", "joined") and (stored := run.ledger.stored.get(stage.id)):
             kept = {
                 part: stored.fingerprint[part] for part in self._credentials() & stored.fingerprint.keys()
             }
@@ -140,7 +140,7 @@ class Turn:
         return reasons
 
     def _credentials(self) -> set[str]:
-        """The parts of its fingerprint that hold a check's secret, which each job makes anew."""
+        """The parts of its fingerprint that hold a check's secret, which is made anew when needed."""
         sources = (
             self.run.project.platform.stages[source] for source in self.run.ledger.above[self.stage.id]
         )

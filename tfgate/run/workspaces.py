@@ -76,9 +76,9 @@ class Workspace:
         # Only the manifest's own secrets, which are the same in the plan and the apply.
         secrets = Secrets()
         secrets.add(self.run.project.manifest.secret_values())
-        # A first plan, or a first read, can each create the empty state of a workspace.
-        lineage = snapshot.lineage if snapshot and (snapshot.resources or snapshot.outputs) else None
-        return TargetState(secrets.mask(self.address.label), self.address.workspace, lineage)
+        snapshot = snapshot or Snapshot()
+        empty = not (snapshot.resources or snapshot.outputs)
+        return TargetState(secrets.mask(self.address.label), self.address.workspace, snapshot.lineage, empty)
 
     def driver(self, stage: Stage, work: Path, log: Path) -> Driver:
         """Inputs that are not known are left out, which is enough for all but a plan."""

@@ -24,6 +24,8 @@ class Ending(Struct, frozen=True):
 
     effect: Effect
     causes: frozenset[str] = frozenset()
+    # Skipped gates that only skipped stages have stood behind so far.
+    open_gates: frozenset[str] = frozenset()
 
 
 class Decision(Struct, frozen=True):
@@ -61,14 +63,17 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
         return Decision("not_started", "the run stopped first", Ending("stop"))
     # A cleanup runs after a failure, and passes that failure on.
     carried = causes(having("failure", bad)) if node.trigger == "all_done" else frozenset()
-    skip = Ending("failure", carried) if carried else Ending("skip")
+    own_gates = having("skip", (need for need in bad if need.gate))
+    gates = frozenset(own_gates).union(*(endings[need.source].open_gates for need in bad))
+    skip = Ending("failure", carried) if carried else Ending("skip", open_gates=gates)
     if not node.enabled:
         return Decision("skipped", "when is false", skip)
-    if gates := having("skip", (need for need in bad if need.gate)):
-        reason = f"its gate {', '.join(gates)} was skipped"
-        return Decision("held", reason, Ending("halt", frozenset([node.id])))
-    if skips := having("skip", (need for need in fatal if need.data or node.trigger != "none_failed")):
+    skips = having("skip", (need for need in fatal if need.data or node.trigger != "none_failed"))
+    if skips and not own_gates:
         return Decision("skipped", f"{', '.join(skips)} was skipped", skip)
+    if gates:
+        reason = f"its gate {', '.join(sorted(gates))} was skipped"
+        return Decision("held", reason, Ending("halt", frozenset([node.id])))
     return Decision(None, ending=Ending("failure", carried)) if carried else START
 
 

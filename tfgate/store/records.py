@@ -68,7 +68,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     token: str = ""
     # The token of each direct prerequisite.
     upstream: Mapping[str, str] = {}
-    # A check's digest of the code that it gates.
+    # A check's or probe's digest of the code that it lets through.
     gated: str = ""
     lineage: str | None = None
     serial: int | None = None

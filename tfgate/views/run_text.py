@@ -127,6 +127,7 @@ def _closing(report: Report) -> Iterator[str]:
         )
         known = count_changes(changes) if changes or not incomplete else "nothing so far"
         yield f"Plan: {known}" + (f"; {deferred} of the stacks cannot be planned yet" if deferred else "")
+    yield from (printable(f"Note: {note}") for note in report.notes)
     if report.error:
         yield style(f"Error: {printable(report.error)}", fg="red")
     colour = {0: "green", 3: "yellow"}.get(report.exit_code, "red")

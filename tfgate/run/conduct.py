@@ -1,0 +1,122 @@
+"""Takes a claimed run through the loop, and gives its report."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
+
+from tfgate.model.nodes import Node
+from tfgate.model.outcomes import Outcome, Report
+from tfgate.model.reviewed import ReviewFile
+from tfgate.run.ahead import prepare
+from tfgate.run.context import Run
+from tfgate.run.dispatch import Dispatcher
+from tfgate.run.housekeeping import prune
+from tfgate.run.loop import measured_path
+from tfgate.run.notes import left_alone
+from tfgate.run.reviewing import Reviewer
+from tfgate.run.selection import (
+    forward_nodes,
+)
+from tfgate.run.workspaces import Workspaces
+from tfgate.schedule.triggers import exit_code
+from tfgate.store import journal
+from tfgate.store.claims import whoami
+from tfgate.store.records import RunHead
+from tfgate.store.storage import StoreError
+
+
+class Finished(Struct, frozen=True):
+    report: Report
+    # From a plan that was asked for one, and from any run that holds a stack or a deploy.
+    review: ReviewFile | None
+
+
+def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals: list[int]) -> Finished:
+    options, nodes = run.options, list(run.loop.frontier.nodes.values())
+    notes, head = tuple(left_alone(run)), _head(run, nodes)
+    journal.open_run(run.store, head, shared=bool(options.job))
+    (run.home / "logs" / run.id).mkdir(parents=True, exist_ok=True)
+    run.secrets.add(run.project.manifest.secret_values())
+    reviewer = Reviewer(run)
+
+    def ended(outcome: Outcome) -> None:
+        run.ledger.close(outcome.id)
+        if outcome.kind == "stack" and outcome.status != "succeeded":
+            run.disturb_below(outcome.id)
+        if run.supervisor.stopping.is_set():
+            run.loop.frontier.stop()
+        run.observer.ended(outcome)
+
+    run.observer.began(run.id, nodes)
+    outcomes = run.loop.run(Dispatcher(run, spaces, reviewer).take_turn, partial(prepare, run, spaces), ended)
+    # A secret can have come to light after an earlier stage ended.
+    outcomes = {stage: run.secrets.mask_outcome(outcome) for stage, outcome in outcomes.items()}
+    code = 128 + signals[0] if signals else 1 if run.error else _exit_code(run, outcomes)
+    try:
+        if not options.job:
+            journal.close_run(run.store, head, code, _new_durations(run, outcomes, durations))
+        with suppress(OSError):
+            prune(run.store, run.home)
+    except StoreError as error:
+        run.error, code = run.error or str(error), code if signals else 1
+    needs = {node.id: tuple(need.source for need in node.needs) for node in nodes}
+    report = Report(
+        run_id=run.id,
+        operation=options.operation,
+        exit_code=code,
+        started=head.started,
+        seconds=round(time.time() - head.started, 3),
+        stages=tuple(outcomes.values()),
+        critical_path=measured_path(needs, outcomes),
+        needs=needs,
+        notes=notes,
+        error=run.error,
+    )
+    holds = any(o.status == "held" and (o.id in run.seen or options.write_review) for o in outcomes.values())
+    wanted = (options.write_review and options.planning) or holds
+    return Finished(report, reviewer.review_file(outcomes) if wanted and not signals else None)
+
+
+def _new_durations(run: Run, outcomes: Mapping[str, Outcome], before: dict[str, float]) -> dict[str, float]:
+    """Empty when there is nothing new. A stack counts only when it was applied."""
+    worked = (o for o in outcomes.values() if o.status == "succeeded" and o.attempts)
+    timed = {o.id: o.seconds for o in worked if o.kind != "stack" or o.changes}
+    if not timed or run.options.operation != "apply":
+        return {}
+    return {stage: took for stage, took in (before | timed).items() if stage in run.project.platform.stages}
+
+
+def _head(run: Run, nodes: list[Node]) -> RunHead:
+    options = run.options
+    if options.job:
+        # The run is the whole platform, whichever job comes first.
+        nodes = forward_nodes(run.project, dict.fromkeys(run.project.platform.stages, "run"), False)
+    partial_run = bool(options.only) or bool(
+        options.resume and not all(map(run.is_selected, run.project.platform.stages))
+    )
+    return RunHead(
+        run_id=run.id,
+        operation=options.operation,
+        started=time.time(),
+        by=whoami(),
+        nodes=tuple(nodes),
+        planning=options.planning,
+        changed=options.changed,
+        partial=partial_run and not options.job,
+        context=options.context,
+    )
+
+
+def _exit_code(run: Run, outcomes: Mapping[str, Outcome]) -> int:
+    own = [outcome for outcome in outcomes.values() if run.is_selected(outcome.id)]
+    # A job answers for its own stages, and for whatever stopped them.
+    judged = (
+        own + [outcomes[c] for outcome in own for c in outcome.cause]
+        if run.options.job
+        else outcomes.values()
+    )
+    adrift = any(o.drift or o.changes or o.waits_for for o in own if o.kind == "stack")
+    return exit_code(judged) or (3 if adrift and run.options.operation == "drift" else 0)
