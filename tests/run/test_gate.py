@@ -527,3 +527,11 @@ def test_a_gating_probe_stops_a_destroy(sandbox):
     assert (
         sandbox.write({"frozen": ""}).json("destroy", *EVERYTHING, code=1).statuses["stack.app"] == "blocked"
     )
+
+
+def test_a_hold_says_when_going_on_will_repeat_a_deploy(sandbox):
+    mint = sh('echo "{\\"t\\": \\"token-$$\\"}" > $TFGATE_OUTPUT')
+    manifest = f'deploy "mint" {{\n {mint}\n sensitive = ["t"]\n}}\nstack "s" {{\n path = "s"\n inputs = deploy.mint.outputs\n}}'
+    sandbox.write({"tfgate.hcl": manifest, "s/main.tf": 'variable "t" {}' + stack("var.t")})
+    sandbox.tfgate("plan", "--out", "r.json", code=0)
+    assert "Going on runs deploy.mint again" in sandbox.tfgate("apply", "--plan", "r.json", code=3).out

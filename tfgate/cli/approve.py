@@ -13,7 +13,7 @@ from tfgate.run.ledger import Ledger
 from tfgate.run.selection import refuse_errors
 from tfgate.run.session import project_store
 from tfgate.store.claims import whoami
-from tfgate.views.findings import counted, printable
+from tfgate.views.findings import printable
 
 
 @click.command("approve")
@@ -44,10 +44,5 @@ def command(
         show(printable(f"{found.id} is not approved."))
         return 0
     approval = approve(ledger, found.id, by or whoami(), note)
-    covered = counted(len(approval.binding) - 1, "stage")
-    show(
-        printable(
-            f"{approval.by} approved {found.id}. It stands until the {covered} above and below it change."
-        )
-    )
+    show(printable(f"{approval.by} approved {found.id}. It stands until a stage above or below it changes."))
     return 0

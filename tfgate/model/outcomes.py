@@ -95,7 +95,7 @@ class Report(Struct, frozen=True, kw_only=True, dict=True):
     needs: Mapping[str, tuple[str, ...]] = {}
     # The commands that continue a run that holds something.
     next_steps: tuple[str, ...] = ()
-    # What the run left alone, and a reader might have expected it to do.
+    # What the outcomes do not show, such as a stack that has left the manifest.
     notes: tuple[str, ...] = ()
     # What stopped the run itself, such as a store that cannot be written.
     error: str = ""

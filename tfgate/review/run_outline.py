@@ -52,7 +52,7 @@ def run_outline(report: Report) -> Outline:
     troubled.sort(key=lambda outcome: outcome.status == "held")
     path = report.critical_path if len(report.critical_path) > 1 else ()
     sections = [
-        Section("Left alone", "medium", [Item(note) for note in report.notes], counts=False),
+        Section("Notes", "medium", [Item(note) for note in report.notes], counts=False),
         Section("The run stopped", "high", [Item(report.error)] if report.error else [], counts=False),
         Section("Causes", "high", [_cause(outcome, blocked.get(outcome.id, [])) for outcome in troubled]),
         Section(

@@ -15,7 +15,7 @@ from tfgate.run.context import Run
 from tfgate.run.dispatch import Dispatcher
 from tfgate.run.housekeeping import prune
 from tfgate.run.loop import measured_path
-from tfgate.run.notes import left_alone
+from tfgate.run.notes import left_alone, repeats_on_resume
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.selection import (
     forward_nodes,
@@ -72,7 +72,7 @@ def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals
         stages=tuple(outcomes.values()),
         critical_path=measured_path(needs, outcomes),
         needs=needs,
-        notes=notes,
+        notes=(*notes, *repeats_on_resume(run, outcomes)),
         error=run.error,
     )
     holds = any(o.status == "held" and (o.id in run.seen or options.write_review) for o in outcomes.values())

@@ -1,9 +1,10 @@
-"""What a run leaves alone, where silence could be taken for having dealt with it."""
+"""What a run's report says besides its outcomes, where silence would mislead."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from tfgate.model.outcomes import Outcome
 from tfgate.policy.gate import expected_work
-from tfgate.run.context import Run
+from tfgate.run.context import NOT_YET, Run
 from tfgate.store import journal
 
 
@@ -24,3 +25,16 @@ def left_alone(run: Run) -> Iterator[str]:
         for gate in dict.fromkeys(unrun):
             if gate not in run.roles and platform.stages[gate].kind != "approval":
                 yield f"{gate} waits for other stages, so a destroy does not run it."
+
+
+def repeats_on_resume(run: Run, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    """A secret output is never stored, so the deploy that makes one runs again for a stage that waits."""
+    for edge in run.project.platform.edges if any(o.status == "held" for o in outcomes.values()) else ():
+        secret = run.published.get(edge.source, NOT_YET).sensitive
+        uses_secret = any(use.reason == "outputs" and use.output in (None, *secret) for use in edge.evidence)
+        waiting = edge.target in outcomes and outcomes[edge.target].status in ("held", "blocked")
+        if secret and uses_secret and waiting and outcomes[edge.source].kind == "deploy":
+            yield (
+                f"Going on runs {edge.source} again, for the secret that {edge.target} takes from it. "
+                "If that differs each time, no review of a stack can match: use the prompt or --auto-approve."
+            )
