@@ -159,6 +159,15 @@ def test_a_deploy_ships_only_what_was_reviewed(sandbox, image, edit, evidence):
     assert lines(sandbox, "shipped.log") == ["a"]
 
 
+def test_a_deploy_below_a_stack_is_held_with_another_image(project):
+    manifest = DEPLOY.replace("var.image]", "var.image]\n  needs = [stack.s]") + 'stack "s" {\n path = "s"\n}'
+    project.write({"tfgate.hcl": manifest, "s/main.tf": stack(), **SHIP})
+    project.tfgate("plan", "--out", "r.json", "--var", "image=a", code=0)
+    result = project.json("apply", "--plan", "r.json", *EVERYTHING, "--var", "image=b", code=3)
+    assert (result.statuses["stack.s"], result.statuses["deploy.ship"]) == ("succeeded", "held")
+    assert lines(project, "shipped.log") == []
+
+
 def test_an_image_that_a_check_looks_up_is_bound_too(project):
     manifest = f'check "find" {{\n {sh("cp found $TFGATE_OUTPUT")}\n}}\ndeploy "ship" {{\n run = ["./ship.sh", check.find.outputs.image]\n}}'
     project.write({"tfgate.hcl": manifest, "found": '{"image": "a"}', **SHIP}).tfgate(
