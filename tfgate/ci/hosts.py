@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from tfgate.ci.job_output import on_github
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.deliveries import Pipeline
 
@@ -64,7 +65,7 @@ class Host(ABC):
 
 
 def find_host(environ: Mapping[str, str]) -> Host:
-    if environ.get("GITHUB_ACTIONS") == "true":
+    if on_github(environ):
         from tfgate.ci.github import GitHub
 
         return GitHub(environ)

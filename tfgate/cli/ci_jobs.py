@@ -1,8 +1,6 @@
 """The commands that a pipeline's jobs run."""
 
 import os
-import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -30,6 +28,7 @@ from tfgate.run.ledger import Ledger
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors
 from tfgate.run.session import execute, project_store
+from tfgate.run.signals import exit_on_sigterm
 from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
 from tfgate.views.findings import printable
@@ -48,7 +47,7 @@ class _WhileNewest(FoldedLogs):
 
 
 def _open() -> tuple[Host, Project, Deliverer]:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    exit_on_sigterm()
     host = find_host(dict(os.environ))
     project = open_manifest((), ())
     refuse_errors(project)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from tfgate.cli.options import format_option, given_variables, open_project, variable_options
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
-from tfgate.terraform.dependencies import compare, without_keys
+from tfgate.model.globs import without_keys
+from tfgate.terraform.dependencies import compare
 from tfgate.terraform.dot import MAX_DOT_BYTES, read_dot
 from tfgate.views import graph as view
 from tfgate.views import graph_resources

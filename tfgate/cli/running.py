@@ -3,7 +3,6 @@
 import errno
 import os
 import shlex
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -29,7 +28,7 @@ from tfgate.cli.progress import Lines
 from tfgate.files.git import base_tree
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
-from tfgate.model.platform import MANIFEST
+from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import encode_review_file, read_review_file
 from tfgate.platform.arguments import parse_duration
 from tfgate.platform.project import Project, load_project
@@ -38,6 +37,7 @@ from tfgate.policy.gate import Permission
 from tfgate.run.conduct import Finished
 from tfgate.run.options import Options
 from tfgate.run.session import execute
+from tfgate.run.signals import exit_on_sigterm
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -103,8 +103,7 @@ def run_command(
     allow_destroy: bool = False,
     **chosen: Any,
 ) -> Report:
-    # Until the run has its own handler, there is nothing to wait for.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    exit_on_sigterm()
     options = Options(operation=operation, permission=Permission(auto_approve, allow_destroy), **chosen)
     _refuse_clashes(options)
     if out and not out.parent.is_dir():
@@ -147,7 +146,7 @@ def run_unattended(project: Project, options: Options) -> Finished:
 def open_manifest(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = True) -> Project:
     """Only a manifest that a person wrote or accepted is ever run."""
     if not os.path.lexists(MANIFEST):
-        raise TfgateError(f"There is no {MANIFEST} here. Write one with tfgate init, or pass -C DIR.")
+        raise TfgateError(NO_MANIFEST)
     return open_project(var, var_file, required)
 
 

@@ -1,6 +1,4 @@
 import os
-import signal
-import sys
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -17,6 +15,7 @@ from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattende
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
 from tfgate.run.session import project_store
+from tfgate.run.signals import exit_on_sigterm
 from tfgate.run.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.views.findings import counted, printable
 
@@ -59,7 +58,7 @@ def command(
     Example:
       tfgate tick daily_load --from 2026-03-01 --to 2026-03-08
     """
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    exit_on_sigterm()
     if end and not start:
         raise WrongUsage("--to goes with --from.")
     if start and catch_up:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-_KEY = r'\[(?:\d+|"(?:[^"\\]|\\.)*")\]'
-_MODULE_STEP = re.compile(rf"module\.[^.\[]+(?:{_KEY})?\.")
+INSTANCE_KEY = r'\[(?:[0-9]++|"(?:[^"\\]++|\\.)*+")\]'
+_MODULE_STEP = re.compile(rf"module\.[^.\[]+(?:{INSTANCE_KEY})?\.")
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -14,7 +14,7 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def without_keys(address: str) -> str:
-    return re.sub(_KEY, "", address)
+    return re.sub(INSTANCE_KEY, "", address) if "[" in address else address
 
 
 def covers_address(patterns: Iterable[str], address: str) -> bool:
@@ -31,7 +31,7 @@ def _spellings(address: str) -> set[str]:
     found = set()
     for start in cuts:
         for name in (address[start:end] for end in ends if end > start):
-            last_key = re.search(f"{_KEY}$", name)
+            last_key = re.search(f"{INSTANCE_KEY}$", name)
             stem = name[: last_key.start()] if last_key else name
             found |= {name, stem, without_keys(name), without_keys(stem) + name[len(stem) :]}
     return found

@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 
 from tfgate.model.values import Unknown, Value
 
 MANIFEST = "tfgate.hcl"
+NO_MANIFEST = f"There is no {MANIFEST} here. Write one with tfgate init, or pass -C DIR."
 
 Kind = Literal["check", "stack", "deploy", "probe", "approval"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+GATE_KINDS: tuple[Kind, ...] = ("check", "probe", "approval")
 Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
 # "state" is a read found in Terraform code. It explains an edge, and never declares one.
 Reason = Literal["needs", "gates", "outputs", "artifacts", "state"]

@@ -18,9 +18,9 @@ from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.files import file_functions
 from tfgate.hcl.syntax import Block, Expr
 from tfgate.model.diagnostics import InvalidInput, TfgateError, did_you_mean, invalid
-from tfgate.model.platform import MANIFEST, Reason, instance_id
+from tfgate.model.platform import KINDS, MANIFEST, Reason, instance_id
 from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet, is_known
-from tfgate.platform.schema import ATTRIBUTES_OF, KINDS
+from tfgate.platform.schema import ATTRIBUTES_OF
 from tfgate.platform.variables import Variable
 
 MAX_STAGES = 50_000

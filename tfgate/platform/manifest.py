@@ -8,7 +8,18 @@ from tfgate.hcl.parser import parse_file
 from tfgate.hcl.syntax import Block, Literal
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, did_you_mean, invalid
 from tfgate.model.pipelines import CiSettings
-from tfgate.model.platform import MANIFEST, Allow, Edge, Evidence, Guard, Platform, Reason, Settings, Stage
+from tfgate.model.platform import (
+    MANIFEST,
+    NO_MANIFEST,
+    Allow,
+    Edge,
+    Evidence,
+    Guard,
+    Platform,
+    Reason,
+    Settings,
+    Stage,
+)
 from tfgate.model.schedules import Schedule
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.arguments import Arguments, leaves, settle
@@ -53,7 +64,7 @@ def _arguments(evaluation: Evaluation, instance: Instance, moment: Moment | None
 def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -> Manifest:
     text = tree.read(MANIFEST) if text is None else text
     if text is None:
-        raise TfgateError(f"There is no {MANIFEST} here. Write one with tfgate init, or pass -C DIR.")
+        raise TfgateError(NO_MANIFEST)
     body = parse_file(text, MANIFEST)
     _refuse(shape_findings(body))
     _refuse(name_findings(body.blocks))

@@ -8,9 +8,8 @@ from msgspec import Struct
 from tfgate.hcl.references import Reference, references
 from tfgate.hcl.syntax import Block, Body
 from tfgate.model.diagnostics import Finding, did_you_mean
-from tfgate.model.platform import MANIFEST
+from tfgate.model.platform import KINDS, MANIFEST
 
-KINDS = ("check", "stack", "deploy", "probe", "approval")
 _EVERY_STAGE = (
     *("needs", "gates", "trigger", "when", "for_each", "tags"),
     *("timeout", "env", "watch", "exclusive", "description"),

@@ -10,7 +10,7 @@ from tfgate.hcl.syntax import Expr, canonical
 from tfgate.model.digests import digest
 from tfgate.model.globs import covers_address, matches, without_keys
 from tfgate.model.graphs import Ancestry, Graph, components
-from tfgate.model.platform import MANIFEST, Allow, Guard, Stage
+from tfgate.model.platform import GATE_KINDS, MANIFEST, Allow, Guard, Stage
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.arguments import Arguments, settle
 from tfgate.platform.sources import definition_of, guard_sources
@@ -23,7 +23,6 @@ from tfgate.review.versions import Version, changed_files, differing, state_move
 from tfgate.terraform.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.resources import is_resource
 
-GATE_KINDS = ("check", "probe", "approval")
 # These cannot change what passes, or their direction is judged on its own.
 _NOT_THE_TEST = {
     *("trigger", "when", "timeout", "exclusive", "watch", "retries", "backoff", "interval"),

@@ -55,8 +55,12 @@ def _current(run: Run, spaces: Workspaces, source: str) -> Published:
     return space.published(snapshot) if snapshot.lineage else NOT_YET
 
 
+def ahead_folder(run: Run, stage: str) -> Path:
+    return run.work / f"{logs.file_name(stage)}-ahead"
+
+
 def prepare(run: Run, spaces: Workspaces, stage_id: str) -> None:
-    work = run.work / f"{logs.file_name(stage_id)}-ahead"
+    work = ahead_folder(run, stage_id)
     try:
         run.claim.confirm()
         stage = from_current_state(run, spaces, stage_id)

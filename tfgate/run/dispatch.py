@@ -12,6 +12,7 @@ from tfgate.model.outcomes import Outcome
 from tfgate.platform.arguments import Arguments
 from tfgate.platform.stages import read_work
 from tfgate.run import logs
+from tfgate.run.ahead import ahead_folder
 from tfgate.run.approvals import approval_turn
 from tfgate.run.checks import check_turn
 from tfgate.run.commands import republish, verify_artifacts
@@ -45,10 +46,8 @@ class Dispatcher:
         with suppress(OSError):
             if logs.seal(turn.log, run.secrets.mask):
                 outcome = replace(outcome, log=turn.log.relative_to(run.root).as_posix())
-        for folder in (turn.work, turn.work.with_name(f"{turn.work.name}-ahead")):
+        for folder in (turn.work, ahead_folder(run, stage)):
             shutil.rmtree(folder, ignore_errors=True)
-        if turn.stage.kind == "stack" and outcome.status != "succeeded":
-            run.disturb_below(stage)
         try:
             turn.end(outcome)
             # Another job may still be reading the files of the success before this one.

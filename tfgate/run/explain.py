@@ -1,7 +1,6 @@
 """`why`: what a stage still waits for, from the record and the files. It runs no stage."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -17,7 +16,7 @@ from tfgate.run.selection import forward_nodes
 from tfgate.schedule.triggers import Ending, decide
 from tfgate.store import journal
 from tfgate.store.store import Store
-from tfgate.terraform.snapshots import Snapshot, parse_snapshot
+from tfgate.terraform.snapshots import local_snapshot
 
 
 class Standing(Struct, frozen=True):
@@ -86,7 +85,9 @@ def _reasons(ledger: Ledger, stage: Stage) -> list[str]:
     if receipt is None:
         return ["no success is on record"]
     reasons = ledger.staleness(ledger.draft(stage, ledger.sources(stage.id)))
-    snapshot = _local_state(ledger.project, stage)
+    # Reading any but a local state would take an init.
+    facts = ledger.project.stacks.get(stage.id)
+    snapshot = local_snapshot(facts.address, ledger.project.tree.root) if facts else None
     if (
         snapshot
         and not receipt.void
@@ -96,13 +97,3 @@ def _reasons(ledger: Ledger, stage: Stage) -> list[str]:
     # Those below are judged against its last outputs, so that each is blamed only for its own changes.
     ledger.earned[stage.id] = receipt
     return reasons
-
-
-def _local_state(project: Project, stage: Stage) -> Snapshot | None:
-    """Reading any other state would take an init."""
-    path = project.stacks[stage.id].address.local_path if stage.id in project.stacks else None
-    if path is None:
-        return None
-    with suppress(FileNotFoundError):
-        return parse_snapshot((project.tree.root / path).read_bytes())
-    return Snapshot()

@@ -12,7 +12,7 @@ from tfgate.hcl.convert import to_json
 from tfgate.model.digests import digest, fold, slow_digest
 from tfgate.model.graphs import in_order
 from tfgate.model.outcomes import Change, Outcome
-from tfgate.model.platform import Evidence, Reason, Stage
+from tfgate.model.platform import GATE_KINDS, Evidence, Reason, Stage
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.values import Unknown, is_known
 from tfgate.platform.sources import differences, guard_sources
@@ -181,7 +181,7 @@ class Reviewer:
         ledger, stages = self._run.ledger, self._run.project.platform.stages
 
         def own(stage: str) -> str:
-            is_gate = stages[stage].kind in ("check", "probe", "approval")
+            is_gate = stages[stage].kind in GATE_KINDS
             return digest([stage, ledger.sources(stage).parts]) if is_gate else ""
 
         return fold(ledger.above, own)

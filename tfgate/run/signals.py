@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,3 +43,8 @@ def catching_signals(on_signal: Callable[[int], None]) -> Iterator[list[int]]:
         os.close(writing)
         listener.join()
         os.close(reading)
+
+
+def exit_on_sigterm() -> None:
+    """Until a run has its own handler, there is nothing to wait for."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))

@@ -24,7 +24,7 @@ from tfgate.run.policies import guards_of
 from tfgate.run.state_reads import learn_read_secrets
 from tfgate.store.liveness import file_lock
 from tfgate.terraform.plans import Plan, parse_plan
-from tfgate.terraform.snapshots import Snapshot, StateRead, parse_snapshot, snapshot_in_plan
+from tfgate.terraform.snapshots import Snapshot, StateRead, local_snapshot, parse_snapshot, snapshot_in_plan
 from tfgate.terraform.states import StateAddress, compare, state_address
 
 T = TypeVar("T")
@@ -147,15 +147,10 @@ class Workspace:
         """Read once in a run, and again after an apply."""
         with self._lock:
             if self._state is None or after_apply:
-                self._state = self._local_state() or self._pulled_state(stage, driver, after_apply)
+                local = local_snapshot(self.address, self.run.root)
+                self._state = local or self._pulled_state(stage, driver, after_apply)
                 self.run.secrets.add([self._state.outputs[name] for name in self._state.sensitive])
             return self._state
-
-    def _local_state(self) -> Snapshot | None:
-        if self.address.local_path is None:
-            return None
-        path = self.run.root / self.address.local_path
-        return parse_snapshot(path.read_bytes()) if path.exists() else Snapshot()
 
     def _pulled_state(self, stage: Stage, driver: Driver, after_apply: bool) -> Snapshot:
         pulled = self.run.work / f"{driver.data.name}.tfstate"

@@ -1,6 +1,5 @@
 """Which resources need which: the form in which a stack's source and an engine's graph can be compared."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -9,7 +8,6 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import Ancestry, Graph, components
 
 MAX_FOLDED_EDGES = 2_000_000
-INSTANCE_KEY = r'\[(?:[0-9]++|"(?:[^"\\]++|\\.)*+")\]'
 
 
 class Resource(Struct, frozen=True, omit_defaults=True):
@@ -31,10 +29,6 @@ class Comparison(Struct, frozen=True):
     both: Dependencies
     # "stack" or "dot", for each resource and each (prerequisite, dependent) that the other graph lacks.
     only_in: Mapping[str | tuple[str, str], str]
-
-
-def without_keys(address: str) -> str:
-    return re.sub(INSTANCE_KEY, "", address) if "[" in address else address
 
 
 def modules_of(address: str) -> list[str]:

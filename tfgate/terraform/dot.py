@@ -10,7 +10,8 @@ from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
 from tfgate.model.diagnostics import invalid
-from tfgate.terraform.dependencies import INSTANCE_KEY, Dependencies, Resource, fold, without_keys
+from tfgate.model.globs import INSTANCE_KEY, without_keys
+from tfgate.terraform.dependencies import Dependencies, Resource, fold
 
 MAX_DOT_BYTES = 64 * 2**20
 # The name of the graphs that tfgate writes. Their arrows follow run order, against the engines'.

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 from tfgate.hcl.convert import from_python
 from tfgate.model.globs import without_keys
 from tfgate.model.values import Value
-from tfgate.terraform.states import READ_TYPES
+from tfgate.terraform.states import READ_TYPES, StateAddress
 
 STATE_VERSION = 4
 
@@ -111,6 +111,14 @@ def _reads(state: _State) -> Iterator[StateRead]:
 def _is_typed(item: object) -> bool:
     # An attribute of no fixed type is stored with its type beside it.
     return isinstance(item, dict) and item.keys() == {"type", "value"}
+
+
+def local_snapshot(address: StateAddress, root: Path) -> Snapshot | None:
+    """None for a state that only the engine can read."""
+    if address.local_path is None:
+        return None
+    path = root / address.local_path
+    return parse_snapshot(path.read_bytes()) if path.exists() else Snapshot()
 
 
 def snapshot_in_plan(plan_file: Path) -> Snapshot | None:
