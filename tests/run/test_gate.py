@@ -530,6 +530,25 @@ def test_going_on_after_an_approval_does_not_deploy_again_for_a_secret(sandbox, 
     assert lines(sandbox, "ran.log") == ["x"]
 
 
+@pytest.mark.parametrize("kind", ["deploy", "stack"])
+def test_nothing_runs_again_without_the_secret_that_was_not_kept(sandbox, kind):
+    mint = sh('echo "{\\"t\\": \\"token-$$\\"}" > $TFGATE_OUTPUT')
+    user = {
+        "deploy": 'run = ["./ship.sh", "x"]\n env = { T = deploy.mint.outputs.t }',
+        "stack": 'path = "s"\n inputs = { t = deploy.mint.outputs.t }',
+    }[kind]
+    manifest = f'deploy "mint" {{\n {mint}\n sensitive = ["t"]\n}}\n{kind} "user" {{\n {user}\n}}'
+    code = 'variable "t" {\n default = "fallback"\n}' + stack("var.t")
+    sandbox.write({"tfgate.hcl": manifest, "s/main.tf": code, **SHIP}).tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    before = state(sandbox, "s"), lines(sandbox, "shipped.log")
+    sandbox.write({"s/edit.tf": "# edited", "ship.sh": SHIP["ship.sh"] + "# edited"})
+    result = sandbox.json("apply", "--resume", "--auto-approve", code=1)
+    assert "was secret and not kept" in result.stages[f"{kind}.user"]["reason"]
+    assert (state(sandbox, "s"), lines(sandbox, "shipped.log")) == before
+
+
 def test_a_gating_probe_stops_a_destroy(sandbox):
     chain(sandbox, f'probe "open" {{\n gates = ["stack.*"]\n timeout = "2s"\n {sh("test ! -e frozen")}\n}}')
     sandbox.tfgate("apply", "--auto-approve", code=0)
