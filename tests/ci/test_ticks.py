@@ -290,3 +290,27 @@ def test_the_command_reports_each_interval(sandbox):
     assert call(sandbox, *backfill, "--dry-run").out == line
     first, _ = call(sandbox, *backfill, "--format", "json").json["intervals"]
     assert first["run_id"] == first["run"]["run_id"] == "job-20260302T0000Z"
+
+
+def test_a_coarser_schedule_runs_a_day_that_ran_only_in_part(sandbox):
+    job = deploy("load", run="echo $TFGATE_IDEMPOTENCY_KEY >> ran")
+    sandbox.write({"tfgate.hcl": schedule("0 */12 * * *", "auto_approve = true") + job})
+    tick(sandbox, "2026-03-09", "2026-03-01T12:00", "2026-03-03")
+    sandbox.edit("tfgate.hcl", "*/12", "0")
+    ticks = tick(sandbox, "2026-03-09", "2026-03-01", "2026-03-03")
+    assert [(ticked.status, bool(ticked.run)) for ticked in ticks] == [
+        ("succeeded", True),
+        ("succeeded", False),
+    ]
+    assert len(set(ran(sandbox))) == 4
+
+
+def test_a_day_is_as_bad_as_its_worst_hour():
+    history = History()
+    for hour, result in enumerate(["succeeded", "failed", "succeeded"]):
+        history = history.with_result(Interval(hour, hour + 1), result)
+    assert [history.result(Interval(*span)) for span in ((0, 3), (2, 3), (2, 4))] == [
+        "failed",
+        "succeeded",
+        None,
+    ]

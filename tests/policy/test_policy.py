@@ -243,3 +243,30 @@ def test_a_damaged_plan_or_review_file_gives_a_message_and_never_a_traceback(pla
         except TfgateError:
             refused += 1
     assert 100 < refused < 600
+
+
+@pytest.mark.parametrize(
+    ("rule", "denied"),
+    [
+        ('actions = ["import"]\n condition = false', ["adopted"]),
+        ('actions = ["move"]\n condition = false', ["new"]),
+        ('condition = change.action == "update"', ["adopted", "new"]),
+        ('resources = ["terraform_data.old"]\n condition = false', ["new"]),
+    ],
+)
+def test_a_rule_sees_an_import_or_a_move_that_is_an_update_too(project, rule, denied):
+    project.write(
+        {"tfgate.hcl": 'stack "s" {\n path = "s"\n}\n', "s/main.tf": 'resource "terraform_data" "old" {}'}
+    )
+    project.tfgate("apply", "--auto-approve", code=0)
+    code = 'import {\n to = terraform_data.adopted\n id = "x"\n}\nmoved {\n from = terraform_data.old\n to = terraform_data.new\n}\n'
+    code += "".join(f'resource "terraform_data" "{name}" {{\n input = 1\n}}\n' for name in ("adopted", "new"))
+    project.write({"s/main.tf": code, "tfgate.hcl": project.read("tfgate.hcl") + f'rule "r" {{\n {rule}\n}}'})
+    stage = project.json("apply", "--auto-approve", code=1).stages["stack.s"]
+    assert [verdict["address"] for verdict in stage["verdicts"]] == [
+        f"terraform_data.{name}" for name in denied
+    ]
+    shown = project.tfgate("plan", code=1).out
+    assert (
+        "import and update terraform_data.adopted" in shown and "1 to import, 2 to update, 1 to move" in shown
+    )

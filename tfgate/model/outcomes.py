@@ -18,7 +18,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
     # A resource instance, "output.NAME" or an action.
     address: str
-    # create, update, replace, delete, forget, read, move, import, invoke, output, or the
+    # create, update, replace, delete, forget, read, move, import, invoke, output, deploy, or the
     # engine's own words for an action that tfgate does not know.
     action: str
     destructive: bool = False
@@ -26,10 +26,18 @@ class Change(Struct, frozen=True, omit_defaults=True):
     # The attributes that force a replacement, or else the engine's reason.
     forced_by: tuple[str, ...] = ()
     previous_address: str | None = None
+    # It is imported as well as updated, replaced or moved.
+    imported: bool = False
+
+    @property
+    def all_actions(self) -> tuple[str, ...]:
+        """A plan can import or move a resource, and change it too."""
+        also = ["import"] * self.imported + ["move"] * bool(self.previous_address)
+        return tuple(dict.fromkeys([*also, self.action]))
 
 
 def count_changes(changes: Iterable[Change]) -> str:
-    counts = Counter(change.action for change in changes)
+    counts = Counter(action for change in changes for action in change.all_actions)
     outputs = counts.pop("output", 0)
     words = [f"{count} to {action}" for action, count in counts.items()]
     if outputs:
@@ -42,7 +50,8 @@ def describe_change(change: Change) -> str:
     if not detail and change.attributes:
         detail = f" ({', '.join(change.attributes)})"
     origin = f" from {change.previous_address}" if change.previous_address else ""
-    return f"{'change' if change.action == 'output' else change.action} {change.address}{origin}{detail}"
+    verb = "change" if change.action == "output" else "import and " * change.imported + change.action
+    return f"{verb} {change.address}{origin}{detail}"
 
 
 class Verdict(Struct, frozen=True):

@@ -31,6 +31,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     # The output that is read; None for all of them.
     output: str | None = None
     # The manifest argument ("inputs.subnet", "env") or the data source that reads it.
+    # For needs and gates: the block with an empty for_each that the edge passes through.
     via: str = ""
     # Inside try() or can(), so that a missing output is no error.
     guarded: bool = False
@@ -107,6 +108,8 @@ class Guard(Struct, frozen=True):
     line: int
     # The stacks whose plans it judges.
     stages: tuple[str, ...]
+    # A rule's address patterns.
+    resources: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True):

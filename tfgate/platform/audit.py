@@ -15,8 +15,10 @@ from tfgate.platform.command_files import watched_files
 from tfgate.platform.cycles import cycle_findings
 from tfgate.platform.idle_edges import idle_edges
 from tfgate.platform.needs import reference
+from tfgate.platform.patterns import unmatched_patterns
 from tfgate.platform.writers import Writers
 from tfgate.terraform.facts import Inspection, Outline, Read
+from tfgate.terraform.inspector import Inspector
 from tfgate.terraform.texts import telling_words
 
 # Past this many, a misspelt name gets no suggestion.
@@ -62,7 +64,7 @@ class Audit:
                     yield reader, read, read.writer
 
     def findings(
-        self, tree: Tree, others: Mapping[str, Outline], unmanaged: list[str], drafted: bool
+        self, inspector: Inspector, others: Mapping[str, Outline], unmanaged: list[str], drafted: bool
     ) -> list[Finding]:
         """`others` holds the folders that no stack uses, and `unmanaged` the root modules among them."""
         graph = self._graph_of_reads() if drafted else self._platform
@@ -74,7 +76,8 @@ class Audit:
             *self._of_reads(),
             *self._of_wiring(),
             *self._idle_gates(),
-            *self._idle_watches(tree),
+            *self._idle_watches(inspector.tree),
+            *unmatched_patterns(self._platform, cache(inspector.addresses)),
             *idle_edges(self._platform, self._inspections, self.reads),
             *_of_other_folders(others, unmanaged),
         ]

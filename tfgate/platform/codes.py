@@ -29,6 +29,7 @@ CODES: Mapping[str, str] = {
     "unmanaged-stack": "A root module is not in the manifest.",
     "gates-nothing": "No stage waits for a check or an approval.",
     "unmatched-watch": "A watch pattern matches no file.",
+    "unmatched-pattern": "A pattern in protect or in a rule's resources matches nothing in the code.",
     "unused-allow": "An allow block waives nothing.",
     "unused-edge": "No data needs the order that an edge imposes.",
     "broad-depends-on": "depends_on names or holds back a whole module.",

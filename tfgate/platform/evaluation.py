@@ -27,6 +27,7 @@ MAX_STAGES = 50_000
 MAX_LOCAL_DEPTH = 50
 # Stands for every instance of a block whose for_each a static command cannot know.
 ANY_KEY = "*"
+_ANY_EACH: dict[str, Value] = {"key": Unknown("each.key"), "value": Unknown("each.value")}
 
 
 class Published(Struct, frozen=True):
@@ -180,6 +181,11 @@ class Evaluation:
     def instances(self) -> list[Instance]:
         return [instance for family in self._blocks for instance in self._expand(family).values()]
 
+    def placeholders(self) -> list[Instance]:
+        """An instance with an unknown key for each block whose for_each is empty."""
+        empty = ((family, block) for family, block in self._blocks.items() if not self._expand(family))
+        return [Instance(instance_id(family, ANY_KEY), block, ANY_KEY, _ANY_EACH) for family, block in empty]
+
     def handed_on(self, stage: str, what: Reason) -> Value:
         self.trace.uses.append(Use(stage, what))
         self.trace.varies = True
@@ -295,7 +301,7 @@ class Evaluation:
         if isinstance(value, Unknown) or (isinstance(value, list) and not is_known(value)):
             if trace.uses or not any(isinstance(v.value, Unknown) for v in self.variables.values()):
                 raise invalid("manifest", "for_each must be known before the run.", MANIFEST, expr.line)
-            return {ANY_KEY: {"key": Unknown("each.key"), "value": Unknown("each.value")}}
+            return {ANY_KEY: _ANY_EACH}
         if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
             keys = [to_string(item) for item in value]
             if not isinstance(value, ValueSet) and len(set(keys)) < len(keys):

@@ -29,7 +29,7 @@ def idle_edges(
         and edge.target in writers
         and edge.source not in writers[edge.target]
         and edge.target not in opaque
-        and all(item.reason == "needs" for item in edge.evidence)
+        and all(item.reason == "needs" and not item.via for item in edge.evidence)
     ]
     if not idle:
         return

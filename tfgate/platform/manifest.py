@@ -1,38 +1,33 @@
 """From tfgate.hcl to the platform graph."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from tfgate.files.tree import Tree
 from tfgate.hcl.parser import parse_file
-from tfgate.hcl.syntax import Block, Literal
+from tfgate.hcl.syntax import Block
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, did_you_mean, invalid
 from tfgate.model.pipelines import CiSettings
 from tfgate.model.platform import (
     MANIFEST,
     NO_MANIFEST,
     Allow,
-    Edge,
-    Evidence,
     Guard,
     Platform,
-    Reason,
     Settings,
     Stage,
 )
 from tfgate.model.schedules import Schedule
 from tfgate.model.values import Unknown, Value
-from tfgate.platform.arguments import Arguments, leaves, settle
-from tfgate.platform.evaluation import Evaluation, Instance, Moment, Trace
+from tfgate.platform.arguments import Arguments
+from tfgate.platform.edges import MAX_FINDINGS, StageNames, declared_edges
+from tfgate.platform.evaluation import Evaluation, Instance, Moment
 from tfgate.platform.pipelines import read_ci
 from tfgate.platform.schedules import read_schedule
 from tfgate.platform.schema import name_findings, shape_findings
-from tfgate.platform.selectors import no_match, selector_over
-from tfgate.platform.stages import data_evidence, read_stage, read_work
+from tfgate.platform.stages import data_evidence, placeholder_stage, read_stage, read_work
 from tfgate.platform.variables import Variables, assign_variables, secret_values
 
-MAX_EDGES = 1_000_000
-MAX_FINDINGS = 50
 ACTIONS = ("create", "update", "replace", "delete", "forget", "read", "move", "import", "invoke", "output")
 
 
@@ -85,17 +80,19 @@ def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -
         except InvalidInput as error:
             faults += error.findings
     _refuse(faults)
-    select = selector_over(stages)
-
-    def named(block: Arguments, name: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(stage for stage, _ in _named_stages(block, name, stages, select)))
+    empty = {}
+    for instance in evaluation.placeholders():
+        arguments[instance.id] = _arguments(evaluation, instance)
+        empty[instance.id] = placeholder_stage(instance, arguments[instance.id])
+    names = StageNames(stages, empty)
+    named = names.stages_in
 
     def each(*types: str) -> list[Arguments]:
         return [Arguments(evaluation, block) for type_ in types for block in blocks(type_)]
 
     platform = Platform(
         stages=stages,
-        edges=_edges(arguments, stages, select),
+        edges=declared_edges(arguments, names),
         settings=next(map(_settings, each("settings")), Settings()),
         allows=tuple(_allow(block, named) for block in each("allow")),
         guards=tuple(_guard(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
@@ -113,69 +110,6 @@ def _refuse(findings: Iterable[Finding]) -> None:
             break
     if distinct:
         raise InvalidInput(*sorted(distinct, key=lambda finding: finding.line))
-
-
-def _edges(
-    arguments: Mapping[str, Arguments], stages: Mapping[str, Stage], select: Callable[[str], list[str]]
-) -> tuple[Edge, ...]:
-    found: dict[tuple[str, str], dict[Evidence, None]] = {}
-    faults: list[Finding] = []
-    reasons: tuple[Reason, ...] = ("needs", "gates")
-    for stage, block in arguments.items():
-        try:
-            for reason in reasons:
-                for other, line in _named_stages(block, reason, stages, select, stage):
-                    pair = (other, stage) if reason == "needs" else (stage, other)
-                    found.setdefault(pair, {})[Evidence(reason, MANIFEST, line)] = None
-            for source, evidence in data_evidence(block):
-                found.setdefault((source, stage), {})[evidence] = None
-        except InvalidInput as error:
-            faults += error.findings
-        if len(found) > MAX_EDGES:
-            raise invalid("limit", f"A platform has at most {MAX_EDGES:,} edges.", MANIFEST, block.block.line)
-        if len(faults) >= MAX_FINDINGS:
-            break
-    _refuse(faults)
-    return tuple(Edge(source, target, True, tuple(items)) for (source, target), items in found.items())
-
-
-def _named_stages(
-    block: Arguments,
-    name: str,
-    stages: Mapping[str, Stage],
-    select: Callable[[str], list[str]],
-    owner: str | None = None,
-) -> Iterator[tuple[str, int]]:
-    """The stages that an argument names by reference or selector, each with its line."""
-    if name not in block.attributes:
-        return
-    for leaf in leaves(block.attributes[name].expr):
-        value, trace = (leaf.value, Trace()) if isinstance(leaf, Literal) else block.traced(leaf)
-        for selector in _flatten(settle(value)):
-            if isinstance(selector, Unknown):
-                found = [stage for stage in _mentioned(trace, select) if stage != owner]
-            elif isinstance(selector, str):
-                # A pattern means the other stages. Naming oneself outright is a cycle.
-                found = [stage for stage in select(selector) if stage != owner or stage == selector]
-                if not found:
-                    raise invalid("unknown-stage", no_match(selector, stages), MANIFEST, leaf.line)
-            else:
-                raise block.fault(name, "takes stages and selectors.")
-            yield from ((stage, leaf.line) for stage in found)
-
-
-def _flatten(value: Value) -> Iterator[Value]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _flatten(item)
-    elif value is not None:
-        yield value
-
-
-def _mentioned(trace: Trace, select: Callable[[str], list[str]]) -> list[str]:
-    """What an expression could name once a missing variable is given. Only static commands ask."""
-    indexed = {name.partition("[")[0] for name in trace.names if "[" in name}
-    return [stage for name in sorted(trace.names - indexed) for stage in select(name)]
 
 
 def _settings(block: Arguments) -> Settings:
@@ -209,7 +143,6 @@ def _guard(block: Arguments, named: tuple[str, ...], stages: Mapping[str, Stage]
         raise block.fault("stacks", "names no stack.")
     is_rule = block.block.type == "rule"
     if is_rule:
-        block.texts("resources")
         for action in block.texts("actions"):
             if action not in ACTIONS:
                 raise block.fault("actions", f"are {', '.join(ACTIONS)}.{did_you_mean(action, ACTIONS)}")
@@ -218,4 +151,5 @@ def _guard(block: Arguments, named: tuple[str, ...], stages: Mapping[str, Stage]
     at_load = Arguments(block.evaluation, block.block, {"change": Unknown(), "stage": Unknown()})
     for _, evidence in data_evidence(at_load, f"{block.block.type}."):
         raise invalid("manifest", "Policy cannot use the results of a stage.", MANIFEST, evidence.line)
-    return Guard("rule" if is_rule else "policy", block.block.labels[0], block.block.line, stacks)
+    name, line = block.block.labels[0], block.block.line
+    return Guard("rule" if is_rule else "policy", name, line, stacks, block.texts("resources"))

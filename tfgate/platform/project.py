@@ -158,7 +158,7 @@ def load_project(tree: Tree, variables: Variables, other: Project | None = None)
     )
     audit = Audit(platform, inspections)
     unmanaged = [] if draft else root_modules(tree, others, (found.file for found in inspections.values()))
-    found = audit.findings(tree, others, unmanaged, drafted=draft is not None)
+    found = audit.findings(inspector, others, unmanaged, drafted=draft is not None)
     if draft:
         found = [_at_its_code(finding, inspections) for finding in found]
     findings = with_excerpts(tree, _merged(found))

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import cast, get_args
 
+from msgspec.structs import replace
+
 from tfgate.hcl.syntax import Literal, ObjectExpr
-from tfgate.model.diagnostics import invalid
+from tfgate.model.diagnostics import InvalidInput, invalid
 from tfgate.model.platform import MANIFEST, Evidence, Kind, Stack, Stage, Trigger
 from tfgate.model.values import Unknown
 from tfgate.model.work import Assertion, File, Http, Tcp, Work
@@ -63,6 +65,16 @@ def read_stage(instance: Instance, arguments: Arguments) -> Stage:
         stack=_stack(arguments) if kind == "stack" else None,
         lines={name: attribute.line for name, attribute in arguments.attributes.items()},
     )
+
+
+def placeholder_stage(instance: Instance, arguments: Arguments) -> Stage:
+    """As much of a block with no instances as a selector can match."""
+    block = instance.block
+    stage = Stage(instance.id, cast(Kind, block.type), block.labels[0], instance.key, block.line)
+    try:
+        return replace(stage, tags=arguments.texts("tags"))
+    except InvalidInput:
+        return stage
 
 
 def _folder(arguments: Arguments, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tfgate.hcl.convert import from_python
 from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.globs import covers_address
-from tfgate.model.outcomes import Verdict
+from tfgate.model.outcomes import Change, Verdict
 from tfgate.model.platform import MANIFEST, Guard, Stage
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.arguments import Arguments
@@ -24,9 +24,7 @@ def limit_verdicts(plan: Plan, protect: Sequence[str], max_destroy: int | None) 
             (
                 Verdict("protect", False, f"is protected, and would be {_PARTICIPLES[c.action]}", c.address)
                 for c in destroyed
-                # A resource keeps its protection through the move that renames it.
-                if covers_address(protect, c.address)
-                or (c.previous_address and covers_address(protect, c.previous_address))
+                if _covers(protect, c)
             ),
         )
     if max_destroy is not None:
@@ -35,31 +33,30 @@ def limit_verdicts(plan: Plan, protect: Sequence[str], max_destroy: int | None) 
         yield Verdict("max_destroy", within, message)
 
 
+def _covers(patterns: Sequence[str], change: Change) -> bool:
+    """A resource does not escape a pattern through the move that renames it."""
+    return any(covers_address(patterns, a) for a in (change.address, change.previous_address) if a)
+
+
 def rule_verdicts(plan: Plan, manifest: Manifest, rule: Guard, stage: Stage | None) -> list[Verdict]:
     block = manifest.guard(rule)
-    patterns, actions = block.texts("resources"), block.texts("actions")
+    actions = block.texts("actions")
     about: Value = Unknown("stage, which --stage gives")
     if stage:
         about = {"id": stage.id, "name": stage.name, "key": stage.key, "tags": list(stage.tags)}
     failures = []
     for change in plan.changes:
-        summary = change.summary
-        # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
-        wanted = (
-            not {summary.action, *_steps(change)}.isdisjoint(actions)
-            if actions
-            else patterns or summary.action not in ("output", "read")
-        )
-        if wanted and (not patterns or covers_address(patterns, summary.address)):
-            names = {"change": _change_value(change), "stage": about}
-            if message := _breach(Arguments(block.evaluation, block.block, names), change):
-                failures.append(Verdict(f"rule.{rule.name}", False, message, summary.address))
-    return _or_passed(f"rule.{rule.name}", failures)
-
-
-def _steps(change: PlannedChange) -> tuple[str, ...]:
-    """A replacement creates and deletes, so a rule on either must see it."""
-    return change.difference.actions if change.summary.action == "replace" else ()
+        if rule.resources and not _covers(rule.resources, change.summary):
+            continue
+        for action in change.summary.all_actions:
+            # A replacement creates and deletes, so a rule on either must see it.
+            steps = {action, *(change.difference.actions if action == "replace" else ())}
+            # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
+            if steps.intersection(actions) if actions else rule.resources or action not in ("output", "read"):
+                names = {"change": _change_value(change, action), "stage": about}
+                if message := _breach(Arguments(block.evaluation, block.block, names), change):
+                    failures.append(Verdict(f"rule.{rule.name}", False, message, change.summary.address))
+    return _or_passed(f"rule.{rule.name}", dict.fromkeys(failures))
 
 
 def _or_passed(policy: str, failures: Iterable[Verdict]) -> list[Verdict]:
@@ -107,7 +104,7 @@ def _message(rule: Arguments) -> str:
         return ""
 
 
-def _change_value(change: PlannedChange) -> Value:
+def _change_value(change: PlannedChange, action: str) -> Value:
     difference = change.difference
     return {
         "address": change.summary.address,
@@ -115,7 +112,7 @@ def _change_value(change: PlannedChange) -> Value:
         "module": change.module,
         "type": change.type,
         "name": change.name,
-        "action": change.summary.action,
+        "action": action,
         "actions": list(difference.actions),
         "destructive": change.summary.destructive,
         "before": from_python(difference.before),

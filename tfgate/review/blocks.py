@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from tfgate.hcl.references import references
-from tfgate.hcl.syntax import Block, Literal, Traversal, canonical
-from tfgate.model.globs import without_keys
+from tfgate.hcl.syntax import Block, Literal, canonical
 from tfgate.terraform.dependencies import modules_of
 from tfgate.terraform.instances import all_arguments
-from tfgate.terraform.modules import Declaration, Module, address_of
+from tfgate.terraform.modules import Declaration, Module, address_of, addresses_in
 from tfgate.terraform.outlines import EXPAND, Outline
 
 # No plan depends on these. The state's address is compared on its own.
@@ -71,24 +70,14 @@ def nodes_for(prefix: str, outline: Outline, declaration: Declaration, nodes: Co
         name = alias.value if isinstance(alias, Literal) else None
         return [prefix + outline.provider_id(block.labels[0], name)]
     if block.type in _ADDRESSING:
-        return [node for address in _addressed(declaration) for node in _entries(prefix + address, nodes)]
+        return [node for address in addresses_in(declaration) for node in _entries(prefix + address, nodes)]
     return []
-
-
-def _addressed(declaration: Declaration) -> Iterator[str]:
-    """The addresses in `from` and `to`, with no instance keys."""
-    for expr in filter(None, map(declaration.expr, ("from", "to"))):
-        if isinstance(expr, Traversal):
-            yield ".".join([expr.root, *(step for step in expr.steps if isinstance(step, str))])
-        elif isinstance(expr, Literal):
-            # JSON syntax writes an address as a string.
-            yield without_keys(str(expr.value))
 
 
 def moves(prefix: str, module: Module) -> Iterator[tuple[str, str]]:
     """The old and the new address in each `moved` block."""
     for declaration in (d for d in module.unnamed if d.block.type == "moved"):
-        if len(pair := list(_addressed(declaration))) == 2 and pair[0] != pair[1]:
+        if len(pair := list(addresses_in(declaration))) == 2 and pair[0] != pair[1]:
             yield prefix + pair[0], prefix + pair[1]
 
 

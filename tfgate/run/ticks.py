@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice, takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -142,10 +142,22 @@ class Ticker:
         except Claimed:
             return _ticked(schedule, interval, "running", 0, "another tick has it")
 
+    def _own_run_id(self, schedule: Schedule, interval: Interval) -> str:
+        """Under an earlier cron expression another interval can have ended at the same time, with this id."""
+        usual = _run_id(schedule, interval)
+        other = f"{usual}-from-{_short_stamp(interval.start)}"
+        if head := journal.read_head(self.store, usual):
+            began = head.context.get("interval_start")
+            is_taken = not began or datetime.fromisoformat(began).timestamp() != interval.start
+        else:
+            spans = read_history(self.store, schedule.name).overlapping(interval)
+            is_taken = bool(spans) and spans[-1].start > interval.start and spans[-1].end >= interval.end
+        return other if is_taken or journal.read_head(self.store, other) else usual
+
     def _run(self, schedule: Schedule, interval: Interval) -> Ticked:
-        run_id = _run_id(schedule, interval)
+        run_id = self._own_run_id(schedule, interval)
         head = journal.read_head(self.store, run_id)
-        due = _ticked(schedule, interval, "due")
+        due = replace(_ticked(schedule, interval, "due"), run_id=run_id)
         options = Options(
             operation=schedule.command,
             only=schedule.only,
@@ -182,8 +194,12 @@ def _sleep(seconds: float) -> bool:
 
 
 def _missed(schedule: Schedule, history: History, due: Interval) -> list[Interval]:
-    gaps = (intervals_ending(schedule, gap.start, gap.end) for gap in history.gaps(due.start))
-    return list(islice((interval for gap in gaps for interval in gap), MAX_INTERVALS + 1))
+    def touching(gap: Interval) -> Iterator[Interval]:
+        ended = intervals_ending(schedule, gap.start, due.start)
+        return takewhile(lambda interval: interval.start < gap.end, ended)
+
+    found = (interval for gap in history.gaps(due.start) for interval in touching(gap))
+    return [interval for interval, _ in islice(groupby(found), MAX_INTERVALS + 1)]
 
 
 def _within_limit(schedule: Schedule, intervals: list[Interval]) -> list[Interval]:
@@ -196,7 +212,11 @@ def _within_limit(schedule: Schedule, intervals: list[Interval]) -> list[Interva
 
 
 def _run_id(schedule: Schedule, interval: Interval) -> str:
-    return f"{schedule.name}-{time.strftime('%Y%m%dT%H%MZ', time.gmtime(interval.end))}"
+    return f"{schedule.name}-{_short_stamp(interval.end)}"
+
+
+def _short_stamp(seconds: int) -> str:
+    return time.strftime("%Y%m%dT%H%MZ", time.gmtime(seconds))
 
 
 def _ticked(

@@ -1,8 +1,8 @@
 """Which intervals of a schedule have finished. It outlives their runs, which are pruned."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ MAX_SPANS = 1000
 
 # "forgotten" is time so old that the record no longer says what became of it.
 Result = Literal["succeeded", "skipped", "held", "drifted", "failed", "forgotten"]
+_BEST_FIRST = get_args(Result)
 
 
 class Span(Struct, frozen=True, array_like=True):
@@ -32,10 +33,18 @@ class History(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
 
     def result(self, interval: Interval) -> Result | None:
-        """By its end, so that an edit of the cron expression repeats no time that is wholly covered."""
-        place = bisect_left(self.spans, interval.end, key=lambda span: span.end)
-        covered = place < len(self.spans) and self.spans[place].start < interval.end
-        return self.spans[place].result if covered else None
+        """The worst result inside it, as an earlier cron can have been finer. None if a part never ran."""
+        reached, results = interval.start, []
+        for span in self.overlapping(interval):
+            if span.start > reached:
+                break
+            reached = span.end
+            results.append(span.result)
+        return max(results, key=_BEST_FIRST.index) if reached >= interval.end else None
+
+    def overlapping(self, interval: Interval) -> tuple[Span, ...]:
+        first = bisect_right(self.spans, interval.start, key=lambda span: span.end)
+        return self.spans[first : bisect_left(self.spans, interval.end, key=lambda span: span.start)]
 
     def gaps(self, until: int) -> Iterator[Interval]:
         reached = until if self.since is None else self.since

@@ -90,6 +90,14 @@ class FileInputs(Struct, frozen=True, array_like=True, gc=False):
     written: tuple[str, ...] = ()
 
 
+class Addresses(Struct, frozen=True, array_like=True, gc=False):
+    """What a plan of a root module can name, with no instance keys."""
+
+    addresses: tuple[str, ...]
+    # False when some code is not here, as with a remote module.
+    complete: bool
+
+
 class Outline(Struct, frozen=True, array_like=True, gc=False):
     """As much of a folder as tells a root module from a shared one."""
 

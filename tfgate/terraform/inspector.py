@@ -13,7 +13,7 @@ from tfgate.files.tree import Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
-from tfgate.terraform.facts import FileInputs, Inspection, Outline
+from tfgate.terraform.facts import Addresses, FileInputs, Inspection, Outline
 from tfgate.terraform.filenames import Flavour, automatic_var_names, config_names, is_state_file
 from tfgate.terraform.texts import ANYTHING, could_equal
 
@@ -133,6 +133,14 @@ class Inspector:
             return outline(witness, folder)
 
         return self._cached(Outline, folder, work)
+
+    def addresses(self, folder: str) -> Addresses:
+        def work(witness: Witness) -> Addresses:
+            from tfgate.terraform.stacks import addresses
+
+            return addresses(witness, folder)
+
+        return self._cached(Addresses, folder, work)
 
     def inspect(self, folder: str, stack: Stack, env: Environment) -> Inspection:
         def work(witness: Witness) -> Inspection:

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from tfgate.files.tree import Tree, join
 from tfgate.hcl.parser import decode, parse_file
-from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal
+from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal, Traversal
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, invalid
+from tfgate.model.globs import without_keys
 from tfgate.terraform.filenames import Flavour, config_names, is_override, parse_values
 
 S = TypeVar("S")
@@ -203,6 +204,16 @@ def address_of(block: Block) -> str | None:
     if block.type != "local" and block.type not in _LABELS:
         return None
     return _PREFIXES.get(block.type, f"{block.type}.") + ".".join(block.labels)
+
+
+def addresses_in(declaration: Declaration) -> Iterator[str]:
+    """The addresses in `from` and `to`, with no instance keys."""
+    for expr in filter(None, map(declaration.expr, ("from", "to"))):
+        if isinstance(expr, Traversal):
+            yield ".".join([expr.root, *(step for step in expr.steps if isinstance(step, str))])
+        elif isinstance(expr, Literal):
+            # JSON syntax writes an address as a string.
+            yield without_keys(str(expr.value))
 
 
 def _declare(module: Module, declaration: Declaration) -> None:

@@ -188,6 +188,7 @@ def _resource_change(item: _ResourceChange) -> PlannedChange | None:
         attributes=_changed_attributes(difference) if action in ("update", "replace") else (),
         forced_by=tuple(dict.fromkeys(forced_by)),
         previous_address=moved_from,
+        imported=difference.importing is not None and action != "import",
     )
     return PlannedChange(summary, difference, item.type, item.name, item.module_address, item.deposed)
 

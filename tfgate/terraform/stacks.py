@@ -4,14 +4,22 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown
 from tfgate.terraform.arguments import Arguments
-from tfgate.terraform.facts import ArgumentFault, Inspection, Outline, OutputFacts, Read, VariableFacts
+from tfgate.terraform.facts import (
+    Addresses,
+    ArgumentFault,
+    Inspection,
+    Outline,
+    OutputFacts,
+    Read,
+    VariableFacts,
+)
 from tfgate.terraform.filenames import config_names
 from tfgate.terraform.inspector import Environment, Witness
 from tfgate.terraform.instances import Instance
-from tfgate.terraform.modules import Declaration, Module, literal_source
+from tfgate.terraform.modules import Declaration, Module, address_of, addresses_in, literal_source
 from tfgate.terraform.reads import find_reads
 from tfgate.terraform.resource_audit import resource_findings
-from tfgate.terraform.root import TooManyInstances
+from tfgate.terraform.root import MAX_INSTANCES, TooManyInstances
 from tfgate.terraform.states import state_address
 
 _CONTENT = ("resource", "data", "module", "output")
@@ -33,6 +41,35 @@ def outline(witness: Witness, folder: str) -> Outline:
         is_partial=not address.known,
         unset=tuple(name for name in required if not bare.sets(name)),
         faults=tuple(module.faults),
+    )
+
+
+def addresses(witness: Witness, folder: str) -> Addresses:
+    witness.saw_module(folder)
+    reader = witness.inspector.reader
+    try:
+        root = reader.read(folder)
+    except TfgateError:
+        return Addresses((), False)
+    closure = witness.inspector.closures.of(root)
+    for source in closure.sources:
+        witness.saw_module(source)
+    if closure.findings or not root.files:
+        return Addresses((), False)
+    found = [f"output.{name}" for name in root.of_type("output")]
+    pending = [("", root)]
+    while pending and len(found) < MAX_INSTANCES:
+        prefix, module = pending.pop()
+        for declaration in module.declarations():
+            block = declaration.block
+            if block.type in ("resource", "data", "ephemeral", "action", "module"):
+                found.append(f"{prefix}{address_of(block)}")
+            elif block.type in ("moved", "removed"):
+                found += (prefix + address for address in addresses_in(declaration))
+            if block.type == "module" and (child := reader.child(module, declaration)):
+                pending.append((f"{found[-1]}.", child))
+    return Addresses(
+        tuple(found), not (pending or closure.has_remote_modules or closure.has_computed_sources)
     )
 
 
