@@ -36,3 +36,8 @@ def read(key, name="up", more=""):
 
 def stack(name, more=""):
     return f'stack "{name}" {{\n  path = "{name}"\n  {more}\n}}\n'
+
+
+def stack_files(project, name):
+    stage = project.platform.stages[name]
+    return project.inspector.files(stage.path, stage.stack, stage.env)

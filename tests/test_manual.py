@@ -81,7 +81,8 @@ def test_the_manifest_of_the_manual_plans_both_environments_and_ships_staging(sa
     manifest = examples(REPOSITORY / "docs/manifest.md", "hcl")[0].replace('"key=', '"path=')
     code = 'terraform {\n backend "local" {}\n}' + stack().replace('"out"', '"host"')
     sandbox.write({"tfgate.hcl": manifest, "stacks/database/main.tf": code, "deploy.sh": "#!/bin/sh\n"})
-    assert sandbox.json("check", code=0).json["findings"] == []
+    # The stand-in for the stack has no AWS database to protect.
+    assert [f["code"] for f in sandbox.json("check", code=0).json["findings"]] == ["unmatched-pattern"]
     image = ("--var", f"image=shop@sha256:{'0' * 64}")
     plan = sandbox.json("plan", "--out", "review.json", *image, code=0)
     assert plan.stages['stack.database["prod"]']["changes"]

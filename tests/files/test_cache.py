@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.inspecting import codes, load, read, stack, writer
+from tests.inspecting import codes, load, read, stack, stack_files, writer
 from tfgate.files import cache
 from tfgate.terraform import inspector, modules
 
@@ -110,7 +110,7 @@ def test_a_secret_is_not_kept_and_no_quick_digest_can_confirm_a_guess(
     kept = []
     for _ in range(2):
         project = load(sandbox, files, **environ)
-        assert project.stacks["stack.a"].files == ("a/main.tf",)
+        assert stack_files(project, "stack.a") == ("a/main.tf",)
         project.inspector.cache.save()
         kept.append((sandbox.root / ".tfgate/inspection.cache").read_bytes())
         shutil.rmtree(sandbox.root / ".tfgate")

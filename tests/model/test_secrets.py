@@ -17,7 +17,7 @@ def test_a_secret_is_masked_however_an_engine_prints_it():
 
 def test_a_short_secret_does_not_eat_words():
     secrets = Secrets()
-    secrets.add(["at", 7, True, "", " "])
+    secrets.add({"value": ["at", 7, True, "", " "]})
     assert secrets.mask("state at 7 is true") == "state *** 7 is true"
 
 

@@ -52,6 +52,8 @@ def test_two_environments_of_one_folder_and_a_changed_backend(project):
     }
     project.tfgate("apply", "--auto-approve", code=0, env=hostile)
     assert not any("a.tfstate" in call for call in calls(whole=True))
+    for key in "ab":
+        project.tfgate("resolve", f"stack.s[{key}]", "--var", "suffix=2", code=0)
     project.tfgate("apply", "--auto-approve", "--var", "suffix=2", code=0)
     for name in ("a", "b", "a2", "b2"):
         assert json.loads(project.read(f"s/{name}.tfstate"))["outputs"]["out"]["value"] == name[0]

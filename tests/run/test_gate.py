@@ -510,7 +510,7 @@ def test_reviewed_work_is_not_dropped_in_silence(sandbox):
     assert held.statuses == {"stack.s": "held", "deploy.d": "blocked"}
     assert follow(sandbox, held, 0).statuses == {"stack.s": "skipped", "deploy.d": "succeeded"}
     notes = sandbox.write({"tfgate.hcl": ""}).json("apply", "--plan", "r.json", code=0).json["notes"]
-    assert "stack.s was reviewed" in notes[0] and "its resources remain" in notes[-1]
+    assert notes == [f"{s} was reviewed, and is no longer in the manifest." for s in ("stack.s", "deploy.d")]
 
 
 def test_an_approval_that_is_revoked_during_the_run_releases_nothing_more(sandbox):

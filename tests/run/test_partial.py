@@ -90,7 +90,7 @@ def test_an_unselected_deploy_counts_only_with_a_valid_receipt(applied):
         "deploy.service",
         "probe.health",
     }
-    assert ran(applied) == ["service v2", "probe"]
+    assert ran(applied) == ["check", "service v2", "probe"]
 
 
 def test_after_a_destroy_changed_builds_everything_again(applied):
@@ -207,6 +207,7 @@ def test_a_deploy_that_ran_on_another_environment_does_not_count(sandbox):
     manifest += 'deploy "migrate" {\n needs = [stack.db]\n run = ["true"]\n}\ndeploy "svc" {\n needs = [deploy.migrate]\n run = ["true"]\n}'
     sandbox.write({"tfgate.hcl": manifest, "db/main.tf": stack()})
     sandbox.tfgate("apply", "--auto-approve", "--var", "env=staging", code=0)
+    sandbox.tfgate("resolve", "stack.db", "--var", "env=prod", code=0)
     sandbox.tfgate("apply", "--auto-approve", "--var", "env=prod", "--only", "stack.db", code=0)
     result = sandbox.json("apply", "--auto-approve", "--var", "env=prod", "--only", "deploy.svc", code=1)
     assert result.stages["deploy.svc"]["cause"] == ["deploy.migrate"]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.inspecting import load, stack
+from tests.inspecting import load, stack, stack_files
 
 FILES = {
     "tfgate.hcl": stack("a"),
@@ -50,7 +50,7 @@ def provisioner(arguments):
 )
 def test_a_stack_has_the_files_that_its_plan_reads_and_no_others(sandbox, code, expected):
     project = load(sandbox, FILES | {"a/main.tf": 'variable "unknown" {}\n' + code})
-    assert set(project.stacks["stack.a"].files) == {"a/main.tf", *expected}
+    assert set(stack_files(project, "stack.a")) == {"a/main.tf", *expected}
 
 
 def test_variable_and_backend_files_count_and_new_files_are_seen(sandbox):
@@ -60,8 +60,8 @@ def test_variable_and_backend_files_count_and_new_files_are_seen(sandbox):
         **dict.fromkeys(("v.tfvars", "a/b.tfbackend", "a/x.auto.tfvars", "a/other.tfvars"), ""),
     }
     expected = ("a/b.tfbackend", "a/main.tf", "a/x.auto.tfvars", "v.tfvars")
-    assert load(sandbox, files).stacks["stack.a"].files == expected
-    assert "a/new.txt" in load(sandbox, {"a/new.txt": ""}).stacks["stack.a"].files
+    assert stack_files(load(sandbox, files), "stack.a") == expected
+    assert "a/new.txt" in stack_files(load(sandbox, {"a/new.txt": ""}), "stack.a")
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ LATE = 'resource "terraform_data" "r" {}\n'
 )
 def test_a_file_outside_the_stack_counts_however_it_is_named(sandbox, code):
     files = {"tfgate.hcl": stack("a"), "a/main.tf": code, "shared/p.json": "", "other/p.json": ""}
-    assert load(sandbox, files).stacks["stack.a"].files == ("a/main.tf", "shared/p.json")
+    assert stack_files(load(sandbox, files), "stack.a") == ("a/main.tf", "shared/p.json")
 
 
 def test_an_archive_holds_ignored_files_and_what_the_stack_writes_is_no_input(sandbox):
@@ -111,14 +111,14 @@ def test_an_archive_holds_ignored_files_and_what_the_stack_writes_is_no_input(sa
     """
     files = dict.fromkeys(("a/dist/app.js", "a/dist/made.txt", "a/out.zip", "a/build/x"), "")
     files |= {"tfgate.hcl": stack("a"), "a/main.tf": code, ".gitignore": "dist\nbuild\n"}
-    assert load(sandbox, files).stacks["stack.a"].files == ("a/dist/app.js", "a/main.tf")
+    assert stack_files(load(sandbox, files), "stack.a") == ("a/dist/app.js", "a/main.tf")
 
 
 def test_a_name_with_tfstate_in_it_is_not_taken_for_state(sandbox):
     inputs = ("a/main.tf", "a/policy.tfstate.json", "a/prod.tfstate.auto.tfvars", "a/s3.tfstate.tf")
     states = ("a/x.tfstate", "a/x.tfstate.1.backup", "a/.x.tfstate.lock.info", "a/terraform.tfstate.d/w/x")
     files = {"tfgate.hcl": stack("a"), "a/main.tf": 'locals { x = fileset(".", "**") }'}
-    assert load(sandbox, dict.fromkeys(inputs + states, "") | files).stacks["stack.a"].files == inputs
+    assert stack_files(load(sandbox, dict.fromkeys(inputs + states, "") | files), "stack.a") == inputs
 
 
 def test_a_search_goes_through_links_to_folders_and_ends_in_a_loop_of_them(sandbox):
@@ -127,4 +127,4 @@ def test_a_search_goes_through_links_to_folders_and_ends_in_a_loop_of_them(sandb
     (sandbox.root / "a/linked").symlink_to("../shared")
     for name in "xyz":
         (sandbox.root / "shared" / name).symlink_to(".")
-    assert load(sandbox).stacks["stack.a"].files == ("a/linked/p.json", "a/main.tf")
+    assert stack_files(load(sandbox), "stack.a") == ("a/linked/p.json", "a/main.tf")

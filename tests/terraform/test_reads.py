@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.inspecting import codes, load, only, pairs, read, stack, writer
+from tests.inspecting import codes, load, only, pairs, read, stack, stack_files, writer
 
 UP = "data.terraform_remote_state.up"
 BASE = {"tfgate.hcl": stack("a") + stack("b", "needs = [stack.a]"), "a/main.tf": writer("a", "id")}
@@ -125,7 +125,7 @@ def test_a_module_whose_source_is_a_variable_is_followed(sandbox):
     code = 'locals { from = "../m" }\nmodule "m" { source = local.from }'
     project = load(sandbox, BASE | {"b/main.tofu": code, "m/main.tf": read("a")}, "tofu")
     assert [found.writer for found in project.stacks["stack.b"].reads] == ["stack.a"]
-    assert "m/main.tf" in project.stacks["stack.b"].files and codes(project) == []
+    assert "m/main.tf" in stack_files(project, "stack.b") and codes(project) == []
 
 
 def test_tagged_workspaces_match_by_folder_and_are_only_likely(sandbox):

@@ -18,5 +18,5 @@ def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
         else:
             continue
         yield f"{entry.id}: {what}" + (f" ({entry.reason})" if entry.status == "held" else "")
-        for change in sorted(entry.changes, key=lambda change: not change.destructive):
+        for change in sorted(entry.changes, key=lambda c: not c.destructive) if entry.kind == "stack" else ():
             yield f"  {describe_change(change)}"

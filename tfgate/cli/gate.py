@@ -77,7 +77,7 @@ def command(
                 shutil.copyfileobj(sys.stdin.buffer, file)
         text = read_document(copy if copy.exists() else plan_file)
         plan = parse_plan(text, "Standard input" if copy.exists() else str(plan_file))
-        secrets.add(plan.secrets)
+        secrets.add(*plan.secrets)
         verdicts = list(limit_verdicts(plan, protect, max_destroy))
         if project := _nearest_project(root) or (root if selector else None):
             manifest = load_manifest(WorkTree(project), given_variables(var, var_file))

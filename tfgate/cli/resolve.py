@@ -10,6 +10,7 @@ from tfgate.platform.selectors import select_one
 from tfgate.run.doubts import resolve
 from tfgate.store import journal
 from tfgate.store.claims import whoami
+from tfgate.store.states import read_other_states
 from tfgate.views.findings import printable
 
 
@@ -27,14 +28,18 @@ def command(
 ) -> int:
     """Record what became of a stage that started and left no result.
 
+    It also accepts the state of a stack that is held because its state is not the one on record,
+    and forgets a stack that has left the manifest.
+
     \b
     Example:
       tfgate resolve deploy.service --succeeded
     """
     project = open_manifest(var, var_file, required=False)
     store = open_record(var, var_file)
-    # A stage that has left the manifest can still be unknown.
-    stage_id = stage if stage in journal.doubts(store) else select_one(project.platform.stages, stage).id
-    resolve(project, store, stage_id, succeeded, by or whoami())
-    show(printable(f"{stage_id} is resolved as {'succeeded' if succeeded else 'failed'}."))
+    # A stage that has left the manifest can still be unknown, or hold resources.
+    removed = [*journal.doubts(store), *read_other_states(store, project.platform.stages)]
+    stage_id = next((name for name in removed if stage in (name, name.replace('"', ""))), None)
+    stage_id = stage_id or select_one(project.platform.stages, stage).id
+    show(printable(resolve(project, store, stage_id, succeeded, by or whoami())))
     return 0

@@ -13,6 +13,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from tfgate.changes.commits import stages_to_plan
 from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.options import (
@@ -32,7 +33,6 @@ from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import encode_review_file, read_review_file
 from tfgate.platform.arguments import parse_duration
 from tfgate.platform.project import Project, load_project
-from tfgate.platform.sources import changed_stages
 from tfgate.policy.gate import Permission
 from tfgate.run.conduct import Finished
 from tfgate.run.options import Options
@@ -110,7 +110,11 @@ def run_command(
         raise WrongUsage(f"--out: there is no folder {out.parent}.")
     if out and operation == "plan":
         # An old review must not pass for the result of a plan that stopped early.
-        out.unlink(missing_ok=True)
+        _empty(out)
+    if out and review_file and out.exists() and review_file.exists() and out.samefile(review_file):
+        raise WrongUsage(
+            "--out names the file of --plan, so a second try would apply what the first one held."
+        )
     options = replace(options, review=review_file and read_review_file(review_file), write_review=bool(out))
     project = open_manifest(var, var_file)
     edited = _edited_since(project, options.base, var, var_file) if options.base else None
@@ -118,7 +122,8 @@ def run_command(
         finished = execute(project, options, dict(os.environ), observer, edited)
     report = finished.report
     if finished.review:
-        out = out or Path(".tfgate", "logs", report.run_id, "review.json")
+        # Each has a name of its own, so that no hold writes over a review that a command refers to.
+        out = out or Path(".tfgate", "logs", report.run_id, f"review-{finished.review.id[:8]}.json")
         out.write_bytes(encode_review_file(finished.review))
     if not options.planning:
         variables = list(_variable_words(project, var, var_file))
@@ -133,6 +138,12 @@ def run_command(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     tell_github(report, project)
     return report
+
+
+def _empty(out: Path) -> None:
+    """A link, a pipe or a device stays what it is."""
+    if out.is_file():
+        out.write_bytes(b"") if out.is_symlink() else out.unlink()
 
 
 def run_unattended(project: Project, options: Options) -> Finished:
@@ -185,7 +196,7 @@ def _edited_since(project: Project, ref: str, var: tuple[str, ...], var_file: tu
         base = load_project(tree, replace(given_variables(var, var_file), at_base=True))
     except InvalidInput:
         return list(project.platform.stages)
-    return list(changed_stages(base, project))
+    return stages_to_plan(base, project)
 
 
 def _variable_words(project: Project, var: tuple[str, ...], var_file: tuple[Path, ...]) -> Iterator[str]:
@@ -209,7 +220,9 @@ def _next_steps(
     approvals = [s for outcome in held for s in (outcome.id, *outcome.waits_for) if s.startswith("approval.")]
     for stage in dict.fromkeys(approvals):
         yield shlex.join([*tfgate, "approve", stage, *variables])
-    if not (approvals or written):
+    lost = [outcome.id for outcome in held if f"{outcome.id}.state" in outcome.waits_for]
+    yield from (shlex.join([*tfgate, "resolve", stage, *variables]) for stage in lost)
+    if not (approvals or lost or written):
         return
     permission = options.permission
     flags = {"--auto-approve": permission.auto_approve, "--allow-destroy": permission.allow_destroy}

@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from subprocess import Popen
 
@@ -16,6 +15,7 @@ from tfgate.model.diagnostics import TfgateError
 
 _KINDS: Mapping[str, EntryKind] = {"040000": "folder", "120000": "link", "160000": "folder"}
 _SUBMODULE = "160000"
+_TRACKED: weakref.WeakKeyDictionary[Tree, frozenset[str]] = weakref.WeakKeyDictionary()
 
 
 class GitTree(Tree):
@@ -144,16 +144,13 @@ def base_tree(root: Path, ref: str) -> GitTree:
 
 
 def tracked_under(tree: Tree, path: str) -> list[str]:
-    """The file, or the files under the folder, that git tracks."""
+    """The file, or the files under the folder, that git tracks: in submodules and through links too."""
+    files = tree.files_reached(path) or [path]
     if isinstance(tree, GitTree):
-        return tree.files_under(path) or [path]
-    tracked = _tracked(tree)
-    return [
-        file for file in tree.files_under(path) or [path] if os.path.normpath(tree.root / file) in tracked
-    ]
-
-
-@lru_cache(maxsize=2)
-def _tracked(tree: Tree) -> frozenset[str]:
-    listed = git(tree.top, "ls-files", "-z") if repository_top(tree.root) else None
-    return frozenset(os.path.join(tree.top, place) for place in (listed or "").split("\0"))
+        return files
+    if tree not in _TRACKED:
+        listed = (
+            git(tree.top, "ls-files", "-z", "--recurse-submodules") if repository_top(tree.root) else None
+        )
+        _TRACKED[tree] = frozenset((listed or "").split("\0"))
+    return [file for file in files if tree.place_of(file) in _TRACKED[tree]]

@@ -1,4 +1,4 @@
-"""A project's files, on disk or at a commit. Nothing outside the repository is ever read."""
+"""A project's files, on disk or at a commit. Nothing outside the repository is ever parsed or shown."""
 
 import hashlib
 import os
@@ -16,6 +16,7 @@ from tfgate.model.diagnostics import TfgateError
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_LINKS = 40
+MAX_FOLDER_FILES = 50_000
 TOOL_FOLDERS = frozenset({".git", ".terraform", ".tfgate"})
 
 EntryKind = Literal["file", "folder", "link", "other"]
@@ -84,6 +85,13 @@ class Tree(ABC):
             self._digests[place] = total.hexdigest()
         return None if place is None else self._digests[place]
 
+    def content_digest(self, path: str) -> str | None:
+        """As `digest`, and None for whatever is not a file."""
+        try:
+            return self.digest(path)
+        except TfgateError:
+            return None
+
     def entries(self, folder: str) -> list[str]:
         """The sorted names in a folder, ignored ones included. A missing folder has none."""
         place, kind = self._find(folder)
@@ -98,6 +106,17 @@ class Tree(ABC):
     def real(self, path: str) -> str:
         """The path with every link and `..` resolved."""
         return self._relative(self._find(path)[0])
+
+    def is_ignored(self, path: str) -> bool:
+        """Whether a file that exists is one that git ignores."""
+        try:
+            return path not in self.files_under(parent(path))
+        except TfgateError:
+            return False
+
+    def place_of(self, file: str) -> str:
+        """The name by which git knows a file: links to folders are resolved, and a link to a file is not."""
+        return join(self._find(parent(file))[0], file.rpartition("/")[2])
 
     def files_under(self, folder: str, ignored: bool = False) -> list[str]:
         """The files at any depth, sorted; `ignored` adds those that .gitignore names.
@@ -295,6 +314,34 @@ class WorkTree(Tree):
                     pending.append((entry, rules))
                 else:
                     yield entry
+
+
+class RunTree(WorkTree):
+    """For a run, whose stages can read outside the repository. Digests are taken there too."""
+
+    def content_digest(self, path: str) -> str | None:
+        try:
+            return self.digest(path) if self.is_file(path) else None
+        except TfgateError:
+            return disk_digest(self.root / path)
+
+
+def disk_digest(path: Path) -> str | None:
+    """Of a file, or of all that is in a folder. None when there is nothing."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    total, count = hashlib.sha256(), 0
+    for folder, inner, names in os.walk(path):
+        inner[:] = sorted(set(inner) - TOOL_FOLDERS)
+        count += len(names)
+        if count > MAX_FOLDER_FILES:
+            raise TfgateError(
+                f"{path} holds more than {MAX_FOLDER_FILES:,} files, which is too many to bind."
+            )
+        for found in (Path(folder, name) for name in sorted(set(names) - TOOL_FOLDERS)):
+            total.update(os.fsencode(f"{found.relative_to(path)}\0{disk_digest(found)}\0"))
+    return total.hexdigest() if count else None
 
 
 def _is_ignored(place: str, nearest_first: tuple[tuple[str, IgnoreRules], ...]) -> bool:

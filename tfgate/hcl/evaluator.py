@@ -41,6 +41,8 @@ class Scope(Struct, frozen=True):
     functions: Mapping[str, Callable[..., Value]] = {}
     # When false, a name or function that tfgate lacks is unknown and not an error.
     strict: bool = True
+    # Hears of each call with its arguments and result, so that what is made from a secret can be masked.
+    on_call: Callable[[str, list[Value], Value], None] | None = None
 
 
 class _Misspelt(InvalidInput):
@@ -265,7 +267,10 @@ def _call(expr: Call, context: _Context) -> Value:
         arguments += to_list(last)
     if name == "lookup" and len(arguments) == 2 and isinstance(arguments[0], Unknown):
         return arguments[0].select(arguments[1], context.guarded)
-    return functions.call(name, function, arguments)
+    result = functions.call(name, function, arguments)
+    if scope.on_call:
+        scope.on_call(name, arguments, result)
+    return result
 
 
 def _guarded(expr: Expr, context: _Context) -> tuple[Value | InvalidInput, Unknown | None]:

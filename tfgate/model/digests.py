@@ -6,7 +6,7 @@ from functools import cache
 
 import msgspec
 
-from tfgate.model.graphs import Graph, in_order
+from tfgate.model.graphs import Graph
 
 _ENCODER = msgspec.json.Encoder(order="deterministic", decimal_format="number")
 
@@ -25,11 +25,23 @@ def slow_digest(data: object, salt: str) -> str:
     return hashlib.scrypt(digest(data).encode(), salt=salt.encode(), n=2**13, r=8, p=1, dklen=16).hex()
 
 
-def fold(graph: Graph, own: Callable[[str], str]) -> dict[str, str]:
-    """For each node, one digest of `own` over all that it reaches. Empty texts count for nothing."""
-    own = cache(own)
-    folded: dict[str, str] = {}
-    for node in in_order(graph):
-        found = sorted({text for other in graph[node] for text in (own(other), folded[other]) if text})
-        folded[node] = digest(found) if len(found) > 1 else "".join(found)
-    return folded
+class Fold:
+    """For a node, one digest of `own` over all that it reaches. Empty texts count for nothing.
+
+    Nothing is worked out before it is asked for, and the graph must have no cycle.
+    """
+
+    def __init__(self, graph: Graph, own: Callable[[str], str]) -> None:
+        self._graph, self._own = graph, cache(own)
+        self._folded: dict[str, str] = {}
+
+    def __getitem__(self, start: str) -> str:
+        folded, pending = self._folded, [start]
+        while start not in folded:
+            others = self._graph[pending[-1]]
+            if missing := [other for other in others if other not in folded]:
+                pending += missing
+                continue
+            found = sorted({text for other in others for text in (self._own(other), folded[other]) if text})
+            folded[pending.pop()] = digest(found) if len(found) > 1 else "".join(found)
+        return folded[start]

@@ -32,3 +32,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
     unproven: bool = False
     # Why an earlier run left it unknown.
     doubt: str = ""
+    # A review file lets it change something, so a skip that the review did not foresee holds it.
+    reviewed: bool = False
+    # The review could not tell what its `when` would be.
+    may_skip: bool = False

@@ -50,7 +50,9 @@ def describe_change(change: Change) -> str:
     if not detail and change.attributes:
         detail = f" ({', '.join(change.attributes)})"
     origin = f" from {change.previous_address}" if change.previous_address else ""
-    verb = "change" if change.action == "output" else "import and " * change.imported + change.action
+    verb = "import and " * change.imported + {"output": "change", "deploy": "run"}.get(
+        change.action, change.action
+    )
     return f"{verb} {change.address}{origin}{detail}"
 
 

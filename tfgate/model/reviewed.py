@@ -8,10 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned, read_document
 from tfgate.model.outcomes import Change, Status, Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class TargetState(Struct, frozen=True):
@@ -37,6 +38,12 @@ class ReviewedStage(Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
     waits_for: tuple[str, ...] = ()
+    # The version of the fingerprint in `binding`.
+    version: int = 1
+    # The place in the store's order of the run that showed it.
+    shown_at: int | None = None
+    # Whether the plan knew what its `when` is. Format 1 does not say.
+    when_known: bool | None = None
 
 
 class ReviewFile(Struct, frozen=True, kw_only=True):
@@ -44,6 +51,14 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
     operation: Literal["apply", "destroy"]
     salt: str
     stages: tuple[ReviewedStage, ...]
+    # The ids of the review files that this one goes on from, after a hold.
+    continues: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        """The same however the file was saved."""
+        return digest([self.salt, [[s.id, s.binding, s.digest, s.shown_at] for s in self.stages]])
 
 
 def read_review_file(path: Path) -> ReviewFile:

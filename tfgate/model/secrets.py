@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -21,28 +21,70 @@ _IN_URL = re.compile(
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
+_CREDENTIAL_NAME = re.compile(r"pass|pwd|secret|token|key|credential|auth|cookie|private", re.I)
+# What stands beside a password in an object of connection settings.
+_IDENTIFIER_NAME = re.compile(
+    r"(.*[_-]|db)?(user|username|login|email|name|host|hostname|server|endpoint|address|port|database|db|schema"
+    r"|engine|driver|scheme|protocol|sslmode|region|zone|namespace|project|account|tenant|id|identifier|arn)",
+    re.I,
+)
+# A word or a number as short as this turns up inside other text by chance.
+_COMMON = re.compile(r"[A-Za-z]{1,7}|[0-9]{1,7}|.{1,3}", re.S)
+
+
 class Secrets:
+    """Safe to use from any thread."""
+
     def __init__(self) -> None:
         # Each spelling with its longest word, which a plain search finds however the text is wrapped.
-        self._texts: dict[str, str] = {}
+        self._masked: dict[str, str] = {}
+        # The spellings that make any text around them secret, and those that count only as a whole value.
+        self._tainting: dict[str, str] = {}
+        self._whole: set[str] = set()
 
-    def add(self, value: object) -> None:
-        """Every string and long number inside the value. Safe from any thread."""
-        spellings = (spelling for text in _texts(value) for spelling in _spellings(text))
-        self._texts.update({spelling: max(spelling.split(), key=len) for spelling in spellings})
+    def __len__(self) -> int:
+        return len(self._masked)
 
-    def add_derived(self, value: object) -> None:
-        """A value computed from a secret. Text that merely contains one is masked well enough already."""
-        self.add([text for text in _texts(value) if self.mask(text) == text])
+    def add(self, *named: Mapping[str, object]) -> None:
+        """Every string and long number inside each value. The names tell a password from a user name."""
+        for name, value in (pair for values in named for pair in values.items()):
+            members = list(_members(value, name))
+            # An object is sensitive as a whole for the sake of its password.
+            plain = {key for key, _ in members if _is_identifier(key)}
+            plain = plain if any(key not in plain for key, _ in members) else set()
+            self.add_masked(value)
+            for key, text in (member for member in members if member[0] not in plain):
+                if _COMMON.fullmatch(text) and not (is_credential_name(key) and len(text) >= _SHORT):
+                    self._whole.add(text)
+                else:
+                    self._tainting.update(_by_spelling(text))
+
+    def add_masked(self, value: object) -> None:
+        """Hidden where it is printed. It makes no other value secret."""
+        for _, text in _members(value):
+            self._masked.update(_by_spelling(text))
+
+    def add_result(self, arguments: object, result: object) -> None:
+        """What a function made of a secret, such as its base64. What it only passed on stays as it was."""
+        made = _without(result, set(_texts(arguments)))
+        if self.appear_in(arguments):
+            self.add({"": made})
+        elif self.would_mask(arguments):
+            self.add_masked(made)
+
+    def add_computed(self, value: object) -> None:
+        """The value of an expression that uses a secret. Text that contains one is masked well enough."""
+        self.add_masked([text for _, text in _members(value) if self.mask(text) == text])
 
     def appear_in(self, value: object) -> bool:
-        return any(self.mask(text) != text for text in _texts(value, keys=True))
+        """Whether the value must be kept out of the store."""
+        return any(text in self._whole or _hidden(text, self._tainting) != text for text in _texts(value))
+
+    def would_mask(self, value: object) -> bool:
+        return any(self.mask(text) != text for text in _texts(value))
 
     def mask(self, text: str) -> str:
-        text = _IN_URL.sub(lambda found: (found[1] or found[2]) + MASK, text) if "://" in text else text
-        present = [secret for secret, word in self._texts.copy().items() if word in text] if text else []
-        present.sort(key=len, reverse=True)
-        return re.sub("|".join(map(_pattern, present)), MASK, text) if present else text
+        return _hidden(text, self._masked)
 
     def mask_change(self, change: Change) -> Change:
         """An instance key can be a secret."""
@@ -65,17 +107,55 @@ class Secrets:
         )
 
 
-def _texts(value: object, keys: bool = False) -> Iterator[str]:
+def is_credential_name(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.search(name))
+
+
+def _is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.fullmatch(name)) and not is_credential_name(name)
+
+
+def _hidden(text: str, secrets: dict[str, str]) -> str:
+    text = _IN_URL.sub(lambda found: (found[1] or found[2]) + MASK, text) if "://" in text else text
+    present = [secret for secret, word in secrets.copy().items() if word in text] if text else []
+    present.sort(key=len, reverse=True)
+    return re.sub("|".join(map(_pattern, present)), MASK, text) if present else text
+
+
+def _members(value: object, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each string and long number, with the key that it stands under."""
     if isinstance(value, str):
-        yield value
+        yield from [(name, value)] if value.strip() else ()
     elif isinstance(value, int | Decimal) and not isinstance(value, bool):
         if len(str(value)) >= _SHORT:
-            yield str(value)
+            yield name, str(value)
     elif isinstance(value, dict):
-        yield from _texts([*value.values(), *(value if keys else ())], keys)
+        for key, item in value.items():
+            yield from _members(item, key)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _texts(item, keys)
+            yield from _members(item, name)
+
+
+def _texts(value: object) -> Iterator[str]:
+    """Keys too, since a key can be a secret."""
+    if isinstance(value, dict | list | tuple):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _texts(item)
+    else:
+        yield from (text for _, text in _members(value))
+
+
+def _without(value: object, texts: set[str]) -> object:
+    if isinstance(value, dict):
+        return {key: _without(item, texts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(item, texts) for item in value]
+    return None if str(value) in texts else value
+
+
+def _by_spelling(text: str) -> dict[str, str]:
+    return {spelling: max(spelling.split(), key=len) for spelling in _spellings(text)}
 
 
 def _spellings(text: str) -> Iterator[str]:

@@ -120,13 +120,14 @@ class Arguments:
         return {} if value is None else value
 
     def text_mapping(self, name: str) -> dict[str, Value] | Unknown:
+        """A null stays, since in `env` it unsets a variable."""
         value = self.mapping(name)
         if isinstance(value, Unknown):
             return value
         for key in value:
             if not key or "=" in key or not key.isprintable():
                 raise self.fault(name, f"cannot have the key {key!r}.")
-        return {key: self.word(name, item) for key, item in value.items() if item is not None}
+        return {key: item if item is None else self.word(name, item) for key, item in value.items()}
 
     def flag(self, name: str) -> bool | None:
         """None when it is not known yet. Null is refused, so that a mistake cannot read as true."""

@@ -60,6 +60,10 @@ class Trace:
     # Such as "var.image", "local.name", "each", "file NAME", "stack.network".
     names: set[str] = field(default_factory=set)
     sensitive: bool = False
+    # It used a sensitive or an ephemeral value.
+    secret: bool = False
+    # The arguments and the result of each function call since it first did. sensitive() has no arguments.
+    calls: list[tuple[list[Value] | None, Value]] = field(default_factory=list)
     # Whether another moment could give another value.
     varies: bool = False
 
@@ -67,6 +71,8 @@ class Trace:
         self.uses = list(dict.fromkeys(self.uses + other.uses))
         self.names |= other.names
         self.sensitive |= other.sensitive
+        self.secret |= other.secret
+        self.calls = list({id(call): call for call in self.calls + other.calls}.values())
         self.varies |= other.varies
 
 
@@ -168,9 +174,11 @@ class Evaluation:
             self.trace, self._moment, self._line = Trace(), moment or self.at_load, expr.line
             try:
                 visible = {**self._names, **names} if names else self._names
-                return evaluate(expr, Scope(visible, MANIFEST, self._functions)), self.trace
+                return evaluate(
+                    expr, Scope(visible, MANIFEST, self._functions, on_call=self._called)
+                ), self.trace
             except InvalidInput as error:
-                if not self.trace.sensitive:
+                if not self.trace.secret:
                     raise
                 # Its own words can quote the value, or something computed from it.
                 message = "This expression, which uses a sensitive value, has an error."
@@ -205,15 +213,22 @@ class Evaluation:
             if name not in outputs:
                 raise BadValue(f"{stage} has no output {name}.{did_you_mean(name, outputs)}")
             self.trace.sensitive |= name in published.sensitive
+            self.trace.secret |= name in published.sensitive
             return outputs[name]
 
         return _Lookup(output, outputs)
+
+    def _called(self, name: str, arguments: list[Value], result: Value) -> None:
+        self.trace.secret |= name == "sensitive"
+        if self.trace.secret:
+            self.trace.calls.append((None if name == "sensitive" else arguments, result))
 
     def _variable(self, name: str) -> Value:
         if name not in self.variables:
             raise BadValue(f"There is no var.{name}.")
         variable = self.variables[name]
         self.trace.sensitive |= variable.sensitive
+        self.trace.secret |= variable.sensitive or variable.ephemeral
         self.trace.varies |= variable.ephemeral
         if variable.ephemeral and self._moment.hide_ephemeral:
             return Unknown(f"var.{name}")

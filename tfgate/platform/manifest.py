@@ -43,7 +43,7 @@ class Manifest:
     def arguments(self, stage: str, moment: Moment | None = None) -> Arguments:
         return _arguments(self.evaluation, self.instances[stage], moment)
 
-    def secret_values(self) -> list[Value]:
+    def secret_values(self) -> dict[str, Value]:
         return secret_values(self.evaluation.variables)
 
     def guard(self, guard: Guard, names: Mapping[str, Value] | None = None) -> Arguments:

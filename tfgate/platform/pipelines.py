@@ -74,7 +74,7 @@ def _lines(block: Arguments, name: str) -> tuple[str, ...] | None:
 
 def _texts_by_name(block: Arguments, name: str) -> dict[str, str]:
     found = block.text_mapping(name)
-    return {} if isinstance(found, Unknown) else {key: str(value) for key, value in found.items()}
+    return {} if isinstance(found, Unknown) else {k: str(v) for k, v in found.items() if v is not None}
 
 
 def _steps(block: Arguments, name: str) -> tuple[object, ...]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -44,13 +44,9 @@ class StackFacts:
     has_remote_modules: bool
     # Any beyond the engine's built-in one. True when that is not known.
     has_providers: bool
+    # Whether it configures OpenTofu's state encryption.
+    has_encryption: bool
     reads: tuple[Read, ...]
-    find_files: Callable[[], tuple[str, ...]] = field(repr=False, compare=False)
-
-    @cached_property
-    def files(self) -> tuple[str, ...]:
-        """Every file that the stack's plan depends on, but for the lock file."""
-        return self.find_files()
 
 
 @dataclass
@@ -97,8 +93,8 @@ class Project:
                 outputs=found.outputs,
                 has_remote_modules=found.has_remote_modules,
                 has_providers=found.has_providers,
+                has_encryption=found.has_encryption,
                 reads=self._audit.reads[stage.id],
-                find_files=partial(self.inspector.files, stage.path or ".", stage.stack, stage.env),
             )
             for stage in self.platform.stages.values()
             if stage.stack and (found := self._inspections[stage.id])
@@ -164,9 +160,10 @@ def load_project(tree: Tree, variables: Variables, other: Project | None = None)
     findings = with_excerpts(tree, _merged(found))
     project = Project(tree, platform, findings, draft, inspector, audit, inspections, manifest, text)
     if variables.required:
-        # A run binds these files, so they are named before anything can change them.
-        for facts in project.stacks.values():
-            _ = facts.files
+        # A run lists these files again at each turn, and finds the work in the cache.
+        for stage in platform.stages.values():
+            if stage.stack:
+                inspector.files(stage.path or ".", stage.stack, stage.env)
     store.save()
     return project
 

@@ -23,7 +23,7 @@ def may_hold_secrets(text: bytes, variables: Variables) -> bool:
         variables.pairs
         or variables.files
         or any(name.startswith(ENVIRONMENT_PREFIX) for name in variables.environ)
-        or (b"sensitive" in text and (b"default" in text or b"sensitive(" in text))
+        or ((b"sensitive" in text or b"ephemeral" in text) and (b"default" in text or b"sensitive(" in text))
         or (b"file" in text and MAY_CALL_FILE_FUNCTION.search(text.decode(errors="replace")))
     )
 

@@ -38,8 +38,8 @@ class Variable(Struct, frozen=True):
     ephemeral: bool
 
 
-def secret_values(variables: Mapping[str, Variable]) -> list[Value]:
-    return [variable.value for variable in variables.values() if variable.sensitive or variable.ephemeral]
+def secret_values(variables: Mapping[str, Variable]) -> dict[str, Value]:
+    return {name: found.value for name, found in variables.items() if found.sensitive or found.ephemeral}
 
 
 class _Given(Struct, frozen=True):
@@ -134,7 +134,7 @@ def _variable(block: Block, given: _Given | None) -> Variable:
             value = convert(value, type_)
         except (BadValue, InvalidInput) as error:
             # The error can quote the value.
-            detail = "." if sensitive else f": {error}"
+            detail = "." if sensitive or flag("ephemeral") else f": {error}"
             message = f"The value of {name} from {given.origin} does not fit its type{detail}"
             raise invalid("invalid-value", message, MANIFEST, block.line) from None
     return Variable(value, sensitive, flag("ephemeral"))

@@ -1,15 +1,17 @@
 """What lets a change through: the review file, the flags, or a person's yes."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from tfgate.changes.fingerprint import Difference, diff, from_stored
 from tfgate.model.outcomes import Change, describe_change
 from tfgate.model.reviewed import ReviewedStage, ReviewFile, TargetState
-from tfgate.platform.sources import differences
 
 MAX_DIFFERENCES = 20
+_KNOWN_LATER = ("input", "input source", "remote modules")
 
 
 class Permission(Struct, frozen=True):
@@ -21,39 +23,124 @@ class Ruling(Struct, frozen=True):
     # "ask" is a hold where there is nobody to ask.
     action: Literal["go", "ask", "hold"]
     reason: str = ""
-    difference: tuple[str, ...] = ()
+    evidence: tuple[str, ...] = ()
+    waits_for: tuple[str, ...] = ()
 
 
-def rule_on_unreviewed(changes: Iterable[Change], permission: Permission, what: str) -> Ruling:
-    if any(change.destructive for change in changes):
-        if permission.auto_approve and permission.allow_destroy:
-            return Ruling("go")
-        reason = f"{what} and destroys something: it needs a review, or --auto-approve --allow-destroy"
-    elif permission.auto_approve:
-        return Ruling("go")
-    else:
-        reason = f"{what}: it needs a review, or --auto-approve"
-    return Ruling("ask", reason)
+GO = Ruling("go")
 
 
-def rule_on_reviewed(reviewed: ReviewedStage | None, now: ReviewedStage, permission: Permission) -> Ruling:
-    """For a deploy, or a stack with changes. No flag and no answer gets past a difference."""
-    if reviewed is None or not reviewed.binding:
-        return Ruling("hold", "the review file does not cover it")
-    if now.state and (wrong := wrong_state(reviewed, now.state)):
+class Reviewed(Struct, frozen=True):
+    """What the review file says of a stage, beside the same for the stage as it is now."""
+
+    # None when the file does not have the stage.
+    then: ReviewedStage | None
+    now: ReviewedStage
+    # The run that has carried out the whole review file.
+    applied_by: str = ""
+    # The run that has since changed the stage, with other code.
+    overtaken_by: str = ""
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    """What the gate knows of a deploy, or of a stack with its plan."""
+
+    stage: str
+    is_deploy: bool
+    changes: tuple[Change, ...] = ()
+    # Why the state is not the one on record.
+    lost_state: str = ""
+    # How its code differs from what it was when it was planned or shown, checked, and approved.
+    since_shown: Sequence[Difference] = ()
+    since_check: Sequence[Difference] = ()
+    check: str = ""
+    since_approval: Sequence[Difference] = ()
+    revoked: Sequence[str] = ()
+    # The checks and probes above it that stand on a pass from before this run.
+    old_passes: Sequence[str] = ()
+    # None when the run has no review file.
+    review: Reviewed | None = None
+    permission: Permission = Permission()
+    # What a person said at the prompt.
+    answer: bool | None = None
+
+
+def decide(facts: Facts) -> Ruling:
+    """Whether a deploy, or a plan that has passed policy, goes through."""
+    review = facts.review
+    if review and review.now.state and (wrong := wrong_state(review.then, review.now.state)):
         return wrong
-    # An input that the plan could not know yet, it did not bind.
-    bound = {p: d for p, d in now.binding.items() if p in reviewed.binding or not p.startswith("input ")}
-    edits = differences(reviewed.binding, bound)
-    replanned = _plan_differences(reviewed, now) if reviewed.digest not in (None, now.digest) else []
+    if facts.lost_state:
+        return hold_for_state(facts.stage, facts.lost_state)
+    if facts.since_check:
+        advice = "If a stage writes these files, have git ignore them."
+        return _hold(f"it was edited after {facts.check} began", [*facts.since_check, advice])
+    if facts.since_approval:
+        return _hold("it has changed since its approval let it through", facts.since_approval)
+    if facts.since_shown:
+        return _hold("it changed while it waited to start", facts.since_shown)
+    if not (facts.is_deploy or facts.changes):
+        return GO
+    if facts.old_passes:
+        return Ruling(
+            "hold", f"it has changes after all, so {', '.join(facts.old_passes)} must run again first"
+        )
+    ruling = _by_review(review, facts) if review else _by_flags(facts, None)
+    if ruling.action == "ask" and facts.answer is not None:
+        ruling = GO if facts.answer else Ruling("hold", "it was declined at the prompt")
+    if ruling.action == "go" and facts.revoked:
+        return Ruling("hold", f"{facts.revoked[0]} has been revoked", waits_for=tuple(facts.revoked))
+    return ruling
+
+
+def hold_for_state(stage: str, reason: str) -> Ruling:
+    advice = (
+        "Going on could duplicate or abandon resources. Restore the state, or correct its key or workspace.",
+        f"If this state is the right one, accept it with: tfgate resolve {shlex.quote(stage)}",
+    )
+    return Ruling("hold", reason, advice, (f"{stage}.state",))
+
+
+def _hold(reason: str, differences: Sequence[Difference | str]) -> Ruling:
+    left = len(differences) - MAX_DIFFERENCES
+    return Ruling(
+        "hold", reason, (*map(str, differences[:MAX_DIFFERENCES]), *[f"and {left} more"] * (left > 0))
+    )
+
+
+def _by_flags(facts: Facts, what: str | None) -> Ruling:
+    what = what or ("a deploy changes things" if facts.is_deploy else "its plan has changes")
+    if any(change.destructive for change in facts.changes):
+        allowed = facts.permission.auto_approve and facts.permission.allow_destroy
+        reason = f"{what} and destroys something: it needs a review, or --auto-approve --allow-destroy"
+    else:
+        allowed, reason = facts.permission.auto_approve, f"{what}: it needs a review, or --auto-approve"
+    return GO if allowed else Ruling("ask", reason)
+
+
+def _by_review(review: Reviewed, facts: Facts) -> Ruling:
+    """No flag and no answer gets past a difference."""
+    then, now = review.then, review.now
+    if then is None or not then.binding:
+        return Ruling("hold", "the review file does not cover it")
+    before = from_stored(then.binding)
+    # What the plan could not know yet, it did not bind.
+    after = {p: d for p, d in from_stored(now.binding).items() if p in before or p.kind not in _KNOWN_LATER}
+    edits = diff(before, after)
+    replanned = _plan_differences(then, now) if then.digest not in (None, now.digest) else []
     if edits or replanned:
         what = "it has changed since the review" if edits else "its plan differs from the reviewed one"
-        found = edits + replanned
-        more = [f"and {len(found) - MAX_DIFFERENCES} more"] if len(found) > MAX_DIFFERENCES else []
-        return Ruling("hold", what, (*found[:MAX_DIFFERENCES], *more))
-    if now.kind == "stack" and reviewed.digest is None:
-        return rule_on_unreviewed(now.changes, permission, "its plan was deferred in the review")
-    return Ruling("go")
+        return _hold(what, [*edits, *replanned])
+    if review.overtaken_by:
+        return Ruling(
+            "hold",
+            f"run {review.overtaken_by} has since changed it with other code, and this would undo that",
+        )
+    if review.applied_by:
+        return Ruling("hold", f"a review file is good once, and run {review.applied_by} has applied this one")
+    if not facts.is_deploy and then.digest is None:
+        return _by_flags(facts, "its plan was deferred in the review")
+    return GO
 
 
 def expected_work(review: ReviewFile | None) -> list[str]:

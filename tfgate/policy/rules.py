@@ -93,7 +93,7 @@ def _message(rule: Arguments) -> str:
         if "error_message" not in blind.attributes:
             return ""
         message, trace = blind.traced(blind.attributes["error_message"].expr)
-        if trace.sensitive:
+        if trace.secret:
             return ""
         return (
             "(hidden)".join(message.pieces)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from tfgate.changes.commits import counterparts, stage_diff
+from tfgate.changes.fingerprint import FILES
 from tfgate.files.git import GitTree
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.graphs import components, cycles, reverse
@@ -12,9 +14,8 @@ from tfgate.model.platform import MANIFEST, Edge
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.platform.baseline import compare_findings
 from tfgate.platform.project import Project, load_project
-from tfgate.platform.sources import differences
 from tfgate.platform.variables import Variables
-from tfgate.review.edits import Assets, Edits, stack_edits
+from tfgate.review.edits import Edits, stack_edits
 from tfgate.review.gates import weakened_gates
 from tfgate.review.model import (
     GAP,
@@ -35,7 +36,7 @@ from tfgate.review.reach import Reach
 from tfgate.review.secrets import known_secrets
 from tfgate.review.timing import longest_chain, recorded_durations, run_order
 from tfgate.review.verdict import with_verdict
-from tfgate.review.versions import Version, changed_files, counterparts, differing, state_moved
+from tfgate.review.versions import Version, differing, state_moved
 from tfgate.terraform.dependencies import Dependencies, compare
 from tfgate.terraform.resources import fold_to_resources
 
@@ -67,13 +68,14 @@ def build_review(
         order=order,
         critical_path=longest_chain(head.needs, durations),
         plan=list(map(_planned, plan.stages)) if plan else None,
+        notes=plan.notes if plan else (),
     )
     versions = [head]
     if since:
         ref, old = since
         # The base then reads and works out only what differs.
         for stage in head.stages:
-            head.parts(stage)
+            head.fingerprints.code(stage)
         old.borrow(tree)
         try:
             versions.append(
@@ -116,12 +118,11 @@ def _edges(project: Project) -> tuple[list[EdgeReview], list[list[str]]]:
 
 
 def _compared(review: Review, base: Version, head: Version, saved: SavedGraphs) -> Review:
-    was = counterparts(base, head)
-    assets = Assets(base.project.tree, head.project.tree)
+    was = counterparts(base.project, head.project)
     how: dict[str, list[str]] = {}
     edits: dict[str, Edits] = {}
     for stage in (stage.id for stage in review.stages):
-        changes, found = _stage_edits(base, head, was, stage, assets)
+        changes, found = _stage_edits(base, head, was, stage)
         if changes:
             how[stage] = changes
         if found.nodes or found.everything or found.weakened:
@@ -157,38 +158,36 @@ def _compared(review: Review, base: Version, head: Version, saved: SavedGraphs) 
     )
 
 
-def _stage_edits(
-    base: Version, head: Version, was: Mapping[str, str], stage: str, assets: Assets
-) -> tuple[list[str], Edits]:
+def _stage_edits(base: Version, head: Version, was: Mapping[str, str], stage: str) -> tuple[list[str], Edits]:
     """How a stage differs from its base, in words and as the places where its reach starts."""
     if stage not in was:
         return ["it is new"], Edits(everything="the stage is new")
     old = was[stage]
-    before, after = base.parts(old), head.parts(stage)
-    files = changed_files(before, after)
+    differences = stage_diff(base.fingerprints, head.fingerprints, was, stage)
+    kinds = {found.part.kind for found in differences}
+    files = [found for found in differences if found.part.kind in FILES]
     how = [f"it was {old}"] if old != stage else []
-    if before["definition"] != after["definition"]:
+    if "definition" in kinds:
         how.append(
             f"{some(differing(base.definition(old), head.definition(stage)), 5) or 'its block'} changed"
         )
-    lines = differences(before, after) if files else ()
-    how += (line.removeprefix("file ") for line in lines if line.startswith("file "))
+    how += (f"{found.part.name} {found.how}" for found in files)
     if not head.stages[stage].stack:
-        found = Edits(everything=some(how))
+        edits = Edits(everything=some(how))
     else:
-        if state_moved(base, old, head, stage):
+        if "state address" in kinds and state_moved(base, old, head, stage):
             how.append("its state address changed")
-        found = stack_edits(base, old, head, stage, files) if how else Edits()
-        if base.platform.settings.engine != head.platform.settings.engine:
+        edits = stack_edits(base, old, head, stage, [found.part for found in files]) if how else Edits()
+        if "engine setting" in kinds:
             how.append("the engine changed")
-            found.widen(how[-1])
-        for node, edit in (assets.edits(head, stage, files) | _rewired_reads(base, head, was, stage)).items():
-            if node not in found.nodes:
-                found.add([node], edit)
+            edits.widen(how[-1])
+        for node, edit in _rewired_reads(base, head, was, stage).items():
+            if node not in edits.nodes:
+                edits.add([node], edit)
                 how.append(f"{node} {edit}")
-    if {was.get(name) for name in head.needs[stage]} != set(base.needs[old]):
+    if "prerequisites" in kinds:
         how.append("its prerequisites changed")
-    return how, found
+    return how, edits
 
 
 def _rewired_reads(base: Version, head: Version, was: Mapping[str, str], stage: str) -> dict[str, str]:

@@ -1,17 +1,15 @@
 """What a change edits in one stack: the blocks from which its reach starts."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
-from tfgate.files.tree import Tree, join
-from tfgate.model.diagnostics import TfgateError
+from tfgate.changes.fingerprint import Part
+from tfgate.files.tree import join
 from tfgate.model.platform import MANIFEST
 from tfgate.model.values import Unknown, Value, is_known
-from tfgate.platform.lockfiles import LOCK_FILE
 from tfgate.review.blocks import (
     changed_arguments,
     contents,
@@ -23,17 +21,13 @@ from tfgate.review.blocks import (
 from tfgate.review.model import REMOVED, Weakening
 from tfgate.review.outline import some
 from tfgate.review.versions import Version, differing, state_moved
-from tfgate.terraform.filenames import CONFIG_SUFFIXES, is_state_file
 from tfgate.terraform.inputs import inputs_by_block
 from tfgate.terraform.modules import Declaration, Module
 from tfgate.terraform.outlines import EXPAND, Outline
 from tfgate.terraform.root import TooManyInstances
 from tfgate.terraform.texts import could_equal
 
-T = TypeVar("T")
-
 _MODULE_SETTINGS = ("count", "depends_on", "for_each", "lifecycle", "providers", "source", "version")
-_NEVER_AN_ASSET = (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", LOCK_FILE, MANIFEST)
 
 
 @dataclass
@@ -52,60 +46,10 @@ class Edits:
         self.everything = self.everything or why
 
 
-class Assets:
-    """Changed files beside a module's code. A provider or a remote module can be handed any path."""
-
-    def __init__(self, base: Tree, head: Tree) -> None:
-        self._trees = base, head
-        self._changed: dict[str, list[str]] = {}
-
-    @cached_property
-    def _candidates(self) -> list[str]:
-        files = {file for tree in self._trees for file in tree.files_under(".")}
-        return sorted(f for f in files if not (f.endswith(_NEVER_AN_ASSET) or is_state_file(f)))
-
-    def changed_in(self, folder: str) -> list[str]:
-        if folder not in self._changed:
-            if folder.startswith(".."):
-                listed = {file for tree in self._trees for file in _attempt(tree.files_under, folder) or ()}
-                files = sorted(file for file in listed if not file.endswith(_NEVER_AN_ASSET))
-            else:
-                files, start = self._candidates, join(folder, "")
-                files = files[bisect_left(files, start) : bisect_left(files, start + "\U0010ffff")]
-            self._changed[folder] = [
-                f for f in files if len({_attempt(t.digest, f) for t in self._trees}) > 1
-            ]
-        return self._changed[folder]
-
-    def edits(self, head: Version, stage: str, known: Collection[str]) -> dict[str, str]:
-        """The blocks that spell the name of such a file, or of a folder that holds it."""
-        facts, found, known = head.project.stacks[stage], Edits(), set(known)
-        by_name = {
-            name: file
-            for folder in (facts.folders if facts.has_providers else ())
-            for file in self.changed_in(folder)
-            if file not in known
-            for name in file.removeprefix(f"{folder}/").split("/")
-        }
-        if by_name and (graph := head.graph(stage)):
-            for prefix, outline in head.outlines(stage):
-                for declaration in outline.module.declarations():
-                    words = re.split(r"""["'/]""", declaration.text or repr(contents(declaration.block)))
-                    if file := next(filter(None, map(by_name.get, words)), None):
-                        found.add(nodes_for(prefix, outline, declaration, graph.nodes), f"may read {file}")
-        return found.nodes
-
-
-def _attempt(ask: Callable[[str], T], path: str) -> T | None:
-    try:
-        return ask(path)
-    except TfgateError:
-        return None
-
-
-def stack_edits(base: Version, was: str, head: Version, stage: str, files: Collection[str]) -> Edits:
+def stack_edits(base: Version, was: str, head: Version, stage: str, files: Collection[Part]) -> Edits:
     """`files` are those of the stack that differ."""
-    return _Comparison(base, was, head, stage, set(files)).edits()
+    comparison = _Comparison(base, was, head, stage, {file.name for file in files})
+    return comparison.edits([file.name for file in files if file.kind == "referenced file"])
 
 
 class _Comparison:
@@ -120,10 +64,10 @@ class _Comparison:
         self.before, self.after = base.definition(was), head.definition(stage)
         self.arguments = differing(self.before, self.after)
 
-    def edits(self) -> Edits:
+    def edits(self, referenced: Collection[str]) -> Edits:
         roots = [version.root_arguments(name) for version, name in self.sides]
         values = {file for root in roots for file in root.files}
-        explained = values | self._code()
+        explained = values | self._code() | self._mentions(referenced)
         self._settings(bool(values & self.files))
         try:
             # Otherwise only an edit to its own block can give a variable another value.
@@ -148,6 +92,21 @@ class _Comparison:
         if unexplained := sorted(self.files - explained):
             self.found.widen(f"{some(unexplained)} changed")
         return self.found
+
+    def _mentions(self, files: Collection[str]) -> set[str]:
+        """Marks the blocks that spell the name of such a file, or of its folder. Gives those files."""
+        placed = set()
+        for prefix, outline in self.head.outlines(self.stage) if files else ():
+            start = join(outline.module.folder, "")
+            beside = {
+                file: set(file.removeprefix(start).split("/")) for file in files if file.startswith(start)
+            }
+            for declaration in outline.module.declarations() if beside else ():
+                words = re.split(r"""["'/]""", declaration.text or repr(contents(declaration.block)))
+                for file in (file for file, names in beside.items() if not names.isdisjoint(words)):
+                    self.found.add(nodes_for(prefix, outline, declaration, self.nodes), f"may read {file}")
+                    placed.add(file)
+        return placed
 
     def _settings(self, values_changed: bool) -> None:
         if state_moved(self.base, self.was, self.head, self.stage):

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, reduce
 from operator import or_
 
+from tfgate.changes.definitions import definition_of
+from tfgate.changes.fingerprint import changed_files
+from tfgate.changes.stages import guard_fingerprint
 from tfgate.files.tree import locate
 from tfgate.hcl.references import references
 from tfgate.hcl.syntax import Expr, canonical
@@ -13,13 +16,12 @@ from tfgate.model.graphs import Ancestry, Graph, components
 from tfgate.model.platform import GATE_KINDS, MANIFEST, Allow, Guard, Stage
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.arguments import Arguments, settle
-from tfgate.platform.sources import definition_of, guard_sources
 from tfgate.platform.stages import read_work
 from tfgate.review.blocks import moved_to
 from tfgate.review.model import Weakening
 from tfgate.review.outline import some
 from tfgate.review.unattended import unattended_work
-from tfgate.review.versions import Version, changed_files, differing, state_moved
+from tfgate.review.versions import Version, differing, state_moved
 from tfgate.terraform.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.resources import is_resource
 
@@ -228,7 +230,7 @@ class _Gates:
             yield self._at("successes", stage, "successes", message)
         if self.head.stages[stage].retries > self.base.stages[stage].retries:
             yield self._at("retries", stage, "retries", f"{stage} gets more attempts to pass.")
-        files = changed_files(self.base.parts(stage), self.head.parts(stage))
+        files = changed_files(self.base.fingerprints.code(stage), self.head.fingerprints.code(stage))
         program = self._program(stage)
         tests = (file for file in files if file in program or file not in self._tested)
         edits = [*self._edited(before, after, True), *tests]
@@ -252,7 +254,7 @@ class _Gates:
         found: set[str] = set()
         for version in (self.base, self.head):
             for stage in (s.id for s in version.stages.values() if s.kind not in GATE_KINDS):
-                found.update(part.removeprefix("file ") for part in version.parts(stage))
+                found.update(part.name for part in version.fingerprints.code(stage))
                 block = version.block(stage)
                 for name in {"inputs", "env", "run"}.intersection(block.attributes):
                     found |= block.traced(block.attributes[name].expr)[1].names
@@ -299,7 +301,8 @@ class _Gates:
             if lost := [self.now[s] for s in old.stages if s in self.now and self.now[s] not in judged]:
                 message = f"{name} no longer judges {some(lost)}."
                 yield Weakening("policy-narrowed", name, message, MANIFEST, new.line)
-            parts = guard_sources(self.base.project, old).parts, guard_sources(self.head.project, new).parts
+            sides = (self.base.project, old), (self.head.project, new)
+            parts = [guard_fingerprint(project, guard, project.tree) for project, guard in sides]
             edited = self._edited(_guard_block(self.base, old), _guard_block(self.head, new), False)
             if edits := [*edited, *changed_files(*parts)]:
                 message = f"What {name} lets through may have changed: {some(edits)}."

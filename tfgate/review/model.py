@@ -138,6 +138,8 @@ class Review(Struct, frozen=True, kw_only=True):
     critical_path: CriticalPath
     critical_path_before: CriticalPath | None = None
     plan: Sequence[PlannedStage] | None = None
+    # What the plan said of stages that have left the manifest.
+    notes: Sequence[str] = ()
 
 
 def extended(path: Sequence[T], step: T, gap: T) -> tuple[T, ...]:

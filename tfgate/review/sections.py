@@ -43,6 +43,7 @@ def review_outline(review: Review) -> Outline:
     nearest_first = sorted(by_change.get("affected", ()), key=lambda stage: len(stage.route))
     reach = _reach_by_stage(review.reach)
     sections = [
+        Section("Left behind", "medium", [Item(note) for note in review.notes]),
         *(_urgent_plan_sections(review.plan) if review.plan else ()),
         Section("Weakened gates", "high", weakened),
         Section("New errors" if base else "Errors", "high", list(map(_finding, errors))),

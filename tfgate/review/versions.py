@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from tfgate.changes.definitions import definition_of
+from tfgate.changes.stages import Fingerprints
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import encode
 from tfgate.model.platform import Stack, Stage
 from tfgate.platform.arguments import Arguments
 from tfgate.platform.evaluation import Moment
 from tfgate.platform.project import Project
-from tfgate.platform.sources import definition_of, stage_sources
 from tfgate.review.blocks import moves
 from tfgate.terraform.arguments import Arguments as RootArguments
 from tfgate.terraform.inspector import Witness
@@ -23,17 +24,12 @@ class Version:
         self.project = project
         self.platform = project.platform
         self.stages: Mapping[str, Stage] = project.platform.stages
-        self._parts: dict[str, Mapping[str, str]] = {}
+        self.fingerprints = Fingerprints(project)
         self._graphs: dict[str, ResourceGraph | None] = {}
 
     @cached_property
     def needs(self) -> dict[str, list[str]]:
         return self.platform.prerequisites()
-
-    def parts(self, stage: str) -> Mapping[str, str]:
-        if stage not in self._parts:
-            self._parts[stage] = stage_sources(self.project, stage, {}).parts
-        return self._parts[stage]
 
     def block(self, stage: str) -> Arguments:
         return self.project.manifest.arguments(stage, Moment(self.project.tree))
@@ -78,20 +74,6 @@ class Version:
         )
 
 
-def counterparts(base: Version, head: Version) -> dict[str, str]:
-    """For each stage, its id in the base. A stack that was renamed is known by its state."""
-    retired = {
-        facts.address.label: stage
-        for stage, facts in base.project.stacks.items()
-        if stage not in head.stages and facts.address.known
-    }
-    found = {stage: stage for stage in head.stages if stage in base.stages}
-    for stage, facts in head.project.stacks.items():
-        if stage not in found and facts.address.label in retired:
-            found[stage] = retired.pop(facts.address.label)
-    return found
-
-
 def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
     """The keys whose plain data differs. Python alone would take true for 1."""
     return [
@@ -107,8 +89,3 @@ def state_moved(base: Version, was: str, head: Version, stage: str) -> bool:
     if "none" in (before.backend, after.backend):
         return False
     return (before.service, before.server, before.parts) != (after.service, after.server, after.parts)
-
-
-def changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    parts = sorted({part for part, _ in before.items() ^ after.items()})
-    return [part.removeprefix("file ") for part in parts if part.startswith("file ")]

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from tfgate.changes.fingerprint import CODE
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
 from tfgate.model.values import Unknown, Value, is_known
@@ -79,23 +80,27 @@ def prepare(run: Run, spaces: Workspaces, stage_id: str) -> None:
 
 def _prepare(run: Run, spaces: Workspaces, stage: Stage, driver: Driver, work: Path) -> None:
     space = spaces[stage.id]
-    sources = run.ledger.sources(stage.id)
     role, receipt = run.roles[stage.id], run.ledger.stored.get(stage.id)
-    if role != "run" and receipt and not receipt.void:
-        own = {part: run.store.digest(content) for part, content in sources.parts.items()}
-        if own.items() <= receipt.fingerprint.items():
-            # It will probably be reused, and then its state is all that needs a look.
-            space.state(stage, driver)
-            return
+    if (
+        role != "run"
+        and receipt
+        and not receipt.void
+        and not any(d.part.kind in CODE for d in run.ledger.edits(stage))
+    ):
+        # It will probably be reused, and then its state is all that needs a look.
+        space.state(stage, driver)
+        return
     if role == "joined":
         return
     run.observer.doing(stage.id, "preparing ahead")
     space.initialise(stage, driver)
     could_count = stage.id not in run.disturbed or run.options.planning
     if could_count and has_known_inputs(stage) and not _lacks_a_state(run, stage.id):
-        space.early = space.plan(stage, sources, driver, work)
+        space.early = space.plan(stage, driver, work)
         if space.early.has_changes:
             run.disturb_below(stage.id)
+        elif not run.options.planning:
+            space.is_up_to_date(space.early)
 
 
 def _lacks_a_state(run: Run, stage: str) -> bool:

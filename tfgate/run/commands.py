@@ -51,11 +51,12 @@ def attempt_command(turn: Turn, timeout: float | None) -> Attempt:
     logs.note(turn.raw, f"$ {command_line(turn)}")
     offset = logs.size_of(turn.raw)
     words = [str(word) for word in stage.command]
-    exit_ = run.supervisor.run(words, run.root / (stage.path or "."), env, turn.raw, timeout=timeout)
+    with run.working(stage):
+        exit_ = run.supervisor.run(words, run.root / (stage.path or "."), env, turn.raw, timeout=timeout)
     attempt = Attempt(exit_, folder, offset)
     # A failed attempt can have printed its secret too.
     with suppress(TfgateError):
-        run.secrets.add([value for name, value in _outputs(attempt).items() if name in stage.sensitive])
+        run.secrets.add({name: value for name, value in _outputs(attempt).items() if name in stage.sensitive})
     return attempt
 
 
@@ -86,26 +87,39 @@ def publish(turn: Turn, draft: Receipt, attempt: Attempt | None, reason: str) ->
     for name in stage.sensitive:
         if name not in outputs and (close := did_you_mean(name, set(outputs) - set(stage.sensitive))):
             raise TfgateError(f"sensitive names {name}, which it did not publish.{close}")
+    if turn.earlier and (earlier := republish(run, turn.earlier)):
+        kept = ", and keeps the results of its earlier pass" if outputs or turn.earlier.artifacts else ""
+        return turn.succeed(reason + kept, turn.earlier, earlier)
     # A deploy does something each time. A check or probe that passes again has changed nothing.
     receipt = run.ledger.complete(draft, outputs, turn.entry.turn if stage.kind == "deploy" else None)
     secret = {
         name for name, value in outputs.items() if name in stage.sensitive or run.secrets.appear_in(value)
     }
     receipt = replace(receipt, outputs={n: to_json(value) for n, value in outputs.items() if n not in secret})
+    if unmarked := sorted(secret.difference(stage.sensitive)):
+        reason += f"; its output {unmarked[0]} holds a secret, so it is not stored"
     if attempt and os.listdir(attempt.folder / "artifacts"):
         files = artifacts.publish(run.store, stage.id, turn.entry.turn, attempt.folder / "artifacts")
         receipt = replace(receipt, artifacts=files)
     return turn.succeed(reason, receipt, Published(outputs, frozenset(secret), _folder(run, receipt)))
 
 
-def republish(run: Run, receipt: Receipt) -> Published | None:
-    """What an earlier success hands on. None if a stage here needs a secret, which was not kept."""
+def needs_its_secret(run: Run, receipt: Receipt) -> bool:
+    """Whether a stage of this run needs an output that was secret, and so was not kept."""
     withheld = receipt.digests.keys() - receipt.outputs.keys()
     for stage in run.ledger.below[receipt.stage] if withheld else ():
         edges = (edge for edge in run.ledger.edges_into[stage] if edge.source == receipt.stage)
         used = {item.output for edge in edges for item in edge.evidence if item.reason == "outputs"}
         if stage in run.roles and used & {None, *withheld} and not _has_been_served(run, receipt, stage):
-            return None
+            return True
+    return False
+
+
+def republish(run: Run, receipt: Receipt) -> Published | None:
+    """What an earlier success hands on. None if a stage here needs a secret, which was not kept."""
+    if needs_its_secret(run, receipt):
+        return None
+    withheld = receipt.digests.keys() - receipt.outputs.keys()
     outputs: dict[str, Value] = {name: Unknown(f"{receipt.stage}.outputs.{name}") for name in withheld}
     outputs |= {name: from_json(text) for name, text in receipt.outputs.items()}
     return Published(outputs, artifacts=_folder(run, receipt))

@@ -6,16 +6,21 @@ from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome, Report
 from tfgate.model.reviewed import ReviewFile
+from tfgate.platform.secrets import learn_project_secrets
+from tfgate.run import logs
 from tfgate.run.ahead import prepare
 from tfgate.run.context import Run
 from tfgate.run.dispatch import Dispatcher
+from tfgate.run.doubts import removed_in_doubt
+from tfgate.run.forecast import passes_to_repeat
 from tfgate.run.housekeeping import prune
 from tfgate.run.loop import measured_path
-from tfgate.run.notes import left_alone, repeats_on_resume
+from tfgate.run.notes import left_alone, repeats_on_resume, skipped_after_review
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.selection import (
     forward_nodes,
@@ -36,11 +41,13 @@ class Finished(Struct, frozen=True):
 
 def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals: list[int]) -> Finished:
     options, nodes = run.options, list(run.loop.frontier.nodes.values())
-    notes, head = tuple(left_alone(run)), _head(run, nodes)
-    journal.open_run(run.store, head, shared=bool(options.job))
+    learn_project_secrets(run.secrets, run.project, run.environ)
+    in_doubt = removed_in_doubt(run.project, run.store)
+    head = replace(_head(run, nodes), removed=run.states.removed() | in_doubt)
+    run.place = journal.open_run(run.store, head, shared=bool(options.job))
     (run.home / "logs" / run.id).mkdir(parents=True, exist_ok=True)
-    run.secrets.add(run.project.manifest.secret_values())
     reviewer = Reviewer(run)
+    known_secrets = len(run.secrets)
 
     def ended(outcome: Outcome) -> None:
         run.ledger.close(outcome.id)
@@ -51,11 +58,18 @@ def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals
         run.observer.ended(outcome)
 
     run.observer.began(run.id, nodes)
+    run.rerun = passes_to_repeat(run, spaces)
     outcomes = run.loop.run(Dispatcher(run, spaces, reviewer).take_turn, partial(prepare, run, spaces), ended)
     # A secret can have come to light after an earlier stage ended.
     outcomes = {stage: run.secrets.mask_outcome(outcome) for stage, outcome in outcomes.items()}
-    code = 128 + signals[0] if signals else 1 if run.error else _exit_code(run, outcomes)
+    for log in (o.log for o in outcomes.values() if o.log and len(run.secrets) > known_secrets):
+        with suppress(OSError):
+            logs.mask_again(run.root / log, run.secrets.mask)
+    removed = run.states.removed() | in_doubt
+    code = 128 + signals[0] if signals else 1 if run.error else _exit_code(run, outcomes, bool(removed))
+    notes = (*left_alone(run), *skipped_after_review(run, outcomes), *removed.values())
     try:
+        reviewer.finish(code)
         if not options.job:
             journal.close_run(run.store, head, code, _new_durations(run, outcomes, durations))
         with suppress(OSError):
@@ -75,9 +89,15 @@ def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals
         notes=(*notes, *repeats_on_resume(run, outcomes)),
         error=run.error,
     )
-    holds = any(o.status == "held" and (o.id in run.seen or options.write_review) for o in outcomes.values())
+    reviewed = {node.id for node in nodes if node.reviewed}
+    holds = any(
+        o.status == "held" and (o.id in run.seen or o.id in reviewed or options.write_review)
+        for o in outcomes.values()
+    )
     wanted = (options.write_review and options.planning) or holds
-    return Finished(report, reviewer.review_file(outcomes) if wanted and not signals else None)
+    return Finished(
+        report, reviewer.review_file(outcomes, tuple(removed.values())) if wanted and not signals else None
+    )
 
 
 def _new_durations(run: Run, outcomes: Mapping[str, Outcome], before: dict[str, float]) -> dict[str, float]:
@@ -110,7 +130,7 @@ def _head(run: Run, nodes: list[Node]) -> RunHead:
     )
 
 
-def _exit_code(run: Run, outcomes: Mapping[str, Outcome]) -> int:
+def _exit_code(run: Run, outcomes: Mapping[str, Outcome], has_removed: bool) -> int:
     own = [outcome for outcome in outcomes.values() if run.is_selected(outcome.id)]
     # A job answers for its own stages, and for whatever stopped them.
     judged = (
@@ -118,5 +138,5 @@ def _exit_code(run: Run, outcomes: Mapping[str, Outcome]) -> int:
         if run.options.job
         else outcomes.values()
     )
-    adrift = any(o.drift or o.changes or o.waits_for for o in own if o.kind == "stack")
+    adrift = has_removed or any(o.drift or o.changes or o.waits_for for o in own if o.kind == "stack")
     return exit_code(judged) or (3 if adrift and run.options.operation == "drift" else 0)

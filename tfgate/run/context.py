@@ -1,6 +1,7 @@
 """What the stages of one run share."""
 
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,7 +10,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tfgate.changes.fingerprint import FILES, Fingerprint, Part
 from tfgate.files.tree import WorkTree
+from tfgate.model.graphs import reachable
+from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
 from tfgate.model.secrets import Secrets
@@ -18,9 +22,9 @@ from tfgate.platform.arguments import Arguments
 from tfgate.platform.evaluation import Moment, Published
 from tfgate.platform.project import Project
 from tfgate.platform.secrets import learn_derived
-from tfgate.platform.sources import Sources
 from tfgate.platform.stages import read_stage
-from tfgate.platform.variables import ENVIRONMENT_PREFIX
+from tfgate.run.environment import child_environment
+from tfgate.run.known_states import StateRecord
 from tfgate.run.ledger import Ledger
 from tfgate.run.loop import Loop
 from tfgate.run.options import Observer, Options
@@ -37,9 +41,10 @@ NOT_YET = Published(Unknown("a stage that has not run"), artifacts=Unknown("a st
 class Seen:
     """What the gate saw of a stage at its turn, before the slow digests of a review file."""
 
-    sources: Sources
+    code: Fingerprint
     state: TargetState | None = None
     plan_digest: str | None = None
+    modules: str = ""
 
 
 @dataclass
@@ -58,13 +63,22 @@ class Run:
     supervisor: Supervisor
     observer: Observer
     loop: Loop
-    # Stages with reviewed work that `when` would now skip.
-    dropped: frozenset[str] = frozenset()
+    states: StateRecord
+    # Its place in the store's order of runs.
+    place: int = 0
+    # The checks and probes that may not stand on an earlier pass, since something below them may change.
+    rerun: frozenset[str] = frozenset()
+    # The outcome of each stage that has had its turn.
+    turns: dict[str, Outcome] = field(default_factory=dict)
+    # When each stage that can write files was at work, in seconds since the epoch.
+    worked: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    # In a plan: the stages whose `when` is not known yet.
+    undecided: set[str] = field(default_factory=set)
     secrets: Secrets = field(default_factory=Secrets)
     published: dict[str, Published] = field(default_factory=dict)
     seen: dict[str, Seen] = field(default_factory=dict)
-    # The sources that an approval stood for when it let these stages through.
-    approved: dict[str, Sources] = field(default_factory=dict)
+    # The code that an approval stood for when it let these stages through.
+    approved: dict[str, Fingerprint] = field(default_factory=dict)
     # The approvals that let each stage through.
     approvals: dict[str, set[str]] = field(default_factory=dict)
     # Below a stack that has changes or did not succeed.
@@ -81,6 +95,19 @@ class Run:
     @cached_property
     def writers(self) -> StateIndex:
         return StateIndex({stage: facts.address for stage, facts in self.project.stacks.items()})
+
+    @cached_property
+    def reviewed_changes(self) -> set[str]:
+        stages = self.options.review.stages if self.options.review else ()
+        return {stage.id for stage in stages if stage.kind == "stack" and stage.changes}
+
+    @cached_property
+    def guards(self) -> dict[str, list[str]]:
+        """For each stage, the prerequisites whose outcome matters to it. A cleanup starts regardless."""
+        return {
+            node.id: [n.source for n in node.needs if node.trigger != "all_done" or n.gate or n.data]
+            for node in self.loop.frontier.nodes.values()
+        }
 
     def is_selected(self, stage: str) -> bool:
         return self.roles.get(stage) in SELECTED
@@ -114,13 +141,29 @@ class Run:
         return read_stage(self.project.manifest.instances[stage], arguments), arguments
 
     def environment(self, stage: Stage) -> dict[str, str]:
-        """A stage gets a variable only by naming it, so that the review sees each use."""
-        own = (
-            {}
-            if isinstance(stage.env, Unknown)
-            else {k: v for k, v in stage.env.items() if isinstance(v, str)}
-        )
-        return {k: v for k, v in self.environ.items() if not k.startswith(ENVIRONMENT_PREFIX)} | own
+        return child_environment(self.environ, stage.env)
+
+    @contextmanager
+    def working(self, stage: Stage) -> Iterator[None]:
+        began = time.time()
+        try:
+            yield
+        finally:
+            # A probe only looks.
+            if stage.kind != "probe":
+                self.worked.setdefault(stage.id, []).append((began, time.time()))
+
+    def is_built(self, stage: str, part: Part) -> bool:
+        """Whether it is a file that git ignores, written while the stage or one above it worked."""
+        if part.kind not in FILES:
+            return False
+        path = self.root / part.name
+        if not (path.exists() and WorkTree(self.root).is_ignored(part.name)):
+            return False
+        makers = (stage, *reachable(self.ledger.above, [stage]))
+        written = path.stat().st_ctime
+        # A file's time comes from a coarser clock.
+        return any(start - 0.02 <= written <= end for s in makers for start, end in self.worked.get(s, ()))
 
     @contextmanager
     def alone(self, stage: Stage) -> Iterator[None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.outcomes import Outcome
+from tfgate.model.outcomes import Change, Outcome
 from tfgate.platform.arguments import Arguments
 from tfgate.platform.stages import read_work
 from tfgate.run import logs
@@ -21,12 +21,13 @@ from tfgate.run.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.deploys import deploy_turn
 from tfgate.run.destroying import destroy_turn
 from tfgate.run.engine import EngineFailed
-from tfgate.run.ledger import GATED_CODE_CHANGED
 from tfgate.run.processes import Stopped
+from tfgate.run.reuse import credentials, rebuilt_artifacts, staleness
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.stacks import engine_error, stack_turn
 from tfgate.run.turn import Turn
 from tfgate.run.workspaces import Workspaces
+from tfgate.schedule.triggers import WHEN_IS_FALSE
 from tfgate.store import artifacts, journal
 from tfgate.store.storage import StoreError
 
@@ -48,6 +49,7 @@ class Dispatcher:
                 outcome = replace(outcome, log=turn.log.relative_to(run.root).as_posix())
         for folder in (turn.work, ahead_folder(run, stage)):
             shutil.rmtree(folder, ignore_errors=True)
+        run.turns[stage] = outcome
         try:
             turn.end(outcome)
             # Another job may still be reading the files of the success before this one.
@@ -90,12 +92,12 @@ class Dispatcher:
             return destroy_turn(turn, self.spaces, self.reviewer)
         if turn.role == "joined" and kind != "approval" and (recorded := _unless_succeeded(turn)):
             return recorded
+        run.ledger.fingerprints.take(turn.stage.id)
         turn.stage, arguments = run.resolve(turn.stage.id)
-        if turn.stage.id in run.dropped:
-            run.seen[turn.stage.id] = Seen(run.ledger.sources(turn.stage.id))
-            return turn.outcome("held", "the review expects it to run, and its when has since become false")
         if turn.stage.when is False:
-            return turn.outcome("skipped", "when is false")
+            return turn.outcome("skipped", WHEN_IS_FALSE)
+        if turn.stage.when is None:
+            run.undecided.add(turn.stage.id)
         if not run.unsettled.isdisjoint(run.ledger.above[turn.stage.id]):
             run.unsettled.add(turn.stage.id)
         if kind == "approval":
@@ -108,11 +110,13 @@ class Dispatcher:
 
     def _command_turn(self, turn: Turn, arguments: Arguments) -> Outcome:
         run, stage = self.run, turn.stage
-        sources = run.ledger.sources(stage.id)
-        draft = run.ledger.draft(stage, sources)
-        run.seen[stage.id] = Seen(sources)
-        stale = turn.staleness(draft)
-        if not stale:
+        run.seen[stage.id] = Seen(run.ledger.fingerprints.code(stage.id))
+        if stage.kind == "check":
+            run.ledger.checked.note(stage.id)
+        draft = run.ledger.draft(stage)
+        found = staleness(run, run.ledger, stage)
+        stale = found.reasons
+        if not stale and stage.id not in run.rerun:
             receipt = run.ledger.stored[stage.id]
             try:
                 if published := republish(run, receipt):
@@ -121,9 +125,11 @@ class Dispatcher:
                 turn.doing(f"its earlier success cannot stand in: {stale[0]}")
             except artifacts.BadArtifact as error:
                 stale = [str(error)]
-        if stale == [GATED_CODE_CHANGED] and turn.role == "changed":
+        elif not found.own and turn.role == "changed":
             # It is unchanged itself, and runs as the prerequisite of what has.
             turn.details["selected"] = False
+        elif not stale and _results_are_in_use(run, stage.id):
+            turn.earlier = run.ledger.stored[stage.id]
         if run.options.planning:
             if stage.kind != "check":
                 return _not_run(turn)
@@ -154,7 +160,26 @@ def _not_run(turn: Turn) -> Outcome:
     if run.options.operation == "drift" and receipt and (published := republish(run, receipt)):
         # What is there now was built with the outputs of its last success.
         run.published[stage.id] = published
-    return turn.outcome("not_started", f"{run.options.operation} runs no {stage.kind}")
+    reason = f"{run.options.operation} runs no {stage.kind}"
+    if stage.kind == "approval":
+        return turn.outcome("not_started", reason)
+    stale = run.ledger.staleness(stage, credentials(run, stage.id) | rebuilt_artifacts(run, stage.id)).own
+    if receipt and not stale:
+        run.ledger.standing[stage.id] = receipt
+    elif stage.kind == "deploy" and run.options.operation == "plan" and run.is_selected(stage.id):
+        more = f" and {len(stale) - 3} more" if len(stale) > 3 else ""
+        reason = f"it has something to deploy: {', '.join(stale[:3])}{more}"
+        return turn.outcome("not_started", reason, changes=(Change(stage.id, "deploy"),))
+    return turn.outcome("not_started", reason)
+
+
+def _results_are_in_use(run: Run, stage: str) -> bool:
+    """Whether a resumed run has reviewed or shipped what this check built. It goes on with that build."""
+    readers = (
+        e.target for e in run.project.platform.edges if e.source == stage and e.has("outputs", "artifacts")
+    )
+    entries = (journal.entry_of(run.store, run.id, reader) for reader in readers)
+    return any(run.options.review or (entry and entry.token) for entry in entries)
 
 
 def _unless_succeeded(turn: Turn) -> Outcome | None:

@@ -3,23 +3,52 @@
 import shlex
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
+from tfgate.changes.fingerprint import Part, from_stored
+from tfgate.changes.stages import Fingerprints
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, Status
 from tfgate.platform.project import Project
-from tfgate.run.stacks import ERRORED_STATE, recovery_steps
+from tfgate.run.known_states import StateRecord
+from tfgate.run.unsaved import recovery_steps
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
 from tfgate.store.records import Doubt
+from tfgate.store.states import forgetting
 from tfgate.store.store import Store
+from tfgate.terraform.snapshots import local_snapshot
 
 
 def doubts_by_stage(project: Project, store: Store) -> dict[str, Doubt]:
-    """A stack answers for its state, under whatever name an earlier run knew it."""
+    """A stack answers for its state, and a deploy for its definition, under whatever name they had."""
     doubts = journal.doubts(store)
     by_state = {doubt.state: doubt for doubt in doubts.values() if doubt.state}
     states = {stage: store.digest(facts.address.label) for stage, facts in project.stacks.items() if by_state}
     renamed = {stage: by_state[state] for stage, state in states.items() if state in by_state}
+    by_definition = {
+        from_stored(doubt.receipt.fingerprint).get(Part("definition")): doubt
+        for doubt in doubts.values()
+        if doubt.receipt and doubt.stage not in project.platform.stages
+    }
+    if by_definition:
+        deploys = [stage.id for stage in project.platform.stages.values() if stage.kind == "deploy"]
+        fingerprints, have_run = Fingerprints(project), store.receipts(deploys)
+        for stage in (stage for stage in deploys if stage not in have_run):
+            if doubt := by_definition.get(store.digest(fingerprints.code(stage)[Part("definition")])):
+                renamed[stage] = doubt
     return renamed | doubts
+
+
+def removed_in_doubt(project: Project, store: Store) -> dict[str, str]:
+    """A note on each unknown stage that has left the manifest."""
+    doubts = doubts_by_stage(project, store)
+    answered = {doubt.stage for stage, doubt in doubts.items() if stage in project.platform.stages}
+    return {
+        stage: f"{stage} has left the manifest, and is unknown: {doubt_reason(stage, doubt)}"
+        for stage, doubt in doubts.items()
+        if doubt.stage not in answered
+    }
 
 
 def doubt_reason(stage: str, doubt: Doubt) -> str:
@@ -31,8 +60,9 @@ def doubt_reason(stage: str, doubt: Doubt) -> str:
 
 def errored_state(project: Project, stage: str) -> str:
     """The steps to take when the stack's folder holds a state that was never saved."""
-    folder = project.platform.stages[stage].path if stage in project.stacks else None
-    return recovery_steps(folder) if folder and (project.tree.root / folder / ERRORED_STATE).exists() else ""
+    return (
+        recovery_steps(project.tree.root, project.platform.stages[stage]) if stage in project.stacks else ""
+    )
 
 
 def open_doubts(project: Project, store: Store, stages: Collection[str]) -> dict[str, str]:
@@ -43,12 +73,13 @@ def open_doubts(project: Project, store: Store, stages: Collection[str]) -> dict
     return {stage: reason for stage, reason in reasons.items() if reason}
 
 
-def resolve(project: Project, store: Store, stage: str, succeeded: bool, by: str) -> None:
+def resolve(project: Project, store: Store, stage: str, succeeded: bool, by: str) -> str:
+    """Gives a sentence on what was decided."""
     doubt = doubts_by_stage(project, store).get(stage)
     if steps := errored_state(project, stage):
         raise TfgateError(f"{stage} cannot be resolved yet: {steps} again.")
     if doubt is None:
-        raise TfgateError(f"{stage} is not unknown, so there is nothing to resolve.")
+        return _resolve_state(project, store, stage)
     for holder in live_holders(store):
         if doubt.stage in holder.exclusive:
             raise TfgateError(
@@ -65,4 +96,19 @@ def resolve(project: Project, store: Store, stage: str, succeeded: bool, by: str
     status: Status = "succeeded" if succeeded else "failed"
     reason = f"{by} resolved it as {status}, after run {doubt.run_id} left it unknown"
     kind = doubt.stage.partition(".")[0]
+    receipt = receipt and replace(receipt, stage=stage)
     journal.resolve_doubt(store, doubt, Outcome(doubt.stage, status, reason, kind=kind), receipt)
+    return f"{stage} is resolved as {status}."
+
+
+def _resolve_state(project: Project, store: Store, stage: str) -> str:
+    record = StateRecord(store, project, [stage])
+    if stage in record.removed():
+        store.write(forgetting(stage))
+        return f"{stage} is forgotten. Whatever it made is still there."
+    address = project.stacks[stage].address if stage in project.stacks else None
+    if address and record.accept(stage, address, local_snapshot(address, project.tree.root)):
+        return f"The next run takes the state of {stage} as it finds it."
+    raise TfgateError(
+        f"{stage} is not unknown, and its state is not in question, so there is nothing to resolve."
+    )

@@ -95,6 +95,7 @@ class Driver:
         stdout: Path | None = None,
         accept: tuple[int, ...] = (0,),
         finishing: bool = False,
+        reserve: int = 0,
     ) -> tuple[int, str]:
         """The exit code and the output. A None in `env` unsets."""
         if self.budget is not None and self.budget <= 0 and not finishing:
@@ -115,6 +116,7 @@ class Driver:
             timeout=None if finishing else self.budget,
             is_engine=True,
             finishing=finishing,
+            reserve=reserve,
         )
         if self.budget is not None:
             self.budget -= time.monotonic() - began

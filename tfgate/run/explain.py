@@ -8,7 +8,7 @@ from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Stage
 from tfgate.platform.project import Project
-from tfgate.run.approvals import covered_sources, standing
+from tfgate.run.approvals import covered_code, standing
 from tfgate.run.doubts import doubt_reason, doubts_by_stage, errored_state
 from tfgate.run.history import recorded_report
 from tfgate.run.ledger import Ledger
@@ -79,12 +79,12 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
 
 def _reasons(ledger: Ledger, stage: Stage) -> list[str]:
     if stage.kind == "approval":
-        stands, reason = standing(ledger, stage.id, covered_sources(ledger, stage.id))
+        stands, reason = standing(ledger, stage.id, covered_code(ledger, stage.id))
         return [] if stands else [reason]
     receipt = ledger.stored.get(stage.id)
     if receipt is None:
         return ["no success is on record"]
-    reasons = ledger.staleness(ledger.draft(stage, ledger.sources(stage.id)))
+    reasons = ledger.staleness(stage).reasons
     # Reading any but a local state would take an init.
     facts = ledger.project.stacks.get(stage.id)
     snapshot = local_snapshot(facts.address, ledger.project.tree.root) if facts else None

@@ -13,6 +13,7 @@ from tfgate.schedule.triggers import exit_code
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
 from tfgate.store.records import RunHead
+from tfgate.store.states import read_states
 from tfgate.store.store import Store
 
 
@@ -51,6 +52,7 @@ def recorded_report(store: Store, head: RunHead, with_all_doubts: bool = False) 
     needs = dict.fromkeys(outcomes, ()) | {n.id: tuple(need.source for need in n.needs) for n in head.nodes}
     unfinished_run = head.ended is None and any(o.status == "not_started" for o in outcomes.values())
     ends = (o.started + o.seconds for o in outcomes.values() if o.started)
+    on_record = read_states(store, head.removed)
     report = Report(
         run_id=head.run_id,
         operation=head.operation,
@@ -60,5 +62,6 @@ def recorded_report(store: Store, head: RunHead, with_all_doubts: bool = False) 
         stages=tuple(outcomes.values()),
         critical_path=measured_path(needs, outcomes),
         needs=needs,
+        notes=tuple(note for stage, note in head.removed.items() if stage in doubts or stage in on_record),
     )
     return replace(report, error="This run has not finished.") if unfinished_run else report

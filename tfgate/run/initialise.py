@@ -7,14 +7,14 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfgate.files.tree import disk_digest
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.platform.needs import quoted
 from tfgate.platform.project import Project, StackFacts
-from tfgate.platform.sources import disk_digests
 from tfgate.run.engine import Driver, EngineFailed
+from tfgate.run.modules import installed_modules, share_modules
 from tfgate.run.providers import init_with_providers
-from tfgate.store.liveness import file_lock
 from tfgate.terraform.states import state_address
 
 # What an engine says when it notices that its data directory is out of date.
@@ -23,14 +23,12 @@ NEEDS_INIT = re.compile(
     r"Module version requirements have changed|Inconsistent dependency lock file|"
     r"Required plugins are not installed|[Ii]nitialization required|(terraform|tofu)\s+init"
 )
-_MODULES = Path("modules", "modules.json")
 
 
 def stamp_of(driver: Driver, facts: StackFacts, backend_config: Sequence[str]) -> str:
     """All that an engine would not notice for itself. Above all, changed backend arguments."""
-    digest_of = disk_digests(driver.folder)
-    arguments = [item if "=" in item else digest_of(item) for item in backend_config]
-    modules = _installed_modules(driver.folder / ".terraform") if facts.has_remote_modules else None
+    arguments = [item if "=" in item else disk_digest(driver.folder / item) for item in backend_config]
+    modules = installed_modules(driver.folder / ".terraform") if facts.has_remote_modules else None
     where = [str(driver.folder), facts.backend, facts.address.label, driver.workspace]
     return digest([driver.engine.label, where, arguments, modules])
 
@@ -50,7 +48,7 @@ def initialise(
         _presume_backend(driver, facts)
     arguments = ["-input=false", *_backend_arguments(backend_config, driver.data)]
     if facts.has_remote_modules:
-        _share_modules(driver, home)
+        share_modules(driver, home)
         arguments.append("-get=false")
     # Other backends can refuse a workspace that does not exist yet, and a plan creates it.
     needs_workspace = facts.backend in ("cloud", "remote") and driver.workspace != "default"
@@ -108,30 +106,3 @@ def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:
             Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
         arguments.append(f"-backend-config={item}")
     return arguments
-
-
-def _share_modules(driver: Driver, home: Path) -> None:
-    """Fetch modules to where plain Terraform does, since `path.module` is that place."""
-    shared = driver.folder / ".terraform"
-    with file_lock(home / "locks" / digest(str(driver.folder))):
-        driver.run("get", env={"TF_DATA_DIR": None, "TF_WORKSPACE": None})
-        if (shared / _MODULES).exists():
-            (driver.data / _MODULES).parent.mkdir()
-            shutil.copyfile(shared / _MODULES, driver.data / _MODULES)
-
-
-def _installed_modules(data: Path) -> list[str]:
-    try:
-        modules = json.loads((data / _MODULES).read_bytes())["Modules"]
-    except (OSError, ValueError, KeyError):
-        return []
-    return sorted(f"{m.get('Key')} {m.get('Source')} {m.get('Version')}" for m in modules)
-
-
-def confirm_modules(driver: Driver) -> None:
-    """The fetched modules are shared by every instance of the folder."""
-    if _installed_modules(driver.data) != _installed_modules(driver.folder / ".terraform"):
-        raise TfgateError(
-            "the modules in its .terraform folder changed while it was planned. "
-            "Instances that need different module sources need a folder each"
-        )

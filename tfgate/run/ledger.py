@@ -1,24 +1,47 @@
 """Receipts: what a success is bound to, and whether an earlier one still stands."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tfgate.changes.fingerprint import (
+    RECEIPT,
+    VERSION,
+    Difference,
+    Part,
+    diff,
+    from_stored,
+    in_version,
+    pick,
+    to_stored,
+)
+from tfgate.changes.stages import Fingerprints
 from tfgate.hcl.convert import to_json
-from tfgate.model.digests import digest, fold
-from tfgate.model.graphs import Ancestry, reachable, reverse
+from tfgate.model.graphs import Ancestry, reverse
 from tfgate.model.platform import Edge, Stage
 from tfgate.model.values import Value
 from tfgate.platform.project import Project
-from tfgate.platform.sources import Sources, differences, stage_sources
+from tfgate.run.checked import CheckedCode
 from tfgate.run.engine import Engine, find_engine, identify
+from tfgate.run.environment import child_environment
 from tfgate.store.records import Receipt
 from tfgate.store.store import Store
 
-GATED_CODE_CHANGED = "the code below it has changed"
+
+class Staleness(NamedTuple):
+    """Why a stored receipt does not stand."""
+
+    own: list[str]
+    # For a check or a probe: the code that it lets through has changed.
+    below: bool = False
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.own + ["the code below it has changed"] * self.below
 
 
 @dataclass
@@ -34,6 +57,8 @@ class Ledger:
     stored: dict[str, Receipt] = field(default_factory=dict)
     # Of the stages that have succeeded, whether now or earlier.
     earned: dict[str, Receipt] = field(default_factory=dict)
+    # Of the stages that a plan does not run, and whose last success would stand.
+    standing: dict[str, Receipt] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
     _engine: Engine | None = None
     _finding_engine: threading.Lock = field(default_factory=threading.Lock)
@@ -75,56 +100,52 @@ class Ledger:
         return found
 
     @cached_property
-    def _stack_code_below(self) -> dict[str, str]:
-        """A check may be a lint of any stack below it, so its old success does not vouch for new code."""
-        stages = self.project.platform.stages
-        checks = [stage.id for stage in stages.values() if stage.kind == "check"]
-        graph = {stage: self.below[stage] for stage in {*checks, *reachable(self.below, checks)}}
-        return fold(graph, lambda s: digest(self.sources(s).parts) if stages[s].kind == "stack" else "")
+    def fingerprints(self) -> Fingerprints:
+        return Fingerprints(self.project, self.environ, self.context)
 
-    def sources(self, stage: str) -> Sources:
-        """As the files are now."""
-        return stage_sources(self.project, stage, self.environ, fresh=True)
+    @cached_property
+    def checked(self) -> CheckedCode:
+        return CheckedCode(self.project, self.fingerprints, self.below, self.gated_by)
 
-    def draft(self, stage: Stage, sources: Sources) -> Receipt:
-        """The receipt that the stage would earn now, before its results are added."""
-        parts: dict[str, object] = dict(sources.parts)
-        if sources.uses_run:
-            parts["the run's interval"] = self.context
+    def draft(self, stage: Stage, version: int = VERSION) -> Receipt:
+        """The receipt that the stage would earn with its code as it was last taken, before its results."""
+        kinds = in_version(RECEIPT, version)
+        parts = self.fingerprints.of(stage.id, kinds)
         if stage.kind == "stack":
-            parts["the engine version"] = self.engine().label
-            parts["the state address"] = self.project.stacks[stage.id].address.label
+            parts[Part("engine version")] = self.engine().label
+            loaded = self.project.platform.stages[stage.id]
+            if settings := child_environment(self.environ, loaded.env).get("TF_ENCRYPTION"):
+                parts[Part("encryption")] = settings
         for edge in self.edges_into[stage.id]:
             parts |= self._consumed(edge)
-        gates = self.gated_by.get(stage.id, ()) if stage.kind in ("check", "probe") else ()
-        gated: dict[str, object] = {other: self.sources(other).parts for other in gates}
-        if stage.kind == "check" and (below := self._stack_code_below[stage.id]):
-            gated["the stacks below"] = below
+        gated = self.checked.code_below(stage, version)
         return Receipt(
             stage=stage.id,
             run_id=self.run_id,
-            fingerprint={part: self.store.digest(content) for part, content in parts.items()},
+            fingerprint=to_stored(pick(parts, kinds), self.store.digest),
             upstream=self._upstream(stage.id),
             gated=self.store.digest(gated) if gated else "",
+            version=version,
         )
 
-    def _consumed(self, edge: Edge) -> dict[str, object]:
+    def _consumed(self, edge: Edge) -> dict[Part, object]:
         if not (edge.declared or self.guaranteed.is_above(edge.source, edge.target)):
             # With no edge to order them, the last recorded write is all there is to compare.
             written = self.stored.get(edge.source) if edge.source != edge.target else None
-            return {f"the state of {edge.source}": written and written.digests}
-        receipt = self.earned.get(edge.source)
-        parts: dict[str, object] = {}
+            return {Part("unordered state", edge.source): written and written.digests}
+        receipt = self._receipt(edge.source)
+        found: dict[str, object] = {}
         for item in edge.evidence:
             if item.reason == "artifacts":
-                parts[f"{edge.source}.artifacts"] = receipt and receipt.artifacts and receipt.artifacts.files
+                found["artifacts"] = receipt and receipt.artifacts and receipt.artifacts.files
             elif item.reason in ("outputs", "state") and item.output is None:
-                parts[f"{edge.source}.outputs"] = receipt and receipt.digests
+                found["outputs"] = receipt and receipt.digests
             elif item.output is not None:
-                parts[f"{edge.source}.outputs.{item.output}"] = receipt and receipt.digests.get(
-                    item.output, ""
-                )
-        return parts
+                found[f"outputs.{item.output}"] = receipt and receipt.digests.get(item.output, "")
+        return {Part("result", f"{edge.source}.{name}"): content for name, content in found.items()}
+
+    def _receipt(self, stage: str) -> Receipt | None:
+        return self.earned.get(stage) or self.standing.get(stage)
 
     def _upstream(self, stage: str) -> dict[str, str]:
         return {source: self.tokens.get(source, "") for source in self.above[stage]}
@@ -137,20 +158,29 @@ class Ledger:
 
     def close(self, stage: str) -> None:
         """A stage that earned nothing still hands on the news of what changed above it."""
-        receipt = self.earned.get(stage)
+        receipt = self._receipt(stage)
         self.tokens[stage] = receipt.token if receipt else self.store.digest(self._upstream(stage))
 
-    def staleness(self, draft: Receipt) -> list[str]:
-        """Why the stored receipt does not stand in for the draft. Empty when it does."""
-        receipt = self.stored.get(draft.stage)
+    def edits(self, stage: Stage, ignoring: Collection[Part] = ()) -> list[Difference]:
+        """How the stage and what it takes differ from its last success on record."""
+        receipt = self.stored[stage.id]
+        found = diff(
+            from_stored(receipt.fingerprint), from_stored(self.draft(stage, receipt.version).fingerprint)
+        )
+        return [difference for difference in found if difference.part not in ignoring]
+
+    def staleness(self, stage: Stage, ignoring: Collection[Part] = ()) -> Staleness:
+        receipt = self.stored.get(stage.id)
         if receipt is None:
-            return ["no success is on record"]
+            return Staleness(["no success is on record"])
         reasons = [receipt.void] if receipt.void else []
-        reasons += differences(receipt.fingerprint, draft.fingerprint)
-        if receipt.gated != draft.gated:
-            reasons.append(GATED_CODE_CHANGED)
+        reasons += map(str, self.edits(stage, ignoring))
+        below = self.checked.code_below(stage, receipt.version)
+        gated_changed = receipt.gated != (self.store.digest(below) if below else "")
         if not reasons:
-            reasons += (
-                f"its prerequisite {change}" for change in differences(receipt.upstream, draft.upstream)
-            )
-        return reasons
+            reasons += (f"its prerequisite {change}" for change in self.moved_prerequisites(stage.id))
+        return Staleness(reasons, gated_changed)
+
+    def moved_prerequisites(self, stage: str) -> list[Difference]:
+        sides = self.stored[stage].upstream, self._upstream(stage)
+        return diff(*({Part("result", name): token for name, token in side.items()} for side in sides))

@@ -56,6 +56,12 @@ def seal(log: Path, mask: Callable[[str], str]) -> bool:
     return True
 
 
+def mask_again(log: Path, mask: Callable[[str], str]) -> None:
+    text = log.read_text(encoding="utf-8")
+    if (masked := mask(text)) != text:
+        log.write_text(masked, encoding="utf-8")
+
+
 def excerpt(text: str, lines: int = 20, from_end: bool = True) -> str:
     """Cut only after masking: half a secret would no longer be found."""
     kept = [line.rstrip()[:400] for line in text.strip().splitlines() if line.strip()]

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from tfgate.model.outcomes import Outcome
 from tfgate.policy.gate import expected_work
 from tfgate.run.context import NOT_YET, Run
-from tfgate.store import journal
 
 
 def left_alone(run: Run) -> Iterator[str]:
@@ -13,10 +12,6 @@ def left_alone(run: Run) -> Iterator[str]:
     for stage in expected_work(run.options.review):
         if stage not in platform.stages:
             yield f"{stage} was reviewed, and is no longer in the manifest."
-    last = next(journal.heads(run.store), None)
-    for node in last.nodes if last else ():
-        if node.kind == "stack" and node.id not in platform.stages:
-            yield f"{node.id} has left the manifest. Unless renamed or destroyed, its resources remain."
     if run.options.destroying:
         for stage in run.roles:
             if stage in run.project.stacks and platform.stages[stage].when is False:
@@ -38,3 +33,9 @@ def repeats_on_resume(run: Run, outcomes: Mapping[str, Outcome]) -> Iterator[str
                 f"Going on runs {edge.source} again, for the secret that {edge.target} takes from it. "
                 "If that differs each time, no review of a stack can match: use the prompt or --auto-approve."
             )
+
+
+def skipped_after_review(run: Run, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    for stage in expected_work(run.options.review):
+        if stage in outcomes and outcomes[stage].status == "skipped":
+            yield f"{stage} was reviewed, and did not run: {outcomes[stage].reason}."

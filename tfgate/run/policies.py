@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from tfgate.model.outcomes import Verdict
 from tfgate.model.platform import Guard, Stage
-from tfgate.model.values import Unknown
+from tfgate.model.values import Unknown, Value
 from tfgate.platform.manifest import Manifest
 from tfgate.policy.rules import limit_verdicts, rule_verdicts
 from tfgate.run import logs
+from tfgate.run.environment import child_environment
 from tfgate.run.processes import CannotStart, Stopped, Supervisor
 from tfgate.terraform.plans import Plan
 
@@ -21,7 +22,7 @@ class PolicyCommand(Struct, frozen=True):
     name: str
     words: tuple[str, ...]
     folder: Path
-    env: Mapping[str, str] = {}
+    env: Mapping[str, Value] = {}
     timeout: float = POLICY_TIMEOUT
 
 
@@ -53,7 +54,7 @@ def policy_commands(manifest: Manifest, stages: Sequence[Stage], root: Path) -> 
                 f"policy.{guard.name}",
                 block.texts("run"),
                 root / block.text("dir", "."),
-                {name: str(value) for name, value in env.items()},
+                env,
                 block.duration("timeout", POLICY_TIMEOUT),
             )
 
@@ -70,7 +71,7 @@ def command_verdicts(
     for command in commands:
         logs.note(log, f"$ {command.name}")
         offset = logs.size_of(log)
-        own = {**env, **command.env, "TFGATE_PLAN_JSON": str(plan_json)}
+        own = child_environment(env, command.env) | {"TFGATE_PLAN_JSON": str(plan_json)}
         try:
             exit_ = supervisor.run(
                 [*command.words, str(plan_json)], command.folder, own, log, timeout=command.timeout

@@ -1,6 +1,5 @@
 """Probes: look again and again, until it passes often enough in a row or the deadline comes."""
 
-import re
 import shutil
 import threading
 import time
@@ -17,16 +16,11 @@ from tfgate.run.turn import Turn
 from tfgate.store.records import Receipt
 
 KEPT_OBSERVATIONS = 10
-_CREDENTIAL_HEADER = re.compile(r"auth|cookie|token|secret|key|password", re.I)
 
 
 def probe_turn(turn: Turn, work: Work, draft: Receipt) -> Outcome:
     run = turn.run
     stopping = run.supervisor.stopping
-    if isinstance(work.sensor, Http):
-        run.secrets.add(
-            [value for name, value in work.sensor.headers.items() if _CREDENTIAL_HEADER.search(name)]
-        )
     turn.begin()
     turn.doing("probing")
     limit = turn.stage.timeout or PROBE_DEADLINE

@@ -5,11 +5,11 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
@@ -81,14 +81,18 @@ class Supervisor:
         timeout: float | None = None,
         is_engine: bool = False,
         finishing: bool = False,
+        reserve: int = 0,
     ) -> Exit:
-        """`finishing` is for a read that records work already done: it runs even while stopping."""
+        """`finishing` is for a read that records work already done: it runs even while stopping.
+
+        `reserve` bytes of the disk are set aside for its log.
+        """
         if self.stopping.is_set() and not finishing:
             raise Stopped
         with ExitStack() as files:
             lock = files.enter_context(life_lock(self._locks))
             # Never a pipe: an engine whose reader has gone dies in the middle of an apply.
-            errors = files.enter_context(log.open("ab"))
+            errors = files.enter_context(_with_room(log, reserve) if reserve else log.open("ab"))
             try:
                 process = subprocess.Popen(
                     command,
@@ -146,6 +150,23 @@ class Supervisor:
                     os.kill(child.pid, signal.SIGINT)
                 else:
                     os.killpg(child.pid, signal.SIGTERM)
+
+
+@contextmanager
+def _with_room(log: Path, size: int) -> Iterator[BinaryIO]:
+    """The child writes over padding, and what it has not reached is cut off afterwards."""
+    log.touch()
+    with log.open("r+b") as file:
+        start = file.seek(0, os.SEEK_END)
+        try:
+            file.write(bytes(size))
+            file.flush()
+        finally:
+            os.lseek(file.fileno(), start, os.SEEK_SET)
+        try:
+            yield file
+        finally:
+            os.ftruncate(file.fileno(), os.lseek(file.fileno(), 0, os.SEEK_CUR))
 
 
 def _why_not(program: str, folder: Path, error: OSError) -> str:

@@ -7,9 +7,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from tfgate.files.tree import Tree, locate
+from tfgate.files.tree import Tree, disk_digest, locate
 from tfgate.platform.lockfiles import LOCK_FILE, note_rewrite
-from tfgate.platform.sources import disk_digests
 from tfgate.run.engine import Driver, EngineFailed
 from tfgate.store.liveness import file_lock
 
@@ -35,12 +34,11 @@ def init_with_providers(
 
 def _fetch(driver: Driver, arguments: list[str], env: Mapping[str, None], tree: Tree, shelf: Path) -> None:
     lock = locate(os.path.relpath(driver.folder, tree.root), LOCK_FILE)
-    digest_of = disk_digests(tree.root)
-    before = digest_of(lock)
+    before = disk_digest(tree.root / lock)
     try:
         driver.run("init", *arguments, env=env)
     finally:
-        note_rewrite(tree, lock, before, digest_of(lock))
+        note_rewrite(tree, lock, before, disk_digest(tree.root / lock))
     _shelve_providers(driver.data / "providers", shelf)
 
 

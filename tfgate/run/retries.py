@@ -28,6 +28,11 @@ def run_with_retries(turn: Turn, work: Work, draft: Receipt, reason: str) -> Out
         if stopping.wait(pause):
             break
         turn.run.claim.confirm()
+        if turn.stage.kind == "deploy" and (edits := turn.edits_since(turn.run.seen[turn.stage.id].code)):
+            reason = f"its command {attempt.exit}, and it was edited before its next try"
+            return turn.outcome(
+                "failed", reason, evidence=tuple(map(str, edits)), error=own_error(turn, attempt)
+            )
         turn.attempts += 1
     tries = f" on the last of {turn.attempts} tries" if turn.attempts > 1 else ""
     return turn.outcome("failed", f"its command {attempt.exit}{tries}", error=own_error(turn, attempt))

@@ -1,28 +1,48 @@
 """What a review binds, the review file that a run writes, and the gate at a stage's turn."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 
 from msgspec.structs import replace
 
+from tfgate.changes.fingerprint import (
+    CODE,
+    REVIEW,
+    VERSION,
+    Difference,
+    Fingerprint,
+    Part,
+    PartKind,
+    by_label,
+    diff,
+    in_version,
+    label,
+)
 from tfgate.hcl.convert import to_json
-from tfgate.model.digests import digest, fold, slow_digest
-from tfgate.model.graphs import in_order
+from tfgate.model.digests import digest, slow_digest
+from tfgate.model.graphs import in_order, reachable
 from tfgate.model.outcomes import Change, Outcome
-from tfgate.model.platform import GATE_KINDS, Evidence, Reason, Stage
+from tfgate.model.platform import Evidence, Reason, Stage
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.values import Unknown, is_known
-from tfgate.platform.sources import differences, guard_sources
-from tfgate.policy.gate import Ruling, rule_on_reviewed, rule_on_unreviewed
+from tfgate.platform.lockfiles import LOCK_FILE
+from tfgate.policy.gate import Facts, Reviewed, decide, expected_work
 from tfgate.run.context import NOT_YET, Run, Seen
 from tfgate.run.processes import Stopped
 from tfgate.run.turn import Turn
+from tfgate.schedule.frontier import replay
+from tfgate.store import journal
+from tfgate.store.records import LiveCode, ReviewUse
+from tfgate.store.revisions import revise
+from tfgate.store.store import key_of
+from tfgate.terraform.filenames import CONFIG_SUFFIXES
 
-# Code is as open to a reader of the review as the repository is. Any other file may hold a secret.
-_CODE = re.compile(r"file .*(\.(tf|tofu)(\.json)?|\.terraform\.lock\.hcl)")
+_FILE_LISTS: Mapping[PartKind, PartKind] = {
+    "file": "other files",
+    "referenced file": "other referenced files",
+}
 _MAX_NAMED_FILES = 8
 _DATA: tuple[Reason, ...] = ("outputs", "artifacts", "state")
 
@@ -34,12 +54,20 @@ class Reviewer:
         self.salt = review.salt if review else os.urandom(16).hex()
         self.reviewed = {stage.id: stage for stage in review.stages} if review else {}
         self._slow = cache(lambda text: slow_digest(text, self.salt))
-        self._guard = cache(lambda guard: digest(guard_sources(run.project, guard).parts))
+        self._origins = cache(self._origin_of)
+        self._use = ReviewUse(run.place)
+        if review and not run.options.planning:
+            self._use = revise(
+                run.store, key_of("reviews", review.id), ReviewUse, lambda use: use or self._use
+            )
 
-    def admit(self, turn: Turn, changes: tuple[Change, ...], shown: str) -> Outcome | None:
+    def admit(
+        self, turn: Turn, changes: tuple[Change, ...], shown: str, lost_state: str = ""
+    ) -> Outcome | None:
         """None lets a deploy, or a stack's plan, go ahead."""
         run, stage = self._run, turn.stage
-        ruling = self._rule(stage, changes)
+        facts = self._facts(turn, changes, lost_state)
+        ruling = decide(facts)
         if ruling.action == "ask" and run.observer.can_ask:
             question = f"Run {stage.id}?" if stage.kind == "deploy" else f"Apply this plan to {stage.id}?"
             with run.loop.slot_given_up(stage.id):
@@ -48,51 +76,120 @@ class Reviewer:
                 )
             if run.supervisor.stopping.is_set():
                 raise Stopped
-            ruling = Ruling("go" if agreed else "hold", "it was declined at the prompt")
-        if ruling.action != "go":
-            return turn.outcome("held", ruling.reason, evidence=ruling.difference)
-        for approval in sorted(run.approvals.get(stage.id, ())):
-            if run.store.approval(approval) is None:
-                return turn.outcome("held", f"{approval} has been revoked", waits_for=(approval,))
-        return None
+            ruling = decide(replace(self._facts(turn, changes, lost_state), answer=agreed))
+        if ruling.action == "go":
+            return None
+        if facts.old_passes:
+            why = f"{stage.id} below it has changes"
+            run.store.write(journal.voiding((run.ledger.stored[s] for s in facts.old_passes), why))
+        return turn.outcome("held", ruling.reason, evidence=ruling.evidence, waits_for=ruling.waits_for)
 
-    def _rule(self, stage: Stage, changes: tuple[Change, ...]) -> Ruling:
-        run = self._run
+    def _facts(self, turn: Turn, changes: tuple[Change, ...], lost_state: str) -> Facts:
+        run, stage = self._run, turn.stage
+        seen, acts = run.seen[stage.id], bool(changes) or stage.kind == "deploy"
+
+        def since(code: Fingerprint) -> list[Difference]:
+            return [found for found in diff(code, seen.code) if not run.is_built(stage.id, found.part)]
+
+        check, checked = run.ledger.checked.seen.get(stage.id, ("", seen.code))
+        above = sorted(reachable(run.guards, [stage.id])) if acts and run.roles[stage.id] != "run" else ()
+        approvals = sorted(run.approvals.get(stage.id, ())) if acts else ()
+        return Facts(
+            stage=stage.id,
+            is_deploy=stage.kind == "deploy",
+            changes=changes,
+            lost_state=lost_state,
+            since_shown=diff(seen.code, run.ledger.fingerprints.look([stage.id])[stage.id]) if acts else (),
+            since_check=since(checked),
+            check=check,
+            since_approval=since(run.approved.get(stage.id, seen.code)),
+            revoked=[approval for approval in approvals if run.store.approval(approval) is None],
+            old_passes=[s for s in above if self._is_old_pass(s)],
+            review=self._review(stage, changes, acts) if run.options.review else None,
+            permission=run.options.permission,
+        )
+
+    def _is_old_pass(self, stage: str) -> bool:
+        outcome = self._run.turns.get(stage)
+        is_test = outcome and outcome.kind in ("check", "probe")
+        return bool(outcome and is_test and outcome.reused and self._run.is_selected(stage))
+
+    def _review(self, stage: Stage, changes: tuple[Change, ...], acts: bool) -> Reviewed:
+        run, then = self._run, self.reviewed.get(stage.id)
         seen = run.seen[stage.id]
-        if edits := differences(run.approved.get(stage.id, seen.sources).parts, seen.sources.parts):
-            return Ruling("hold", "it has changed since its approval let it through", tuple(edits))
-        if run.options.review is None:
-            what = "a deploy changes things" if stage.kind == "deploy" else "its plan has changes"
-            return rule_on_unreviewed(changes, run.options.permission, what)
-        reviewed = self.reviewed.get(stage.id)
-        now = self._bound(stage, seen, was_deferred=reviewed is not None and reviewed.digest is None)
-        return rule_on_reviewed(reviewed, replace(now, changes=changes), run.options.permission)
+        if not (then and acts):
+            return Reviewed(then, ReviewedStage(stage.id, stage.kind, "held", state=seen.state))
+        now = replace(self._bound(stage, seen, then.digest is None, then.version), changes=changes)
+        live = run.store.read(key_of("live", stage.id), LiveCode)
+        is_newer = live and live.code != self._live_code(stage) and live.since > self._shown_at(stage.id)
+        applied_by = "" if self._use.applied_by == run.id else self._use.applied_by
+        return Reviewed(then, now, applied_by, live.run_id if live and is_newer else "")
 
-    def review_file(self, outcomes: Mapping[str, Outcome]) -> ReviewFile:
+    def _shown_at(self, stage: str) -> int:
+        """A review from another store was placed by another clock. It was made before its first use here."""
+        then = self.reviewed.get(stage)
+        return min(self._use.first_used, (then and then.shown_at) or self._use.first_used)
+
+    def _live_code(self, stage: Stage) -> str:
+        run = self._run
+        parts = run.ledger.fingerprints.of(stage.id, CODE | {"gates"}, run.seen[stage.id].code)
+        return run.store.digest([run.options.destroying, by_label(parts)])
+
+    def going_live(self, stage: Stage) -> journal.Records:
+        """What to record before a stage changes anything, so that no older review can undo it."""
+        run, key, code = self._run, key_of("live", stage.id), self._live_code(stage)
+        live = run.store.read(key, LiveCode)
+        if live and live.code == code:
+            return {}
+        # With a receipt and no such record, this code went live at some time before the record was kept.
+        was_live = not live and stage.id in run.ledger.stored and not run.ledger.edits(stage)
+        return {key: LiveCode(code, run.id, 0 if was_live else self._shown_at(stage.id))}
+
+    def finish(self, exit_code: int) -> None:
+        """A review file is spent once a run has carried out all of it."""
+        run, review = self._run, self._run.options.review
+        expected = (stage for stage in expected_work(review) if stage in run.project.platform.stages)
+        if review and exit_code == 0 and not self._use.applied_by and all(map(run.is_selected, expected)):
+            spent = replace(self._use, applied_by=run.id)
+            run.store.write({key_of("reviews", name): spent for name in (*review.continues, review.id)})
+
+    def review_file(self, outcomes: Mapping[str, Outcome], notes: tuple[str, ...]) -> ReviewFile:
+        run, earlier = self._run, self._run.options.review
+        # Going on from a hold for a skip accepts that skip, with all that it skips in turn.
+        nodes = (replace(node, reviewed=False) for node in run.loop.frontier.nodes.values())
+        plain = replay(nodes, run.turns, run.options.planning)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            stages = tuple(pool.map(self._entry, outcomes.values()))
-        destroying = self._run.options.destroying
-        return ReviewFile(operation="destroy" if destroying else "apply", salt=self.salt, stages=stages)
+            stages = tuple(
+                pool.map(lambda o: self._entry(o, plain[o.id].status == "skipped"), outcomes.values())
+            )
+        return ReviewFile(
+            operation="destroy" if run.options.destroying else "apply",
+            salt=self.salt,
+            stages=stages,
+            continues=(*earlier.continues, earlier.id) if earlier and not self._use.applied_by else (),
+            notes=notes,
+        )
 
-    def _entry(self, outcome: Outcome) -> ReviewedStage:
+    def _entry(self, outcome: Outcome, is_skipped: bool) -> ReviewedStage:
         run = self._run
         stage = run.project.platform.stages[outcome.id]
         entry = ReviewedStage(stage.id, stage.kind, outcome.status)
-        seen = run.seen.get(stage.id)
+        seen, earlier = run.seen.get(stage.id), self.reviewed.get(stage.id)
         gated = stage.kind in ("stack", "deploy") and run.is_selected(stage.id)
-        if not gated or stage.when is False or outcome.status in ("failed", "unknown", "skipped"):
+        if not gated or is_skipped or stage.when is False or outcome.status in ("failed", "unknown"):
             pass
         elif seen:
             entry = self._bound(stage, seen)
-        elif run.options.review:
+        elif earlier:
             # This run never showed it, so it keeps the review that it had.
-            entry = self.reviewed.get(stage.id, entry)
-        elif not run.options.planning or outcome.status != "blocked":
-            entry = self._bound(stage, Seen(run.ledger.sources(stage.id)))
+            entry = replace(earlier, shown_at=self._shown_at(stage.id))
+        elif not run.options.review and (not run.options.planning or outcome.status != "blocked"):
+            entry = self._bound(stage, Seen(run.ledger.fingerprints.code(stage.id)))
         applied = outcome.status == "succeeded" and not run.options.planning
         if applied and stage.kind == "stack":
             # Its reviewed changes are made. The same ones again would be new work.
             entry = replace(entry, binding={}, digest=None)
+        when_known = stage.id not in run.undecided if stage.id in run.turns else stage.when is not None
         return replace(
             entry,
             status=outcome.status,
@@ -100,30 +197,36 @@ class Reviewer:
             changes=() if applied else outcome.changes if seen or outcome.changes else entry.changes,
             verdicts=outcome.verdicts,
             waits_for=outcome.waits_for,
+            when_known=earlier.when_known if earlier and stage.id not in run.turns else when_known,
         )
 
-    def _bound(self, stage: Stage, seen: Seen, was_deferred: bool = False) -> ReviewedStage:
-        parts = dict(seen.sources.parts)
-        code = {part: digest(parts.pop(part), self.salt) for part in list(parts) if _CODE.fullmatch(part)}
-        files = [part for part in parts if part.startswith("file ")]
-        if len(files) > _MAX_NAMED_FILES:
-            parts["its other files"] = digest({part: parts.pop(part) for part in files})
-        if gates := self._gates[stage.id]:
-            parts["its gates"] = gates
-        if guards := [self._guard(g) for g in self._run.project.platform.guards if stage.id in g.stages]:
-            parts["its policy"] = digest(guards)
-        parts |= self._inputs(stage, planned=seen.plan_digest is not None and not was_deferred)
-        plain = {"its prerequisites": sorted(self._run.ledger.above[stage.id])}
-        if stage.kind == "deploy":
-            plain["the states above it"] = [self._states[stage.id]]
-        else:
-            plain["its limits"] = [str(self._run.project.platform.settings.max_destroy)]
-        binding = code | {part: digest(item, self.salt) for part, item in plain.items()}
-        binding |= {part: self._slow(item) for part, item in parts.items()}
-        planned = None if seen.plan_digest is None else self._slow(seen.plan_digest)
-        return ReviewedStage(stage.id, stage.kind, "held", binding=binding, state=seen.state, digest=planned)
+    def _bound(
+        self, stage: Stage, seen: Seen, was_deferred: bool = False, version: int = VERSION
+    ) -> ReviewedStage:
+        kinds = in_version(REVIEW, version)
+        parts = self._run.ledger.fingerprints.of(stage.id, kinds, seen.code)
+        for kind, whole in _FILE_LISTS.items():
+            files = {part: parts[part] for part in parts if part.kind == kind and not _is_open(part)}
+            if len(files) > _MAX_NAMED_FILES:
+                parts = {part: parts[part] for part in parts.keys() - files.keys()}
+                parts[Part(whole)] = digest(by_label(files))
+        parts |= self._inputs(stage, seen.plan_digest is not None and not was_deferred, version)
+        if seen.modules and "remote modules" in kinds:
+            parts[Part("remote modules")] = seen.modules
+        binding = {
+            label(part): digest(content, self.salt) if _is_open(part) else self._slow(content)
+            for part, content in sorted(parts.items())
+        }
+        return ReviewedStage(
+            *(stage.id, stage.kind, "held"),
+            binding=binding,
+            state=seen.state,
+            digest=None if seen.plan_digest is None else self._slow(seen.plan_digest),
+            version=version,
+            shown_at=self._run.place,
+        )
 
-    def _inputs(self, stage: Stage, planned: bool) -> Iterator[tuple[str, str]]:
+    def _inputs(self, stage: Stage, planned: bool, version: int) -> Iterator[tuple[Part, str]]:
         """What it takes from other stages: by value where that is known, else by all that it is made from.
 
         The gate compares those that the review has. A plan's own digest covers all but `env`.
@@ -138,9 +241,9 @@ class Reviewer:
             if not uses or not run.ledger.guaranteed.is_above(edge.source, stage.id):
                 continue
             values = dict(self._values(run.project.platform.stages[edge.source], uses))
-            yield from ((f"input {name}", found) for name, found in values.items() if found)
+            yield from ((Part("input", name), found) for name, found in values.items() if found)
             if not (run.options.planning and values and all(values.values())):
-                yield f"input from {edge.source}", self._origins[edge.source]
+                yield Part("input source", edge.source), self._origin(edge.source, version)
 
     def _values(self, source: Stage, uses: list[Evidence]) -> Iterator[tuple[str, str | None]]:
         """None for a value that is not known, or that is new on every run by its nature."""
@@ -160,35 +263,33 @@ class Reviewer:
             files = receipt.artifacts.files if receipt and receipt.artifacts else {}
             yield f"{source.id}.artifacts", digest(files) if receipt else None
 
+    def _origin(self, source: str, version: int) -> str:
+        """A digest of the code of a stage that hands on data, and of all the stages that feed it."""
+        feeding = {source, *reachable(self._takes, [source])}
+        for stage in in_order({stage: self._takes[stage] for stage in feeding}):
+            self._origins(stage, version)
+        return self._origins(source, version)
+
+    def _origin_of(self, stage: str, version: int) -> str:
+        code = self._run.ledger.fingerprints.of(stage, in_version(CODE, version))
+        return digest([by_label(code), sorted(self._origins(s, version) for s in self._takes[stage])])
+
     @cached_property
-    def _origins(self) -> dict[str, str]:
-        """For each stage that others take data from: its sources, and those of all that feed it."""
+    def _takes(self) -> dict[str, list[str]]:
         ledger = self._run.ledger
-        takes = {
+        return {
             stage: [e.source for e in edges if e.has(*_DATA) and ledger.guaranteed.is_above(e.source, stage)]
             for stage, edges in ledger.edges_into.items()
         }
-        givers = {source for stage in self._run.roles for source in takes[stage]}
-        found: dict[str, str] = {}
-        for stage in filter(givers.__contains__, in_order(takes)):
-            found[stage] = digest(
-                [ledger.sources(stage).parts, sorted(found.get(s, "") for s in takes[stage])]
-            )
-        return found
 
-    @cached_property
-    def _gates(self) -> dict[str, str]:
-        ledger, stages = self._run.ledger, self._run.project.platform.stages
 
-        def own(stage: str) -> str:
-            is_gate = stages[stage].kind in GATE_KINDS
-            return digest([stage, ledger.sources(stage).parts]) if is_gate else ""
-
-        return fold(ledger.above, own)
-
-    @cached_property
-    def _states(self) -> dict[str, str]:
-        stacks = self._run.project.stacks
-        return fold(
-            self._run.ledger.above, lambda stage: stacks[stage].address.label if stage in stacks else ""
-        )
+def _is_open(part: Part) -> bool:
+    """Code is as open to a reader of the review as the repository is. Any other part may hold a secret."""
+    is_code = part.kind == "file" and part.name.endswith((*CONFIG_SUFFIXES, LOCK_FILE))
+    return is_code or part.kind in (
+        "prerequisites",
+        "states above",
+        "limits",
+        "engine setting",
+        "remote modules",
+    )

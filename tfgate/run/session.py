@@ -10,6 +10,7 @@ from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import new_run_id
+from tfgate.model.reviewed import ReviewFile
 from tfgate.platform.project import Project
 from tfgate.policy.gate import expected_work
 from tfgate.run.conduct import Finished, carry_out
@@ -17,6 +18,7 @@ from tfgate.run.context import Run
 from tfgate.run.doubts import open_doubts
 from tfgate.run.engine import find_engine
 from tfgate.run.housekeeping import private_files, work_folder
+from tfgate.run.known_states import StateRecord
 from tfgate.run.ledger import Ledger
 from tfgate.run.loop import Loop
 from tfgate.run.options import Observer, Options
@@ -69,14 +71,8 @@ def execute(
             roles = forward_roles(project.platform, chosen, options)
             nodes = forward_nodes(project, roles, options.planning)
         refuse_errors(project, roles)
-        # Skipping reviewed work would be a change to what was reviewed.
-        dropped = frozenset(n.id for n in nodes if n.selected and not n.enabled) & set(
-            expected_work(options.review)
-        )
-        nodes = [
-            replace(node, enabled=True) if node.id in dropped and not options.destroying else node
-            for node in nodes
-        ]
+        if options.review:
+            nodes = _with_review(nodes, options.review)
         if any(node.kind == "stack" for node in nodes):
             find_engine(project.platform.settings.engine, environ, project.tree.root)
         claim = Claim(store, home, run_id)
@@ -99,13 +95,30 @@ def execute(
                     )
                     run = Run(
                         *(run_id, project, options, environ, roles, home, work),
-                        *(store, claim, ledger, supervisor, observer, loop, dropped),
+                        *(
+                            store,
+                            claim,
+                            ledger,
+                            supervisor,
+                            observer,
+                            loop,
+                            StateRecord(store, project, roles),
+                        ),
                     )
                     return carry_out(run, Workspaces(run), durations, signals)
             except Claimed:
                 if signals:
                     raise SystemExit(128 + signals[0]) from None
                 raise
+
+
+def _with_review(nodes: list[Node], review: ReviewFile) -> list[Node]:
+    """Skipping reviewed work would be a change to what was reviewed."""
+    expected = set(expected_work(review))
+    may_skip = {
+        s.id for s in review.stages if not (s.status == "succeeded" if s.when_known is None else s.when_known)
+    }
+    return [replace(n, reviewed=n.selected and n.id in expected, may_skip=n.id in may_skip) for n in nodes]
 
 
 def _interrupt(supervisor: Supervisor, observer: Observer, count: int) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from tfgate.hcl.convert import to_json
 from tfgate.model.diagnostics import Finding, TfgateError
 from tfgate.model.platform import Stage
 from tfgate.platform.allows import Charge, Waivers
 from tfgate.run.context import Run
-from tfgate.terraform.snapshots import StateRead
+from tfgate.terraform.snapshots import StateRead, local_snapshot
 from tfgate.terraform.states import read_address
 
 
@@ -29,7 +30,31 @@ def learn_read_secrets(run: Run, stage: Stage, reads: Iterable[StateRead]) -> No
     for read in reads:
         for writer, _, _ in _writers(run, stage, read):
             outputs = run.project.stacks[writer].outputs
-            run.secrets.add([read.outputs.get(name) for name, output in outputs.items() if output.sensitive])
+            run.secrets.add({n: read.outputs.get(n) for n, output in outputs.items() if output.sensitive})
+
+
+def outside_change(run: Run, stage: Stage, reads: Iterable[StateRead]) -> str:
+    """How a state that no prerequisite writes may have changed since the stack last read it."""
+    for read in reads:
+        address = read_address(
+            read.type, read.attributes, stage.path or ".", run.root, run.environment(stage)
+        )
+        writers = run.writers.certain(address) or [
+            r.writer
+            for r in run.project.stacks[stage.id].reads
+            if r.writer and r.address.label == address.label
+        ]
+        if any(w == stage.id or run.ledger.guaranteed.is_above(w, stage.id) for w in writers):
+            continue
+        now = local_snapshot(address, run.root)
+        if now is None:
+            return f"it reads {address.label}, which no prerequisite writes"
+        defaults = read.attributes.get("defaults")
+        outputs = {**(defaults if isinstance(defaults, dict) else {}), **now.outputs}
+        names = used_outputs(run, stage.id, read.resource) or {*outputs, *read.outputs}
+        if now.lineage is None or any(to_json(outputs.get(n)) != to_json(read.outputs.get(n)) for n in names):
+            return f"an output of {address.label} has changed"
+    return ""
 
 
 def _writers(run: Run, stage: Stage, read: StateRead) -> Iterator[tuple[str, bool, str]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tfgate.changes.fingerprint import Difference, Fingerprint, diff
 from tfgate.model.outcomes import Outcome, Status
 from tfgate.model.platform import Stage
 from tfgate.platform.evaluation import Published
@@ -30,6 +31,8 @@ class Turn:
     # A receipt to store with the outcome.
     receipt: Receipt | None = None
     at_risk: bool = False
+    # The earlier pass of a check or probe that runs again only to confirm it. Its results are handed on.
+    earlier: Receipt | None = None
     # What the outcome says whatever its status, such as the plan's changes.
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -52,6 +55,12 @@ class Turn:
     def doing(self, activity: str) -> None:
         self.run.observer.doing(self.stage.id, self.run.secrets.mask(activity))
 
+    def edits_since(self, code: Fingerprint) -> list[Difference]:
+        """What a person has changed in the stage's code since it was `code`."""
+        run, stage = self.run, self.stage.id
+        found = diff(code, run.ledger.fingerprints.look([stage])[stage])
+        return [difference for difference in found if not run.is_built(stage, difference.part)]
+
     def begin(self, voids: bool = True) -> None:
         """Make the start durable. Nothing of the stage may run before this returns."""
         run = self.run
@@ -64,14 +73,20 @@ class Turn:
         self.attempts = 1
 
     def risk(
-        self, state: str | None = None, receipt: Receipt | None = None, voids: Collection[str] = ()
+        self,
+        state: str | None = None,
+        receipt: Receipt | None = None,
+        voids: Collection[str] = (),
+        live: journal.Records | None = None,
     ) -> None:
         """From here, a crash leaves the stage unknown until a person resolves it."""
         run = self.run
         self._confirm()
         doubt = Doubt(self.stage.id, run.id, self.entry.turn, state and run.store.digest(state), receipt)
         why = f"run {run.id} began to destroy {self.stage.id}"
-        run.store.write(journal.voiding(run.store.receipts(voids).values(), why) | journal.doubting(doubt))
+        run.store.write(
+            journal.voiding(run.store.receipts(voids).values(), why) | (live or {}) | journal.doubting(doubt)
+        )
         self.at_risk = True
 
     def end(self, outcome: Outcome) -> None:
@@ -120,33 +135,3 @@ class Turn:
             attempts=self.attempts,
             **fields,
         )
-
-    def staleness(self, draft: Receipt) -> list[str]:
-        """Why no earlier success stands in for this turn. Empty when one does."""
-        run, stage = self.run, self.stage
-        if self.role == "run" or (self.role == "verified" and stage.kind in ("check", "probe")):
-            return ["it runs every time"]
-        if self.role in ("resumed", "joined") and (stored := run.ledger.stored.get(stage.id)):
-            kept = {
-                part: stored.fingerprint[part] for part in self._credentials() & stored.fingerprint.keys()
-            }
-            draft = replace(draft, fingerprint={**draft.fingerprint, **kept})
-        reasons = run.ledger.staleness(draft)
-        if not reasons and self.role in ("resumed", "joined"):
-            entry, receipt = journal.entry_of(run.store, run.id, stage.id), run.ledger.stored[stage.id]
-            foreign = self.role == "joined" and stage.kind != "stack" and receipt.run_id != run.id
-            if entry is None or entry.token != receipt.token or foreign:
-                return [f"its last success is not that of run {run.id}"]
-        return reasons
-
-    def _credentials(self) -> set[str]:
-        """The parts of its fingerprint that hold a check's secret, which is made anew when needed."""
-        sources = (
-            self.run.project.platform.stages[source] for source in self.run.ledger.above[self.stage.id]
-        )
-        return {
-            f"{source.id}.outputs{name}"
-            for source in sources
-            if source.kind == "check" and source.sensitive
-            for name in ("", *(f".{output}" for output in source.sensitive))
-        }

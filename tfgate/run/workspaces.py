@@ -1,28 +1,32 @@
 """The engine's side of one stack instance: init, its state and its plans."""
 
 import json
+import shutil
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from tfgate.changes.fingerprint import Fingerprint, diff
 from tfgate.hcl.convert import from_python, to_json
 from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import digest
 from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
 from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.evaluation import Published
 from tfgate.platform.secrets import learn_stack_variables
-from tfgate.platform.sources import Sources, differences
 from tfgate.run import logs
 from tfgate.run.context import Run
 from tfgate.run.engine import Driver, EngineFailed, engine_environment
-from tfgate.run.initialise import NEEDS_INIT, confirm_modules, initialise, is_current, stamp_of
+from tfgate.run.initialise import NEEDS_INIT, initialise, is_current, stamp_of
+from tfgate.run.modules import confirm_modules, refresh_modules
 from tfgate.run.policies import guards_of
 from tfgate.run.state_reads import learn_read_secrets
 from tfgate.store.liveness import file_lock
+from tfgate.store.records import KnownState
 from tfgate.terraform.plans import Plan, parse_plan
 from tfgate.terraform.snapshots import Snapshot, StateRead, local_snapshot, parse_snapshot, snapshot_in_plan
 from tfgate.terraform.states import StateAddress, compare, state_address
@@ -37,7 +41,9 @@ LOCK_WAIT = "-lock-timeout=10s"
 class Planned:
     # The stage and its files, as they were planned.
     stage: Stage
-    sources: Sources
+    code: Fingerprint
+    # A digest of its remote modules, where their sources can move.
+    modules: str
     driver: Driver
     file: Path
     has_changes: bool
@@ -62,7 +68,10 @@ class Workspace:
     stage_id: str
     # Which stage writes each state, of those initialised in this run.
     writers: dict[str, str]
+    # The digest of the remote modules of each folder.
+    fetched: dict[Path, str]
     early: Planned | None = None
+    _data: Path | None = None
     _address: StateAddress | None = None
     _fresh: bool = False
     _state: Snapshot | None = None
@@ -79,6 +88,32 @@ class Workspace:
         snapshot = snapshot or Snapshot()
         empty = not (snapshot.resources or snapshot.outputs)
         return TargetState(secrets.mask(self.address.label), self.address.workspace, snapshot.lineage, empty)
+
+    def described(self, snapshot: Snapshot) -> KnownState:
+        return self.run.states.describe(
+            self.stage_id, self.address.label, self.target(None).address, snapshot
+        )
+
+    def is_up_to_date(self, planned: Planned) -> bool:
+        """Whether applying a plan with no changes would leave the stored state as it is."""
+        is_encrypted = (
+            self.run.project.stacks[self.stage_id].has_encryption or "TF_ENCRYPTION" in planned.driver.env
+        )
+        # Only the engine can tell whether a state has the encryption and the key that it should have.
+        if planned.snapshot.lineage is None or (is_encrypted and planned.driver.engine.is_tofu):
+            return False
+        if self.run.states.knows(self.stage_id, self.described(planned.snapshot)):
+            return True
+        return self.state(planned.stage, planned.driver).content == planned.snapshot.content
+
+    def modules(self, driver: Driver) -> str:
+        """Bring the remote modules up to date, once in a run. Gives a digest of those that can move."""
+        if not self.run.project.stacks[self.stage_id].has_remote_modules:
+            return ""
+        with file_lock(self.run.home / "locks" / digest(str(driver.folder))):
+            if driver.folder not in self.fetched:
+                self.fetched[driver.folder] = refresh_modules(driver, self.run.work)
+            return self.fetched[driver.folder]
 
     def driver(self, stage: Stage, work: Path, log: Path) -> Driver:
         """Inputs that are not known are left out, which is enough for all but a plan."""
@@ -99,16 +134,27 @@ class Workspace:
                 f"{to_json(name)}: {to_json(value)}" for name, value in inputs.items() if is_known(value)
             )
             Path(var_files[-1]).write_text("{\n" + ",\n".join(known) + "\n}\n", encoding="utf-8")
-        data = run.home / "data" / logs.file_name(stage.id)
+        data = self._data = self._data or self._data_folder(stage)
         folder, workspace = run.root / stage.path, str(stack.workspace)
         return Driver(
             run.ledger.engine(), run.supervisor, folder, data, env, workspace, var_files, log, stage.timeout
         )
 
+    def _data_folder(self, stage: Stage) -> Path:
+        """The engine keeps the backend's settings there, so with a secret among them it goes with the run."""
+        assert stage.stack
+        kept = self.run.home / "data" / logs.file_name(stage.id)
+        settings = [item for item in stage.stack.backend_config if isinstance(item, str)]
+        if not self.run.secrets.would_mask([settings, [item.partition("=")[2] for item in settings]]):
+            return kept
+        shutil.rmtree(kept, ignore_errors=True)
+        return self.run.work / "data" / kept.name
+
     def initialise(self, stage: Stage, driver: Driver, force: bool = False) -> None:
         assert stage.stack
         run, facts = self.run, self.run.project.stacks[stage.id]
         backend_config = [str(item) for item in stage.stack.backend_config]
+        self.modules(driver)
         with self._lock, file_lock(driver.data.with_name(f"{driver.data.name}.lock")):
             if force or not is_current(driver, stamp_of(driver, facts, backend_config)):
                 initialise(driver, run.project, stage.id, backend_config, run.home)
@@ -149,7 +195,7 @@ class Workspace:
             if self._state is None or after_apply:
                 local = local_snapshot(self.address, self.run.root)
                 self._state = local or self._pulled_state(stage, driver, after_apply)
-                self.run.secrets.add([self._state.outputs[name] for name in self._state.sensitive])
+                self.run.secrets.add(self._state.secrets)
             return self._state
 
     def _pulled_state(self, stage: Stage, driver: Driver, after_apply: bool) -> Snapshot:
@@ -173,7 +219,7 @@ class Workspace:
         outputs = {**dict.fromkeys(declared), **snapshot.outputs, **(pending or {})}
         return Published(outputs, snapshot.sensitive)
 
-    def plan(self, stage: Stage, sources: Sources, driver: Driver, work: Path) -> Planned:
+    def plan(self, stage: Stage, driver: Driver, work: Path) -> Planned:
         run = self.run
         file = work / "plan.tfplan"
         flags = [
@@ -189,26 +235,47 @@ class Workspace:
             file.touch()
             return driver.run("plan", *flags, accept=(0, _HAS_CHANGES))
 
-        code, text = self._initialised(stage, driver, plan)
+        fingerprints = run.ledger.fingerprints
+        files = fingerprints.take(stage.id)
+        # A data source can write a file that the stack reads, so one more plan may find the files at rest.
+        for is_last in (False, True):
+            with run.working(stage):
+                code, text = self._initialised(stage, driver, plan)
+            before, files = files, fingerprints.take(stage.id)
+            edits = diff(before, files)
+            if not edits:
+                break
+            if is_last:
+                raise TfgateError(f"it was edited while it was planned: {', '.join(map(str, edits[:3]))}")
         if run.project.stacks[stage.id].has_remote_modules:
             confirm_modules(driver)
-        if edits := differences(sources.parts, run.ledger.sources(stage.id).parts):
-            raise TfgateError(f"it was edited while it was planned: {', '.join(edits[:3])}")
         # With no changes, the state inside the plan file answers all that is asked, and saves a process.
         snapshot, parsed = snapshot_in_plan(file), None
         has_command = any(guard.kind == "policy" for guard in guards_of(run.project.manifest, [stage]))
         if code == _HAS_CHANGES or snapshot is None or has_command or run.options.operation == "drift":
             driver.run("show", "-json", str(file), stdout=file.with_suffix(".json"))
             parsed = parse_plan(file.with_suffix(".json").read_bytes(), "The engine's plan")
-            run.secrets.add(parsed.secrets)
+            run.secrets.add(*parsed.secrets)
         snapshot = snapshot or self.state(stage, driver)
-        run.secrets.add([snapshot.outputs[name] for name in snapshot.sensitive])
+        run.secrets.add(snapshot.secrets)
         reads = parsed.reads if parsed else snapshot.reads
         learn_read_secrets(run, stage, reads)
-        return Planned(stage, sources, driver, file, code == _HAS_CHANGES, text, snapshot, reads, parsed)
+        return Planned(
+            stage,
+            files,
+            self.modules(driver),
+            driver,
+            file,
+            code == _HAS_CHANGES,
+            text,
+            snapshot,
+            reads,
+            parsed,
+        )
 
 
 class Workspaces(dict[str, Workspace]):
     def __init__(self, run: Run) -> None:
         writers: dict[str, str] = {}
-        super().__init__({stage: Workspace(run, stage, writers) for stage in run.project.stacks})
+        fetched: dict[Path, str] = {}
+        super().__init__({stage: Workspace(run, stage, writers, fetched) for stage in run.project.stacks})

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tfgate.model.graphs import longest_paths, reverse
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
-from tfgate.schedule.triggers import Decision, Ending, decide, ending_of
+from tfgate.schedule.triggers import Decision, Ending, conclude, decide
 
 Action = Literal["resume", "start", "prepare"]
 # A stage that a person has just answered goes first, and work ahead takes only spare slots.
@@ -82,8 +82,8 @@ class Frontier:
 
     def finish(self, outcome: Outcome) -> None:
         self._vacate(outcome.id)
-        ending = ending_of(outcome, self._carried.pop(outcome.id, frozenset()), self._planning)
-        self._judge(self._end(outcome, ending))
+        carried = self._carried.pop(outcome.id, frozenset())
+        self._judge(self._end(*conclude(self.nodes[outcome.id], outcome, carried, self._planning)))
 
     def prepared(self, stage: str) -> None:
         self._vacate(stage)

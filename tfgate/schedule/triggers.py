@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.model.nodes import Need, Node
 from tfgate.model.outcomes import Outcome, Status
@@ -26,6 +27,8 @@ class Ending(Struct, frozen=True):
     causes: frozenset[str] = frozenset()
     # Skipped gates that only skipped stages have stood behind so far.
     open_gates: frozenset[str] = frozenset()
+    # A skip that a review allowed for: a sensor gave up, or a `when` rested on what no plan could know.
+    foreseen: bool = False
 
 
 class Decision(Struct, frozen=True):
@@ -37,6 +40,7 @@ class Decision(Struct, frozen=True):
 
 START = Decision(None)
 SUCCESS = Ending("success")
+WHEN_IS_FALSE = "when is false"
 
 
 def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
@@ -67,14 +71,23 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
     gates = frozenset(own_gates).union(*(endings[need.source].open_gates for need in bad))
     skip = Ending("failure", carried) if carried else Ending("skip", open_gates=gates)
     if not node.enabled:
-        return Decision("skipped", "when is false", skip)
+        return _skipped(node, WHEN_IS_FALSE, skip)
     skips = having("skip", (need for need in fatal if need.data or node.trigger != "none_failed"))
     if skips and not own_gates:
-        return Decision("skipped", f"{', '.join(skips)} was skipped", skip)
+        skip = replace(skip, foreseen=all(endings[source].foreseen for source in skips))
+        return _skipped(node, f"{', '.join(skips)} was skipped", skip)
     if gates:
         reason = f"its gate {', '.join(sorted(gates))} was skipped"
         return Decision("held", reason, Ending("halt", frozenset([node.id])))
     return Decision(None, ending=Ending("failure", carried)) if carried else START
+
+
+def _skipped(node: Node, reason: str, ending: Ending) -> Decision:
+    if node.reviewed and not ending.foreseen:
+        return Decision(
+            "held", f"the review expects it to run, and now {reason}", Ending("halt", frozenset([node.id]))
+        )
+    return Decision("skipped", reason, ending)
 
 
 def _fatal(node: Node, bad: list[Need], endings: Mapping[str, Ending]) -> list[Need]:
@@ -88,18 +101,24 @@ def _fatal(node: Node, bad: list[Need], endings: Mapping[str, Ending]) -> list[N
     return [need for need in bad if need.gate or need.data] if forgiving else bad
 
 
-def ending_of(outcome: Outcome, carried: frozenset[str], planning: bool) -> Ending:
-    """What a stage that had its turn passes on. `carried` are the failures above a cleanup."""
+def conclude(node: Node, outcome: Outcome, carried: frozenset[str], planning: bool) -> tuple[Outcome, Ending]:
+    """A stage's outcome after its turn, and what it passes on. `carried` are failures above a cleanup."""
     status = outcome.status
+    if status == "skipped":
+        foreseen = node.may_skip or outcome.attempts > 0
+        ending = (
+            Ending("failure", carried, foreseen=foreseen) if carried else Ending("skip", foreseen=foreseen)
+        )
+        decision = _skipped(node, outcome.reason, ending)
+        return replace(outcome, status=decision.status, reason=decision.reason), decision.ending
     if outcome.unmet or status in ("held", "unknown"):
-        return Ending("halt", carried | {outcome.id})
+        return outcome, Ending("halt", carried | {outcome.id})
     if status in ("failed", "blocked"):
-        return Ending("failure", carried | {outcome.id})
+        return outcome, Ending("failure", carried | {outcome.id})
     if carried:
-        return Ending("failure", carried)
-    if status == "succeeded" or (planning and status in ("deferred", "not_started")):
-        return SUCCESS
-    return Ending("skip" if status == "skipped" else "stop")
+        return outcome, Ending("failure", carried)
+    passes = status == "succeeded" or (planning and status in ("deferred", "not_started"))
+    return outcome, SUCCESS if passes else Ending("stop")
 
 
 def exit_code(outcomes: Iterable[Outcome]) -> int:

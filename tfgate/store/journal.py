@@ -18,12 +18,15 @@ RUN_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 Records = dict[str, object]
 
 
-def open_run(store: Store, head: RunHead, shared: bool = False) -> None:
-    """Jobs that share a run keep the head that the first of them wrote."""
-    key = f"runs/{head.run_id}"
-    if shared and store.storage.get(key):
-        return
-    store.write({f"order/{time.time_ns():020}-{head.run_id}": "", key: head})
+def open_run(store: Store, head: RunHead, shared: bool = False) -> int:
+    """Gives the run's place in the store's order. Jobs that share a run keep its first head."""
+    # Microseconds since the epoch, but always after the last run, whose clock may have been fast.
+    keys = store.storage.keys("order")
+    last = int(keys[-1].removeprefix("order/").partition("-")[0]) // 1000 if keys else 0
+    place = max(time.time_ns() // 1000, last + 1)
+    if not (shared and store.storage.get(f"runs/{head.run_id}")):
+        store.write({f"order/{place * 1000:020}-{head.run_id}": "", f"runs/{head.run_id}": head})
+    return place
 
 
 def close_run(store: Store, head: RunHead, exit_code: int, durations: Mapping[str, float]) -> None:

@@ -31,6 +31,8 @@ class RunHead(Struct, frozen=True):
     exit_code: int | None = None
     # What stages see as `run`, kept for --resume.
     context: Mapping[str, str | None] = {}
+    # A note on each stage that had left the manifest with something unsettled.
+    removed: Mapping[str, str] = {}
 
 
 class Entry(Struct, frozen=True):
@@ -79,6 +81,10 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     artifacts: Artifacts | None = None
     # Why it no longer counts.
     void: str = ""
+    # The version of its fingerprint.
+    version: int = 1
+    # A digest of the remote modules that a stack ran with, where their sources can move.
+    modules: str = ""
 
 
 class Doubt(Struct, frozen=True):
@@ -100,6 +106,48 @@ class Approval(Struct, frozen=True):
     note: str
     # A salted digest of each stage that it covers.
     binding: Mapping[str, str]
+    # The version of the fingerprints behind those digests.
+    version: int = 1
+
+
+class KnownState(Struct, frozen=True):
+    """A state as an apply or a destroy last saw it. Its address, objects and content are salted digests."""
+
+    address: str
+    # The address, masked.
+    label: str = ""
+    folder: str = ""
+    lineage: str | None = None
+    serial: int | None = None
+    resources: int = 0
+    objects: str = ""
+    content: str = ""
+    # A run found something else there, and held the stack.
+    disputed: bool = False
+
+
+class KnownStates(Struct, frozen=True):
+    """One for each address that a stack has had, since a variable can choose its workspace."""
+
+    stage: str
+    states: tuple[KnownState, ...] = ()
+
+
+class LiveCode(Struct, frozen=True):
+    """The code that a stack or a deploy last changed things with."""
+
+    # A salted digest.
+    code: str
+    # The run that first used this code, and the place in the store's order of that run or of its review.
+    run_id: str
+    since: int
+
+
+class ReviewUse(Struct, frozen=True):
+    # The place in the store's order of the first run that was given the review file.
+    first_used: int
+    # The run that carried all of it out.
+    applied_by: str = ""
 
 
 class Holder(Struct, frozen=True):

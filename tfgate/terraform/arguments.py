@@ -1,8 +1,6 @@
 """What a stack hands to its root module: variable values, backend settings and environment."""
 
-from collections import ChainMap
-from collections.abc import Mapping
-from typing import cast
+from collections.abc import Iterator, Mapping
 
 from tfgate.files.tree import join
 from tfgate.hcl.evaluator import Scope, evaluate
@@ -26,6 +24,24 @@ from tfgate.terraform.texts import marked, text_of, unmarked
 Layer = tuple[Body, str] | Mapping[str, Value] | Unknown
 
 
+class _Environ(Mapping[str, str]):
+    """A stack's `env` over the ambient environment. A null unsets."""
+
+    def __init__(self, own: Mapping[str, Value], ambient: Mapping[str, str]) -> None:
+        self._own, self._ambient = own, ambient
+
+    def __getitem__(self, name: str) -> str:
+        if self._own.get(name, "") is None:
+            raise KeyError(name)
+        return marked(text_of(self._own[name])) if name in self._own else self._ambient[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ambient)
+
+    def __len__(self) -> int:
+        return len(self._ambient)
+
+
 class Arguments:
     def __init__(self, witness: Witness, module: Module, stack: Stack, env: Environment) -> None:
         self._witness = witness
@@ -35,13 +51,7 @@ class Arguments:
         self.findings: list[Finding] = []
         self.faults: list[ArgumentFault] = []
         self.files: list[str] = []
-        own = (
-            {}
-            if isinstance(env, Unknown)
-            else {k: marked(text_of(v)) for k, v in env.items() if v is not None}
-        )
-        # The chain is only ever read.
-        self.environ: Mapping[str, str] = ChainMap(own, cast(dict[str, str], witness))
+        self.environ: Mapping[str, str] = _Environ({} if isinstance(env, Unknown) else env, witness)
         automatic = [join(module.folder, n) for n in automatic_var_names(witness.tree.entries(module.folder))]
         # Weakest first.
         self._variables: list[Layer] = [

@@ -76,6 +76,7 @@ class Inspection(Struct, frozen=True, array_like=True, gc=False):
     faults: tuple[ArgumentFault, ...] = ()
     # The settings of a local backend block, where they are known.
     local_settings: Mapping[str, str] = {}
+    has_encryption: bool = False
 
 
 class FileInputs(Struct, frozen=True, array_like=True, gc=False):

@@ -30,7 +30,18 @@ _INTERPRETER = re.compile(r"(ba|z|k|da)?sh|python[\d.]*|node|ruby|perl|pwsh|sour
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|rb|pl|[cm]?js|ts|go|ps1|bat|cmd|sql|ya?ml|awk|jq)$")
 
 # Arguments that name files with no function, by the first label of their block.
-_COMMANDS = {"local-exec": ("command", "interpreter"), "external": ("program",)}
+_COMMANDS = {
+    "local-exec": ("command", "interpreter"),
+    "external": ("program",),
+    "toolbox_external": ("program",),
+    "local_command": ("command", "arguments", "stdin"),
+    "shell_script": ("create", "read", "update", "delete"),
+    "ansible_playbook": ("playbook",),
+    "ansible_playbook_run": ("playbooks",),
+}
+# A provider's credential helper, and Helm's post-renderer.
+_NESTED_COMMANDS = {"exec": ("command", "args"), "postrender": ("binary_path", "args")}
+_WORKING_FOLDERS = ("working_dir", "working_directory")
 _PATHS = {
     "remote-exec": ("script", "scripts"),
     "file": ("source",),
@@ -50,7 +61,7 @@ _PATH_NAME = re.compile(
     r"(?!output|dest|target|working|log_|cache|artifact)"
     r"(\w+_)?(source|path|file|filename|dir|directory|folder|context|dockerfile|chart|pattern)s?"
 )
-_TELLTALES = ("provisioner", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
+_TELLTALES = ("provisioner", "exec {", "postrender", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
 _SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
 
 
@@ -164,7 +175,11 @@ class _Search:
         may_call = declaration.may_mention("file")
 
         def wanted(block: Block, attribute: Attribute) -> bool:
-            is_named = attribute.name in (*_commands(block), *_paths(block), _written(block))
+            is_named = attribute.name in (
+                *_commands(declaration.block, block),
+                *_paths(block),
+                _written(block),
+            )
             is_path = is_named or _may_be_path(declaration, block, attribute)
             return is_path or (may_call and self._calls_one(attribute.expr))
 
@@ -179,8 +194,9 @@ class _Search:
             elif attribute.name == _written(block):
                 paths = _strings(instance.evaluate(attribute.expr, file, names))
                 self.written.update(instance.root.path(path) for path in paths if GAP not in path)
-            elif attribute.name in _commands(block):
-                working = block.body.attributes.get("working_dir")
+            elif attribute.name in _commands(declaration.block, block):
+                places = (owner.body.attributes for owner in (block, declaration.block))
+                working = next((found[n] for found in places for n in _WORKING_FOLDERS if n in found), None)
                 start = instance.evaluate(working.expr, file, names) if working else None
                 words = _words(instance.evaluate(attribute.expr, file, names))
                 self._add_scripts(instance, words, "." if start is None else marked(text_of(start)))
@@ -300,8 +316,11 @@ class _Search:
             self.patterns.add((parent(start), unmarked(start + GAP + rest.replace("/./", "/"))))
 
 
-def _commands(block: Block) -> tuple[str, ...]:
-    return _COMMANDS.get(block.labels[0], ()) if block.labels and block.type != "module" else ()
+def _commands(top: Block, block: Block) -> tuple[str, ...]:
+    """An unlabelled block, such as an action's `config`, holds the arguments of the block around it."""
+    owner = block if block.labels else top
+    own = _COMMANDS.get(owner.labels[0], ()) if owner.labels and owner.type != "module" else ()
+    return _NESTED_COMMANDS.get(block.type, own)
 
 
 def _paths(block: Block) -> tuple[str, ...]:

@@ -5,11 +5,12 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache as cache_calls
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from tfgate.files.cache import Cache, Observation, fingerprint
-from tfgate.files.tree import Tree, join
+from tfgate.files.tree import RunTree, Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
@@ -99,6 +100,13 @@ class Inspector:
         self._answers: dict[tuple[str, str], str] = {}
         self._lock = threading.RLock()
         self._disguise = ""
+        self._disguised = cache_calls(cache.disguise)
+
+    def reread(self) -> "Inspector":
+        """One that sees the disk as it is now, and shares all the work on files that are still the same."""
+        fresh = Inspector(RunTree(self.tree.root), self.flavour, self.environ, self.cache, self)
+        fresh._lock, fresh._disguise, fresh._disguised = self._lock, self._disguise, self._disguised
+        return fresh
 
     def conceal(self, arguments: Iterable[tuple[Stack, Environment]]) -> None:
         """Keep these out of the cache. One slow digest of them all goes into the key of each."""
@@ -217,7 +225,7 @@ class Inspector:
             return "file" if tree.is_file(subject) else ""
         if kind == "listing":
             return fingerprint(tree.files_reached(subject, ignored=True))
-        return self.cache.disguise(self.environ[subject]) if subject in self.environ else ""
+        return self._disguised(self.environ[subject]) if subject in self.environ else ""
 
 
 def _passes_values(stack: Stack, env: Environment) -> bool:

@@ -111,7 +111,7 @@ class Plan(Struct, frozen=True):
     drift: tuple[PlannedChange, ...]
     variables: Mapping[str, Any]
     reads: tuple[StateRead, ...]
-    secrets: tuple[Any, ...]
+    secrets: tuple[Mapping[str, Any], ...]
     # Why no policy can vouch for this plan.
     faults: tuple[str, ...]
 
@@ -253,23 +253,20 @@ def _reads(document: _Document) -> Iterator[StateRead]:
                 yield StateRead(without_keys(resource.address), resource.type, known)
 
 
-def _secrets(document: _Document) -> Iterator[Any]:
+def _secrets(document: _Document) -> Iterator[dict[str, Any]]:
     for name, declared in document.configuration.root_module.variables.items():
         if declared.get("sensitive"):
-            yield document.variables.get(name, {}).get("value")
-    resources = (item.change for item in (*document.resource_changes, *document.resource_drift))
-    for difference in (*resources, *document.output_changes.values()):
-        yield from _marked(difference.before, difference.before_sensitive)
-        yield from _marked(difference.after, difference.after_sensitive)
+            yield {name: document.variables.get(name, {}).get("value")}
+    resources = (("", item.change) for item in (*document.resource_changes, *document.resource_drift))
+    for name, difference in (*resources, *document.output_changes.items()):
+        yield {name: _marked(difference.before, difference.before_sensitive)}
+        yield {name: _marked(difference.after, difference.after_sensitive)}
 
 
-def _marked(value: Any, marks: Any) -> Iterator[Any]:
-    if marks is True:
-        yield value
-    elif isinstance(marks, dict) and isinstance(value, dict):
-        for name, mark in marks.items():
-            if mark:
-                yield from _marked(value.get(name), mark)
-    elif isinstance(marks, list) and isinstance(value, list):
-        for item, mark in zip(value, marks, strict=False):
-            yield from _marked(item, mark)
+def _marked(value: Any, marks: Any) -> Any:
+    """The value, with only its sensitive parts left."""
+    if isinstance(marks, dict) and isinstance(value, dict):
+        return {name: _marked(value.get(name), mark) for name, mark in marks.items() if mark}
+    if isinstance(marks, list) and isinstance(value, list):
+        return [_marked(item, mark) for item, mark in zip(value, marks, strict=False)]
+    return value if marks is True else None

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from tfgate.hcl.convert import from_python
+from tfgate.model.digests import digest
 from tfgate.model.globs import without_keys
 from tfgate.model.values import Value
 from tfgate.terraform.states import READ_TYPES, StateAddress
@@ -41,35 +42,24 @@ class Snapshot(Struct, frozen=True):
     sensitive: frozenset[str] = frozenset()
     resources: int = 0
     reads: tuple[StateRead, ...] = ()
+    # Digests of which objects it holds, and of all that it records about them and its outputs.
+    objects: str = ""
+    content: str = ""
 
-
-class _Output(Struct):
-    value: Any = None
-    sensitive: bool = False
-
-
-class _Instance(Struct):
-    attributes: Raw = Raw(b"{}")
-
-
-class _Resource(Struct):
-    mode: str
-    type: str
-    name: str
-    module: str = ""
-    instances: list[_Instance] = []
+    @property
+    def secrets(self) -> dict[str, Value]:
+        return {name: self.outputs[name] for name in self.sensitive}
 
 
 class _State(Struct):
     version: int
     lineage: str = ""
     serial: int = 0
-    outputs: dict[str, _Output] = {}
-    resources: list[_Resource] = []
+    outputs: dict[str, dict[str, Any]] = {}
+    resources: list[dict[str, Any]] = []
 
 
 _STATE = msgspec.json.Decoder(_State, float_hook=Decimal)
-_ATTRIBUTES = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 
 
 def parse_snapshot(data: bytes) -> Snapshot | None:
@@ -78,34 +68,47 @@ def parse_snapshot(data: bytes) -> Snapshot | None:
         return Snapshot()
     try:
         state = _STATE.decode(data)
-        reads = tuple(_reads(state))
-    except msgspec.DecodeError:
+        reads, objects = tuple(_reads(state)), sorted(_objects(state))
+    except (msgspec.DecodeError, KeyError):
         return None
     if state.version != STATE_VERSION:
         return None
-    resources = sum(len(r.instances) for r in state.resources if r.mode == "managed")
     # A backend can make up an empty snapshot, with a new lineage each time, where none is stored.
-    exists = bool(state.lineage) and (state.serial > 0 or resources > 0)
+    exists = bool(state.lineage) and (state.serial > 0 or bool(objects))
     return Snapshot(
         lineage=state.lineage if exists else None,
         serial=state.serial if exists else None,
-        outputs={name: from_python(output.value) for name, output in state.outputs.items()},
-        sensitive=frozenset(name for name, output in state.outputs.items() if output.sensitive),
-        resources=resources,
+        outputs={name: from_python(output.get("value")) for name, output in state.outputs.items()},
+        sensitive=frozenset(name for name, output in state.outputs.items() if output.get("sensitive")),
+        resources=len(objects),
         reads=reads,
+        objects=digest(objects),
+        content=digest([state.outputs, state.resources]),
     )
+
+
+def _address(resource: dict[str, Any]) -> str:
+    mode = "data." if resource["mode"] == "data" else ""
+    return f"{resource.get('module', '')}.{mode}{resource['type']}.{resource['name']}".lstrip(".")
+
+
+def _objects(state: _State) -> Iterator[str]:
+    for resource in state.resources:
+        for instance in resource.get("instances", ()) if resource["mode"] == "managed" else ():
+            attributes = instance.get("attributes") or {}
+            identity = [attributes.get("arn"), attributes["id"]] if attributes.get("id") else attributes
+            yield digest([_address(resource), instance.get("index_key"), identity])
 
 
 def _reads(state: _State) -> Iterator[StateRead]:
     for resource in state.resources:
-        if resource.mode == "data" and resource.type in READ_TYPES:
-            address = f"{resource.module}.data.{resource.type}.{resource.name}".lstrip(".")
-            for instance in resource.instances:
+        if resource["mode"] == "data" and resource["type"] in READ_TYPES:
+            for instance in resource.get("instances", ()):
                 attributes = {
                     name: from_python(item["value"] if _is_typed(item) else item)
-                    for name, item in _ATTRIBUTES.decode(instance.attributes).items()
+                    for name, item in instance.get("attributes", {}).items()
                 }
-                yield StateRead(without_keys(address), resource.type, attributes)
+                yield StateRead(without_keys(_address(resource)), resource["type"], attributes)
 
 
 def _is_typed(item: object) -> bool:

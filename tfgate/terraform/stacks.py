@@ -120,6 +120,7 @@ def inspect_stack(witness: Witness, folder: str, stack: Stack, env: Environment)
         complete=not module.faults,
         has_remote_modules=closure.has_remote_modules,
         has_providers=closure.has_providers,
+        has_encryption=any(map(_sets_encryption, module.unnamed)),
         reads=reads,
         findings=(*closure.findings, *arguments.findings),
         faults=tuple(arguments.faults),
@@ -129,6 +130,12 @@ def inspect_stack(witness: Witness, folder: str, stack: Stack, env: Environment)
             if module.backend_type == "local" and isinstance(value := arguments.backend_setting(name), str)
         },
     )
+
+
+def _sets_encryption(declaration: Declaration) -> bool:
+    body = declaration.block.body
+    names = (*body.attributes, *(inner.type for inner in body.blocks))
+    return declaration.block.type == "terraform" and "encryption" in names
 
 
 def _flag(top: Instance, declaration: Declaration, name: str) -> bool:

@@ -42,5 +42,7 @@ def run_junit(report: Report) -> str:
                 case, element, type=outcome.status, message=printable(outcome.reason)
             )
             detail.text = "\n".join(map(printable, [*outcome.evidence, *outcome.error.splitlines()]))
+    if report.notes:
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(printable, report.notes))
     ElementTree.indent(suites)
     return ElementTree.tostring(suites, encoding="unicode", xml_declaration=True)

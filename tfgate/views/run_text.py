@@ -20,7 +20,7 @@ LOOKS: dict[Status, tuple[str, str]] = {
     "skipped": ("-", "blue"),
     "not_started": ("·", "white"),
 }
-_SIGNS = {"create": "+", "delete": "-", "replace": "±", "forget": "-"}
+_SIGNS = {"create": "+", "deploy": ">", "delete": "-", "replace": "±", "forget": "-"}
 
 
 def took(seconds: float) -> str:

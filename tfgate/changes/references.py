@@ -1,0 +1,89 @@
+"""The files that a stage's scripts and Terraform code mention by name, and so may read."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+
+from tfgate.files.tree import Tree, locate, parent
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import MANIFEST
+from tfgate.platform.command_files import SCRIPT_SUFFIX, source_files, written_paths
+from tfgate.terraform.filenames import CONFIG_SUFFIXES
+
+# A larger file is a bundle or a binary, and is not searched.
+MAX_SCRIPT_BYTES = 2**20
+
+_COMMENT = re.compile(r"^\s*(#|//).*", re.M)
+_PATH = re.compile(r"\$?[\w@+.-]*(?:/[\w@+.-]*)+|[\w@+-][\w@+.-]*\.\w+")
+_PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|.*)", re.M)
+_MAKEFILE = re.compile(r"(^|/)((GNU)?[Mm]akefile|\.?[Jj]ustfile|Taskfile\.ya?ml|package\.json)$|\.mk$")
+# What a relative import may leave off.
+_IMPLIED_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", ".rb")
+# A quoted path, which may start at an expression such as ${path.module}.
+_QUOTED_PATH = re.compile(r"""(?:"|\}/)([\w@+.-][\w@+./-]*)(?=")""")
+# These are bound as configuration where a stack uses them, or no engine reads them.
+_NEVER_AN_ASSET = (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", ".hcl", ".md", MANIFEST)
+
+
+def referenced_by_scripts(tree: Tree, files: Iterable[str], start: str) -> set[str]:
+    """What the scripts among `files` source, import, run or read, at any depth. They run in `start`."""
+    found, pending = set[str](), list(files)
+    seen = set(pending)
+    while pending:
+        script = pending.pop()
+        for path in _paths_in(script, _script_text(tree, script)):
+            for folder in {parent(script), start}:
+                new = set(source_files(tree, locate(folder, path))) - seen
+                seen |= new
+                found |= new
+                pending += new
+    return found
+
+
+def _script_text(tree: Tree, path: str) -> str:
+    is_script = SCRIPT_SUFFIX.search(path) or _MAKEFILE.search(path)
+    with suppress(TfgateError):
+        if is_script or "." not in posixpath.basename(path):
+            data = tree.read(path) or b""
+            if len(data) <= MAX_SCRIPT_BYTES and (is_script or data.startswith(b"#!")):
+                return _COMMENT.sub("", data.decode(errors="replace"))
+    return ""
+
+
+def _paths_in(script: str, text: str) -> set[str]:
+    found: set[str] = set()
+    for word in set(_PATH.findall(text)) - written_paths(text):
+        # What stands before the slash in $DIR/lib.sh or "$(dirname "$0")/lib.sh" is taken to be near.
+        path = word.partition("/")[2] if word.startswith(("$", "/")) else word
+        if path.strip("./"):
+            found.update(path + suffix for suffix in (_IMPLIED_SUFFIXES if word[0] == "." else [""]))
+    return found.union(_python_modules(text)) if script.endswith(".py") else found
+
+
+def _python_modules(text: str) -> Iterator[str]:
+    for package, names in _PYTHON_IMPORT.findall(text):
+        dots = len(package) - len(package.lstrip("."))
+        for name in re.findall(r"[\w.]+", names) or [""]:
+            steps = [step for step in f"{package}.{name}".split(".") if step]
+            for end in range(1, len(steps) + 1):
+                path = "../" * (dots - 1) + "/".join(steps[:end])
+                yield from (f"{path}.py", f"{path}/__init__.py")
+
+
+def referenced_by_modules(tree: Tree, files: Collection[str]) -> set[str]:
+    """The files beside a module whose path its code spells. A provider can be handed any path."""
+    found = set()
+    for file in (file for file in files if file.endswith(CONFIG_SUFFIXES)):
+        with suppress(TfgateError):
+            folder = parent(file)
+            beside = {name for name in tree.entries(folder) if not name.endswith(_NEVER_AN_ASSET)}
+            text = (tree.read(file) or b"").decode(errors="replace") if beside else ""
+            for path in {posixpath.normpath(path) for path in _QUOTED_PATH.findall(text)}:
+                if path.partition("/")[0] in beside and not _is_module(tree, locate(folder, path)):
+                    found.update(source_files(tree, locate(folder, path)))
+    return {file for file in found if not file.endswith(_NEVER_AN_ASSET)}
+
+
+def _is_module(tree: Tree, path: str) -> bool:
+    return any(name.endswith(CONFIG_SUFFIXES) for name in tree.entries(path))

@@ -1,0 +1,159 @@
+"""Takes the fingerprints of a project's stages."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+
+from tfgate.changes.definitions import definition_of
+from tfgate.changes.fingerprint import CODE, Fingerprint, Kinds, Part, by_label, pick
+from tfgate.changes.references import referenced_by_modules, referenced_by_scripts
+from tfgate.files.tree import Tree, WorkTree, join, locate, parent
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import Fold, digest
+from tfgate.model.platform import GATE_KINDS, Guard, Stage
+from tfgate.model.values import Unknown
+from tfgate.platform.command_files import named_files, untracked_scripts, watched_files
+from tfgate.platform.evaluation import Moment
+from tfgate.platform.lockfiles import LOCK_FILE, authored_digest
+from tfgate.platform.project import Project
+from tfgate.terraform.inspector import Inspector
+
+_VERSION_FILES = (".terraform-version", ".opentofu-version", ".tool-versions", "mise.toml", ".mise.toml")
+_ENGINE_LINE = re.compile(rb"^\W*(?:terraform|opentofu)\b.*|\A[^\s=]+(?=\s*\Z)", re.M)
+
+
+class Fingerprints:
+    """It keeps each stage's code as it was last taken, so that the stages below rest on what really ran."""
+
+    def __init__(
+        self,
+        project: Project,
+        environ: Mapping[str, str] | None = None,
+        context: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """A run gives its environment, and as `context` what its stages see as `run`."""
+        self._project, self._environ, self._context = project, environ or {}, context or {}
+        self._in_run = environ is not None
+        self._files = project.inspector.reread() if self._in_run else project.inspector
+        self.above = project.platform.prerequisites()
+        self._taken: dict[str, Fingerprint] = {}
+        self._gates = cache(lambda kinds: Fold(self.above, lambda stage: self._as_gate(stage, kinds)))
+        self._guard = cache(lambda guard: guard_fingerprint(project, guard, project.tree))
+
+    def look(self, stages: Iterable[str]) -> dict[str, Fingerprint]:
+        """The code of these stages as it is on disk now, with the files listed again."""
+        files = self._project.inspector.reread()
+        return {stage: self._code(stage, files) for stage in stages}
+
+    def take(self, stage: str) -> Fingerprint:
+        """As `look`, at a stage's turn."""
+        self._taken[stage] = code = self.look([stage])[stage]
+        return code
+
+    def code(self, stage: str) -> Fingerprint:
+        """As it was last taken, or else as it was first seen."""
+        if stage not in self._taken:
+            self._taken.setdefault(stage, self._code(stage, self._files))
+        return self._taken[stage]
+
+    def of(self, stage_id: str, kinds: Kinds, code: Fingerprint | None = None) -> dict[Part, object]:
+        """The parts of these kinds, but for those that only a run's results give."""
+        platform = self._project.platform
+        stage = platform.stages[stage_id]
+        parts = dict(self.code(stage_id) if code is None else code)
+        parts[Part("prerequisites")] = sorted(self.above[stage_id])
+        if "gates" in kinds and (gates := self._gates(kinds & CODE)[stage_id]):
+            parts[Part("gates")] = gates
+        if "states above" in kinds and stage.kind == "deploy":
+            parts[Part("states above")] = [self._states_above[stage_id]]
+        if stage.stack:
+            parts[Part("state address")] = self._project.stacks[stage_id].address.label
+            parts[Part("limits")] = [str(platform.settings.max_destroy)]
+            if "policy" in kinds and (guards := [g for g in platform.guards if stage_id in g.stages]):
+                parts[Part("policy")] = digest([self._policy(guard, kinds & CODE) for guard in guards])
+            if "engine setting" in kinds and (engine := _engine_setting(self._project, stage)):
+                parts[Part("engine setting")] = engine
+        return pick(parts, kinds)
+
+    def _policy(self, guard: Guard, kinds: Kinds) -> str:
+        project = self._project
+        is_live = self._in_run and guard.kind == "policy"
+        code = (
+            guard_fingerprint(project, guard, WorkTree(project.tree.root)) if is_live else self._guard(guard)
+        )
+        return digest(by_label(pick(code, kinds)))
+
+    def _as_gate(self, stage: str, kinds: Kinds) -> str:
+        is_gate = self._project.platform.stages[stage].kind in GATE_KINDS
+        return digest([stage, by_label(pick(self.code(stage), kinds))]) if is_gate else ""
+
+    @cached_property
+    def _states_above(self) -> Fold:
+        stacks = self._project.stacks
+        return Fold(self.above, lambda stage: stacks[stage].address.label if stage in stacks else "")
+
+    def _code(self, stage_id: str, inspector: Inspector) -> Fingerprint:
+        project, tree = self._project, inspector.tree
+        stage, names = project.platform.stages[stage_id], set[str]()
+        folder = stage.path or "."
+        block = project.manifest.arguments(stage_id, Moment(tree, hide_ephemeral=True))
+        parts: dict[Part, object] = {Part("definition"): digest([stage.kind, definition_of(block, names)])}
+        if "run" in names:
+            parts[Part("interval")] = self._context
+        files = named_files(tree, folder, stage.command)
+        referenced = untracked_scripts(tree, folder, stage.command)
+        if stage.stack:
+            files.update(inspector.files(folder, stage.stack, stage.env))
+            if project.stacks[stage_id].has_providers:
+                referenced |= referenced_by_modules(tree, files)
+            if given := self._ambient_variables(stage):
+                parts[Part("variables")] = digest(given)
+        referenced |= referenced_by_scripts(tree, files, folder)
+        parts |= _file_parts(tree, files.union(watched_files(tree, stage.watch)), referenced, names)
+        lock = locate(folder, LOCK_FILE)
+        if stage.stack and (locked := authored_digest(tree, lock, tree.content_digest(lock))):
+            parts[Part("file", lock)] = locked
+        return parts
+
+    def _ambient_variables(self, stage: Stage) -> dict[str, str]:
+        unset = () if isinstance(stage.env, Unknown) else [k for k, v in stage.env.items() if v is None]
+        return {
+            name: self._environ[key]
+            for name, variable in self._project.stacks[stage.id].variables.items()
+            if not variable.ephemeral and (key := f"TF_VAR_{name}") in self._environ and key not in unset
+        }
+
+
+def guard_fingerprint(project: Project, guard: Guard, tree: Tree) -> Fingerprint:
+    """The code of a `rule` or a `policy`."""
+    names = set[str]()
+    block = project.manifest.guard(guard, {"change": Unknown(), "stage": Unknown()})
+    block.moment = Moment(tree, hide_ephemeral=True)
+    definition = digest(definition_of(block, names))
+    folder = block.text("dir", ".")
+    named = named_files(tree, folder, block.words("run"), any_file=True)
+    files = named.union(watched_files(tree, block.texts("watch")))
+    referenced = referenced_by_scripts(tree, named, folder)
+    return {Part("definition"): definition} | _file_parts(tree, files, referenced, names)
+
+
+def _file_parts(tree: Tree, files: set[str], referenced: set[str], names: set[str]) -> dict[Part, object]:
+    files = files | {name.removeprefix("file ") for name in names if name.startswith("file ")}
+    parts = [Part("file", path) for path in files]
+    parts += (Part("referenced file", path) for path in referenced - files if not path.endswith(LOCK_FILE))
+    return {part: found for part in sorted(parts) if (found := tree.content_digest(part.name))}
+
+
+def _engine_setting(project: Project, stage: Stage) -> list[str]:
+    """What the repository says about the engine: the manifest, and the files of a version manager."""
+    found = [project.platform.settings.engine, project.manifest.ci.engine_version]
+    folder = stage.path or "."
+    while True:
+        with suppress(TfgateError):
+            for name in sorted(set(project.tree.entries(folder)).intersection(_VERSION_FILES)):
+                lines = _ENGINE_LINE.findall(project.tree.read(join(folder, name)) or b"")
+                found += (line.decode(errors="replace").strip() for line in lines)
+        if folder == ".":
+            return [text for text in found if text]
+        folder = parent(folder)

@@ -1,0 +1,40 @@
+"""The environment of the processes that tfgate starts."""
+
+from collections.abc import Mapping
+
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.variables import ENVIRONMENT_PREFIX
+
+# A git hook gets these. With them, cloning a module would write to the index of the user's repository.
+_GIT_LOCATIONS = frozenset(
+    f"GIT_{name}"
+    for name in (
+        *(
+            "DIR",
+            "COMMON_DIR",
+            "WORK_TREE",
+            "IMPLICIT_WORK_TREE",
+            "PREFIX",
+            "INDEX_FILE",
+            "CONFIG",
+            "NAMESPACE",
+        ),
+        *(
+            "OBJECT_DIRECTORY",
+            "ALTERNATE_OBJECT_DIRECTORIES",
+            "QUARANTINE_PATH",
+            "SHALLOW_FILE",
+            "GRAFT_FILE",
+        ),
+        *("NO_REPLACE_OBJECTS", "REPLACE_REF_BASE"),
+    )
+)
+
+
+def child_environment(ambient: Mapping[str, str], env: Mapping[str, Value] | Unknown) -> dict[str, str]:
+    """A null in `env` unsets. A stage gets a variable only by naming it, so a review sees each use."""
+    kept = {
+        k: v for k, v in ambient.items() if not k.startswith(ENVIRONMENT_PREFIX) and k not in _GIT_LOCATIONS
+    }
+    merged = {**kept, **({} if isinstance(env, Unknown) else env)}
+    return {name: value for name, value in merged.items() if isinstance(value, str)}
