@@ -98,7 +98,7 @@ def test_after_a_destroy_changed_builds_everything_again(applied):
     applied.tfgate("destroy", "--auto-approve", "--allow-destroy", code=0)
     ran(applied)
     applied.tfgate("apply", "--changed", "--auto-approve", code=0)
-    assert output(applied, "app") == "v1" and ran(applied) == ["service v1", "probe"]
+    assert output(applied, "app") == "v1" and ran(applied) == ["check", "service v1", "probe"]
 
 
 def test_a_receipt_ends_with_its_state_its_variables_or_its_engine(applied):
