@@ -13,7 +13,7 @@ test: .venv/ready .tools/engines/ready .tools/services/ready
 
 # `make test` runs a part of these.
 faults: .venv/ready .tools/engines/ready .tools/services/ready
-	ALL_FAULTS=1 .venv/bin/pytest -n auto tests/store/test_faults.py $(ARGS)
+	ALL_FAULTS=1 .venv/bin/pytest -n auto tests/store/test_faults.py tests/promise $(ARGS)
 
 bench: .venv/ready .tools/engines/ready .tools/services/ready .tools/peers/ready
 	PATH="$(BIN):$(CURDIR)/.tools/engines/bin:$(CURDIR)/.tools/peers/bin:$$PATH" python -m bench $(ARGS)

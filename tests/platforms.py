@@ -1,9 +1,11 @@
 """Small platforms that several tests share."""
 
 import json
+import shlex
 import shutil
 import sys
 
+EVERYTHING = ("--auto-approve", "--allow-destroy")
 PYTHON = json.dumps(sys.executable)
 
 
@@ -72,6 +74,22 @@ def chain(project, more=""):
             ".gitignore": "*.tfstate*\n*.json\n*.log\n",
         }
     )
+
+
+def follow(project, result, code):
+    """Run the commands that a held run printed."""
+    *first, last = (shlex.split(step)[1:] for step in result.json["next_steps"])
+    for step in first:
+        project.tfgate(*step, code=0)
+    return project.json(*last, code=code)
+
+
+def selected(result):
+    return {stage["id"] for stage in result.json["stages"] if stage["selected"]}
+
+
+def block(kind, name, *arguments):
+    return "\n".join([f'{kind} "{name}" {{', *arguments, "}\n"])
 
 
 def state(project, folder):

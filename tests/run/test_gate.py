@@ -1,12 +1,23 @@
 import json
-import shlex
 import stat
 
 import pytest
 
-from tests.platforms import CHAIN, chain, lines, output, provisioner, reader, sh, spy_on_engine, stack, state
+from tests.platforms import (
+    CHAIN,
+    EVERYTHING,
+    chain,
+    follow,
+    lines,
+    output,
+    provisioner,
+    reader,
+    sh,
+    spy_on_engine,
+    stack,
+    state,
+)
 
-EVERYTHING = ("--auto-approve", "--allow-destroy")
 DEPLOY = """
 variable "image" {}
 check "admit" {
@@ -24,14 +35,6 @@ SHIP = {"ship.sh": '#!/bin/sh\necho "$1" >> shipped.log\n'}
 def applied(project):
     chain(project).tfgate("apply", "--auto-approve", code=0)
     return project
-
-
-def follow(project, result, code):
-    """Run the commands that a held run printed."""
-    *first, last = (shlex.split(step)[1:] for step in result.json["next_steps"])
-    for step in first:
-        project.tfgate(*step, code=0)
-    return project.json(*last, code=code)
 
 
 def test_the_first_plan_defers_and_the_printed_commands_finish_the_job(project):

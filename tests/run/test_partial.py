@@ -1,6 +1,6 @@
 import pytest
 
-from tests.platforms import chain, lines, output, provisioner, reader, sh, spy_on_engine, stack
+from tests.platforms import chain, lines, output, provisioner, reader, selected, sh, spy_on_engine, stack
 
 SERVICE = f"""
 check "admit" {{
@@ -16,10 +16,6 @@ probe "health" {{
   {sh("echo probe >> ran.log")}
 }}
 """
-
-
-def selected(result):
-    return {stage["id"] for stage in result.json["stages"] if stage["selected"]}
 
 
 def ran(project):

@@ -5,6 +5,7 @@ import json
 import msgspec
 import pytest
 
+from tests.platforms import lines, output
 from tests.sandbox import FIXTURES
 from tfgate.model.reviewed import read_review_file
 from tfgate.store import artifacts, records
@@ -23,6 +24,10 @@ SHAPES = {
     "doubts": records.Doubt,
     "entries": records.Entry,
     "format": records.Format,
+    "durations": dict[str, float],
+    "live": records.LiveCode,
+    "reviews": records.ReviewUse,
+    "states": records.KnownStates,
     "order": str,
     "receipts": records.Receipt,
     "runs": records.RunHead,
@@ -68,3 +73,38 @@ def test_a_store(folder, sandbox):
     assert store.approval("approval.go").note == "for the format test"
     statuses = sandbox.json("status", env={"TFGATE_STORE": "local"}, code=0).statuses
     assert list(statuses.values()) == ["succeeded", "succeeded", "succeeded", "unknown"]
+
+
+@pytest.fixture
+def upgraded(sandbox):
+    """A project as 0.1.0 left it: applied, edited, reviewed and approved, with one deploy cut short."""
+    kept = json.loads((FIXTURES / "formats/1/project.json").read_text())
+    sandbox.write(kept["files"]).commit()
+    open_store(sandbox.root).storage.write({key: text.encode() for key, text in kept["store"].items()})
+    return sandbox
+
+
+def test_the_approval_and_the_review_of_format_1_let_their_change_through(upgraded):
+    result = upgraded.json("apply", "--plan", "review.json", code=1)
+    assert {stage for stage, status in result.statuses.items() if status != "succeeded"} == {
+        "deploy.cut_short"
+    }
+    assert result.statuses["deploy.cut_short"] == "unknown"
+    assert (output(upgraded, "app"), lines(upgraded, "shipped.log")) == ("v2 of net", ["v2 of net"])
+
+
+@pytest.mark.parametrize("file", ["app/main.tf", "ship.sh"])
+def test_the_approval_and_the_review_of_format_1_still_see_an_edit(upgraded, file):
+    upgraded.write({file: upgraded.read(file) + "# edited"})
+    assert upgraded.json("apply", "--plan", "review.json", code=1).statuses["approval.go"] == "held"
+    upgraded.tfgate("approve", "approval.go", code=0)
+    held = [
+        s for s in upgraded.json("apply", "--plan", "review.json").json["stages"] if s["status"] == "held"
+    ]
+    assert [stage["evidence"] for stage in held] == [[f"file {file} changed"]]
+
+
+def test_the_receipts_of_format_1_name_their_states(upgraded):
+    assert "stack.removed has left" in upgraded.json("plan").json["notes"][0]
+    (upgraded.root / "net/terraform.tfstate").unlink()
+    assert "has vanished" in upgraded.json("apply", "--auto-approve").stages["stack.net"]["reason"]

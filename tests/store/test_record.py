@@ -3,16 +3,15 @@ import os
 import resource
 import signal
 import sqlite3
-import threading
 import time
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.minio import Minio
 from tests.platforms import chain, lines, provisioner, sh, stack, state, until
 from tests.sandbox import finish, wait_for
+from tests.servers import refusing_server
 from tfgate.store import claims, journal
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.records import Doubt, RunHead
@@ -123,27 +122,13 @@ def test_an_engine_that_is_killed_leaves_its_stack_unknown(project):
 
 
 def test_a_state_that_could_not_be_saved_is_unknown_with_the_steps_to_take(project):
-    class RefusesWrites(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(404 if self.command == "GET" else 403)
-            self.end_headers()
-
-        do_POST = do_GET
-
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), RefusesWrites) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        backend = (
-            f'terraform {{\n backend "http" {{\n address = "http://127.0.0.1:{server.server_port}/s"\n}}\n}}'
-        )
+    with refusing_server() as url:
+        backend = f'terraform {{\n backend "http" {{\n address = "{url}"\n}}\n}}'
         project.write({"tfgate.hcl": 'stack "s" {\n path = "s"\n}', "s/main.tf": backend + stack()})
         for _ in range(2):
             stage = project.json("apply", "--auto-approve", code=1).stages["stack.s"]
             assert stage["status"] == "unknown" and "state push errored.tfstate" in stage["reason"]
         assert "cannot be resolved yet" in project.tfgate("resolve", "stack.s", code=1).err
-        server.shutdown()
 
 
 def test_half_an_artifact_is_never_consumed(stored):
@@ -350,3 +335,11 @@ deploy "d" {{
     assert json.loads(project.read("r.json"))["stages"][0]["state"]["address"].startswith(
         f"s3://{bucket}/env/prod/a.tfstate"
     )
+
+
+def test_a_run_under_a_fast_clock_does_not_stay_the_newest(sandbox, monkeypatch):
+    monkeypatch.setattr(time, "time_ns", lambda: 4 * 10**18)
+    journal.open_run(open_store(sandbox.root), RunHead("fast", "apply", 0.0, "test", (), exit_code=0))
+    monkeypatch.undo()
+    failed = sandbox.write(two_steps("false")).json("apply", "--auto-approve", code=1)
+    assert sandbox.json("status", "--exit-code", code=1).json["run_id"] == failed.json["run_id"]

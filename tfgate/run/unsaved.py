@@ -75,6 +75,6 @@ def recovery_steps(root: Path, stage: Stage) -> str:
 
 def _is_whole(file: Path) -> bool:
     try:
-        return isinstance(json.loads(file.read_bytes()), dict)
+        return file.is_file() and isinstance(json.loads(file.read_bytes()), dict)
     except (OSError, ValueError):
         return False

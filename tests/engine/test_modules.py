@@ -1,0 +1,48 @@
+"""Remote modules: a moved tag shows, and fetching one never touches the user's repository."""
+
+import pytest
+
+from tests.platforms import block, output, provisioner, selected, stack
+from tests.sandbox import Sandbox
+
+
+@pytest.fixture
+def module(project):
+    module = Sandbox(project.root.parent / "module").write({"main.tf": stack()}).commit()
+    module.git("tag", "v1")
+    call = f'module "m" {{\n source = "git::file://{module.root}?ref=v1"\n}}\noutput "out" {{\n value = module.m.out\n}}'
+    project.write(
+        {"tfgate.hcl": block("stack", "s", 'path = "s"'), "s/main.tf": call, ".gitignore": ".terraform"}
+    )
+    return module
+
+
+def move_tag(module, code):
+    module.write({"main.tf": code}).commit().git("tag", "--force", "v1")
+
+
+def test_a_moved_tag_is_seen_by_changed_and_by_a_review(project, module):
+    project.tfgate("plan", "--out", "r.json", code=0)
+    # The plan's changes are the same with this provisioner.
+    move_tag(module, stack(more=provisioner("true")))
+    held = project.json("apply", "--plan", "r.json", code=3)
+    assert held.stages["stack.s"]["evidence"] == ["the code of its remote modules changed"]
+    project.tfgate("apply", "--auto-approve", code=0)
+    assert selected(project.json("apply", "--changed", code=0)) == set()
+    move_tag(module, stack('"v2"'))
+    project.tfgate("apply", "--changed", "--auto-approve", code=0)
+    assert output(project, "s") == "v2"
+
+
+def test_a_module_that_is_pinned_to_a_commit_is_fetched_once(project, module):
+    project.edit("s/main.tf", "ref=v1", f"ref={module.git('rev-parse', 'HEAD').strip()}")
+    project.tfgate("apply", "--auto-approve", code=0)
+    (module.root / ".git").rename(module.root / "gone")
+    project.tfgate("apply", code=0)
+
+
+def test_a_plan_in_a_git_hook_leaves_the_index_alone(project, module):
+    project.commit().write({".git/hooks/pre-commit": "#!/bin/sh\nexec tfgate plan\n"})
+    project.git("worktree", "add", "--quiet", "../linked")
+    linked = Sandbox(project.root.parent / "linked", project.env).write({"note": ""}).commit()
+    assert linked.git("ls-files").split() == [".gitignore", "note", "s/main.tf", "tfgate.hcl"]
