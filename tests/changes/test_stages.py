@@ -22,6 +22,14 @@ DEPLOYS = {
         {"ship.sh": '#!/bin/sh\n. "$(dirname "$0")/lib/a.sh"', "lib/a.sh": ". ./b.sh", "b.sh": ""},
         "b.sh",
     ),
+    "a glob": (sh("cat k8s/*.yaml"), {"k8s/a.yaml": ""}, "k8s/a.yaml"),
+    "a file as a URL": ('run = ["echo", "file://shared/file"]', {}, "shared/file"),
+    "a folder that a script enters": (
+        SHIP,
+        {"ship.sh": "#!/bin/sh\ncd in; cat a.txt", "in/a.txt": ""},
+        "in/a.txt",
+    ),
+    "a module that is run": ('run = ["python3", "-B", "-m", "ship"]', {"ship.py": ""}, "ship.py"),
     "an imported module": (
         'run = ["python3", "-B", "ship.py"]',
         {"ship.py": "from lib import a", "lib/a.py": ""},
@@ -64,8 +72,9 @@ def test_each_use_sees_the_same_edit(sandbox, arguments, files, edited):
         'provider "kubernetes" {\n exec {\n command = "./in/run.py"\n}\n}',
         'resource "any_thing" "a" {\n body = "${path.module}/in/run.py"\n}',
         stack(more=provisioner("sh first.sh")),
+        stack(more=provisioner("for f in in/*.py; do python3 $f; done")),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_script_that_a_stack_can_run_is_bound(sandbox, code):
     files = {"s/main.tf": code, "s/in/run.py": "", "s/first.sh": "python3 in/run.py", "s/other.py": ""}

@@ -194,3 +194,18 @@ def test_a_rerun_of_an_old_scheduled_job_does_not_ship_its_old_commit(sandbox, j
     assert "has taken over" in call(sandbox, "tick", code=1, env=old).err and ran(sandbox) == []
     call(sandbox, "tick", env=old | {"CI_COMMIT_SHA": MERGED})
     assert len(ran(sandbox)) == 2
+
+
+def test_reviewed_work_that_would_be_skipped_has_a_code_too(sandbox, job, review):
+    manifest = (
+        'variable "on" {\n default = true\n}\n'
+        + deploy("a", "when = var.on")
+        + deploy("b", "needs = [deploy.a]")
+    )
+    review(manifest)
+    job("begin")
+    shown = job("apply", code=3, TFGATE_VAR_on="false")
+    assert "deploy.b: will not run" in shown
+    job("continue", TFGATE_CONTINUE=code_in(shown))
+    job("apply", TFGATE_VAR_on="false")
+    assert ran(sandbox) == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.platforms import block, output, provisioner, selected, stack
+from tests.platforms import block, follow, output, provisioner, selected, stack
 from tests.sandbox import Sandbox
 
 
@@ -46,3 +46,16 @@ def test_a_plan_in_a_git_hook_leaves_the_index_alone(project, module):
     project.git("worktree", "add", "--quiet", "../linked")
     linked = Sandbox(project.root.parent / "linked", project.env).write({"note": ""}).commit()
     assert linked.git("ls-files").split() == [".gitignore", "note", "s/main.tf", "tfgate.hcl"]
+
+
+def test_a_deleted_file_reaches_the_plan_and_ends_the_approval(project, module):
+    project.write({"tfgate.hcl": project.read("tfgate.hcl") + block("approval", "go", "gates = [stack.s]")})
+    move_tag(module.write({"a.txt": ""}), stack('length(fileset(path.module, "*.txt"))'))
+    project.tfgate("approve", "approval.go", code=0)
+    project.tfgate("apply", "--auto-approve", code=0)
+    module.git("rm", "a.txt")
+    module.commit().git("tag", "--force", "v1")
+    held = project.json("apply", "--auto-approve", code=3)
+    assert "since approval.go was given" in held.stages["stack.s"]["reason"]
+    follow(project, held, 0)
+    assert output(project, "s") == 0

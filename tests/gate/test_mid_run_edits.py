@@ -78,3 +78,40 @@ def test_a_deploy_is_not_tried_again_with_another_script(sandbox):
         in sandbox.json("apply", "--auto-approve", code=1).stages["deploy.d"]["reason"]
     )
     assert lines(sandbox, "ran.log") == ["ran"]
+
+
+def test_an_ignored_variable_file_is_never_taken_for_a_build(sandbox):
+    manifest = block("check", "c", sh("true")) + block(
+        "deploy", "slow", "needs = [check.c]", sh("echo v = 2 > s/terraform.tfvars")
+    )
+    manifest += block("stack", "s", 'path = "s"', "needs = [deploy.slow]")
+    files = {
+        "s/main.tf": 'variable "v" {}' + stack("var.v"),
+        "s/terraform.tfvars": "v = 1",
+        ".gitignore": "*.tfvars",
+    }
+    held = sandbox.write({"tfgate.hcl": manifest, **files}).commit().json("apply", "--auto-approve", code=3)
+    assert held.stages["stack.s"]["evidence"][0] == "file s/terraform.tfvars changed"
+
+
+def test_a_build_that_replaces_its_files_keeps_its_approval_and_a_hand_edit_does_not(sandbox):
+    manifest = block("check", "build", sh("test -e keep || { rm -rf dist; mkdir dist; echo $$ > dist/$$; }"))
+    manifest += block("approval", "go", "needs = [check.build]")
+    manifest += block("deploy", "d", "needs = [approval.go]", 'watch = ["dist"]', sh("true"))
+    sandbox.write({"tfgate.hcl": manifest, ".gitignore": "dist/"}).commit()
+    follow(sandbox, sandbox.json("apply", "--auto-approve", code=3), 0)
+    sandbox.write({"keep": ""}).tfgate("approve", "approval.go", code=0)
+    assert (
+        sandbox.write({"dist/new": ""}).json("apply", "--auto-approve", code=3).statuses["approval.go"]
+        == "held"
+    )
+
+
+def test_a_file_that_a_reviewed_deploy_generates_does_not_hold_the_next(sandbox):
+    manifest = block("deploy", "first", sh("echo $$ > hosts.yml")) + block(
+        "deploy", "d", "needs = [deploy.first]", sh("cat hosts.yml")
+    )
+    sandbox.write({"tfgate.hcl": manifest, ".gitignore": "*.yml"}).commit().tfgate(
+        "plan", "--out", "r.json", code=0
+    )
+    assert set(sandbox.json("apply", "--plan", "r.json", code=0).statuses.values()) == {"succeeded"}

@@ -126,7 +126,8 @@ def test_a_when_that_no_plan_could_know_skips_with_a_note(sandbox):
 
 
 def test_out_writes_through_a_link_or_a_pipe_and_leaves_no_old_review(sandbox):
-    sandbox.write({"tfgate.hcl": APP, "real.json": "old"})
+    plan(sandbox.write({"tfgate.hcl": APP}), "real")
+    assert "would write over" in sandbox.tfgate("plan", "--out", "tfgate.hcl", code=2).err
     (sandbox.root / "link.json").symlink_to("real.json")
     sandbox.tfgate("plan", "--out", "link.json", code=1)
     assert (sandbox.root / "link.json").is_symlink() and sandbox.read("real.json") == ""
@@ -135,3 +136,58 @@ def test_out_writes_through_a_link_or_a_pipe_and_leaves_no_old_review(sandbox):
     assert (
         "deploy.app" in sandbox.read("pipe") and process.wait(60) == 0 and (sandbox.root / "pipe").is_fifo()
     )
+
+
+def test_a_version_that_a_check_finds_is_not_rolled_back_either(sandbox):
+    manifest = 'variable "image" {}\n' + block("check", "find", sh("cp found $TFGATE_OUTPUT"))
+    sandbox.write({"tfgate.hcl": manifest + block("deploy", "app", 'run = ["echo", check.find.outputs.v]')})
+    for image in "ab":
+        plan(sandbox.write({"found": f'{{"v": "{image}"}}'}), image)
+    apply(sandbox, "b", code=0)
+    assert (
+        "would undo"
+        in apply(sandbox.write({"found": '{"v": "a"}'}), "a", code=3).stages["deploy.app"]["reason"]
+    )
+
+
+def test_reviews_of_two_environments_apply_in_any_order(sandbox):
+    manifest = APP.replace("env =", "needs = [stack.s]\n env =") + block(
+        "stack", "s", 'path = "s"', "workspace = var.image"
+    )
+    sandbox.write({"tfgate.hcl": manifest, "s/main.tf": stack()})
+    for env in ("prod", "staging"):
+        plan(sandbox, env)
+    apply(sandbox, "staging", code=0)
+    sandbox.tfgate("resolve", "stack.s", "--var", "image=prod", code=0)
+    apply(sandbox, "prod", code=0)
+    assert lines(sandbox, "live.log") == ["staging", "prod"]
+
+
+def test_a_review_that_jobs_have_carried_out_is_spent(sandbox):
+    plan(sandbox.write({"tfgate.hcl": APP + HEALTH}), "a")
+    for run, stage in (("1", "deploy.app"), ("2", "deploy.app"), ("2", "check.health")):
+        apply(sandbox, "a", "--job", run, "--only", stage, code=0)
+    assert (
+        "run 2 has applied"
+        in apply(sandbox, "a", "--job", "3", "--only", "deploy.app", code=3).stages["deploy.app"]["reason"]
+    )
+
+
+def test_reviewed_instances_that_a_forgotten_variable_drops_are_held(sandbox):
+    manifest = 'variable "keys" {\n type = list(string)\n default = []\n}\n' + block(
+        "deploy", "d", "for_each = var.keys", sh("true")
+    )
+    sandbox.write({"tfgate.hcl": manifest}).tfgate("plan", "--out", "r.json", "--var", 'keys=["a"]', code=0)
+    held = sandbox.json("apply", "--plan", "r.json", code=3)
+    assert held.statuses == {'deploy.d["a"]': "held"}
+    sandbox.tfgate("apply", "--plan", "r.json", "--var", 'keys=["a"]', code=0)
+    follow(sandbox, held, 0)
+
+
+def test_a_deploy_that_takes_from_a_deferred_check_is_not_always_pending(sandbox):
+    manifest = block("deploy", "first", sh("true")) + block(
+        "check", "c", "needs = [deploy.first]", sh("echo '{\"v\": 1}' > $TFGATE_OUTPUT")
+    )
+    sandbox.write({"tfgate.hcl": manifest + block("deploy", "d", 'run = ["echo", check.c.outputs.v]')})
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    assert sandbox.json("plan", "--detailed-exitcode", code=0).statuses["check.c"] == "deferred"

@@ -2,6 +2,8 @@ import json
 import random
 import textwrap
 
+import pytest
+
 from tfgate.model.secrets import Secrets
 
 
@@ -24,3 +26,22 @@ def test_a_short_secret_does_not_eat_words():
 def test_credentials_in_a_url_are_masked_unasked():
     text = 'Get "https://me:hunter2@host:8/s?id=7&private_token=abc": refused'
     assert Secrets().mask(text) == 'Get "https://me:***@host:8/s?id=7&private_token=***": refused'
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "is_secret"),
+    [
+        ({"passwords": {"db": "hunter", "cache": "x7"}}, "dsn=hunter", True),
+        (
+            {"c": {"masterUsername": "postgres", "masterPassword": "x7-x7"}},
+            "https://postgres.example.com",
+            False,
+        ),
+        ({"c": ["app", "s3cr3t-x"]}, "https://app.example.com", False),
+        ({"c": ["app", "s3cr3t-x"]}, "app", True),
+    ],
+)
+def test_names_tell_a_password_from_a_user_name(secret, text, is_secret):
+    secrets = Secrets()
+    secrets.add(secret)
+    assert secrets.appear_in(text) == is_secret and secrets.mask(text) != text

@@ -42,6 +42,8 @@ deploy "production" {{
         manifest(production="env = { U = jsonencode([for c in deploy.canary : c.outputs.url]) }"),
         manifest(canary="env = { T = check.tests.outputs.tag }"),
         manifest(canary='needs = each.key == "eu" ? [check.tests] : []'),
+        manifest(canary='needs = concat(["check.tests"], each.key == "eu" ? [] : [])'),
+        manifest(production='needs = [for r in var.regions : "deploy.canary[${r}]"]'),
         manifest(canary="", tests="gates = [deploy.canary]"),
         manifest(canary="needs = [check.tests]\n gates = [deploy.production]", production=""),
         manifest(
@@ -49,7 +51,7 @@ deploy "production" {{
             more=f'deploy "more" {{\n for_each = []\n needs = [check.tests]\n {TRUE}\n}}',
         ),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_the_order_holds_however_the_block_is_named(sandbox, text):
     assert pairs(load(sandbox, {"tfgate.hcl": text})) == {("check.tests", "deploy.production")}

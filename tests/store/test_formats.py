@@ -25,7 +25,7 @@ SHAPES = {
     "entries": records.Entry,
     "format": records.Format,
     "durations": dict[str, float],
-    "live": records.LiveCode,
+    "live": list[records.LiveCode],
     "reviews": records.ReviewUse,
     "states": records.KnownStates,
     "order": str,

@@ -4,18 +4,21 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from tfgate.files.tree import Tree, locate, parent
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.command_files import SCRIPT_SUFFIX, source_files, written_paths
+from tfgate.platform.command_files import SCRIPT_SUFFIX, entered_folders, source_files, written_paths
 from tfgate.terraform.filenames import CONFIG_SUFFIXES
 
 # A larger file is a bundle or a binary, and is not searched.
 MAX_SCRIPT_BYTES = 2**20
 
 _COMMENT = re.compile(r"^\s*(#|//).*", re.M)
-_PATH = re.compile(r"\$?[\w@+.-]*(?:/[\w@+.-]*)+|[\w@+-][\w@+.-]*\.\w+")
+_PATH = re.compile(r"(?<![\w@+*.-])(?:\$?[\w@+*.-]*+(?:/[\w@+*.-]*+)+|[\w@+*-][\w@+*.-]*\.\w+)")
+_PYTHON_MODULE = re.compile(r"\bpython[\d.]*(?: -\w)* -m ([\w.]+)")
 _PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|.*)", re.M)
 _MAKEFILE = re.compile(r"(^|/)((GNU)?[Mm]akefile|\.?[Jj]ustfile|Taskfile\.ya?ml|package\.json)$|\.mk$")
 # What a relative import may leave off.
@@ -26,19 +29,35 @@ _QUOTED_PATH = re.compile(r"""(?:"|\}/)([\w@+.-][\w@+./-]*)(?=")""")
 _NEVER_AN_ASSET = (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", ".hcl", ".md", MANIFEST)
 
 
-def referenced_by_scripts(tree: Tree, files: Iterable[str], start: str) -> set[str]:
-    """What the scripts among `files` source, import, run or read, at any depth. They run in `start`."""
-    found, pending = set[str](), list(files)
-    seen = set(pending)
+def referenced_by_scripts(tree: Tree, files: Iterable[str], start: str, command: str = "") -> set[str]:
+    """What a command and the scripts among `files` source, import, run or read. They run in `start`."""
+    pending = list(files)
+    found = set(_mentioned(tree, command, "", {start}))
+    seen = found.union(pending)
+    pending += found
     while pending:
         script = pending.pop()
-        for path in _paths_in(script, _script_text(tree, script)):
-            for folder in {parent(script), start}:
-                new = set(source_files(tree, locate(folder, path))) - seen
-                seen |= new
-                found |= new
-                pending += new
+        new = set(_mentioned(tree, _script_text(tree, script), script, {parent(script), start})) - seen
+        seen |= new
+        found |= new
+        pending += new
     return found
+
+
+def _mentioned(tree: Tree, text: str, script: str, folders: set[str]) -> Iterator[str]:
+    folders = folders | {locate(folder, name) for folder in folders for name in entered_folders(text)}
+    for path in (locate(folder, path) for path in _paths_in(script, text) for folder in folders):
+        fixed = path.partition("*")[0]
+        if fixed == path:
+            yield from source_files(tree, path)
+        else:
+            pattern = PurePosixPath("/", path).as_posix()
+            near = source_files(tree, parent(fixed))
+            yield from (
+                f
+                for f in near
+                if (fnmatchcase(f, path) if "**" in path else PurePosixPath("/", f).match(pattern))
+            )
 
 
 def _script_text(tree: Tree, path: str) -> str:
@@ -53,12 +72,14 @@ def _script_text(tree: Tree, path: str) -> str:
 
 def _paths_in(script: str, text: str) -> set[str]:
     found: set[str] = set()
-    for word in set(_PATH.findall(text)) - written_paths(text):
+    for word in set(_PATH.findall(text.replace("file://", " "))) - written_paths(text):
         # What stands before the slash in $DIR/lib.sh or "$(dirname "$0")/lib.sh" is taken to be near.
-        path = word.partition("/")[2] if word.startswith(("$", "/")) else word
-        if path.strip("./"):
+        path = word.partition("/")[2] if word.startswith(("$", "/")) else word.removeprefix("@")
+        if path.strip("./*"):
             found.update(path + suffix for suffix in (_IMPLIED_SUFFIXES if word[0] == "." else [""]))
-    return found.union(_python_modules(text)) if script.endswith(".py") else found
+    imports = text if script.endswith(".py") else ""
+    imports += "".join(f"\nimport {name}.__main__" for name in _PYTHON_MODULE.findall(text))
+    return found.union(_python_modules(imports))
 
 
 def _python_modules(text: str) -> Iterator[str]:

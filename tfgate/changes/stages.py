@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 
 from tfgate.changes.definitions import definition_of
-from tfgate.changes.fingerprint import CODE, Fingerprint, Kinds, Part, by_label, pick
+from tfgate.changes.fingerprint import CODE, FILES, Fingerprint, Kinds, Part, by_label, pick
 from tfgate.changes.references import referenced_by_modules, referenced_by_scripts
 from tfgate.files.tree import Tree, WorkTree, join, locate, parent
 from tfgate.model.diagnostics import TfgateError
@@ -17,6 +17,7 @@ from tfgate.platform.command_files import named_files, untracked_scripts, watche
 from tfgate.platform.evaluation import Moment
 from tfgate.platform.lockfiles import LOCK_FILE, authored_digest
 from tfgate.platform.project import Project
+from tfgate.terraform.filenames import is_terraform_file
 from tfgate.terraform.inspector import Inspector
 
 _VERSION_FILES = (".terraform-version", ".opentofu-version", ".tool-versions", "mise.toml", ".mise.toml")
@@ -37,6 +38,8 @@ class Fingerprints:
         self._in_run = environ is not None
         self._files = project.inspector.reread() if self._in_run else project.inspector
         self.above = project.platform.prerequisites()
+        # In a run: the files seen so far that git ignores, other than Terraform's own.
+        self.ignored: set[str] = set()
         self._taken: dict[str, Fingerprint] = {}
         self._gates = cache(lambda kinds: Fold(self.above, lambda stage: self._as_gate(stage, kinds)))
         self._guard = cache(lambda guard: guard_fingerprint(project, guard, project.tree))
@@ -109,11 +112,15 @@ class Fingerprints:
                 referenced |= referenced_by_modules(tree, files)
             if given := self._ambient_variables(stage):
                 parts[Part("variables")] = digest(given)
-        referenced |= referenced_by_scripts(tree, files, folder)
+        command = " ".join(word for word in stage.command if isinstance(word, str))
+        referenced |= referenced_by_scripts(tree, files, folder, command)
         parts |= _file_parts(tree, files.union(watched_files(tree, stage.watch)), referenced, names)
         lock = locate(folder, LOCK_FILE)
         if stage.stack and (locked := authored_digest(tree, lock, tree.content_digest(lock))):
             parts[Part("file", lock)] = locked
+        if self._in_run:
+            plain = (part.name for part in parts if part.kind in FILES and not is_terraform_file(part.name))
+            self.ignored.update(filter(tree.is_ignored, plain))
         return parts
 
     def _ambient_variables(self, stage: Stage) -> dict[str, str]:

@@ -11,6 +11,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
+from tfgate.policy.gate import expected_work
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
 
@@ -87,6 +88,11 @@ class Deliverer:
         """After a job has run these stages, and written this next review file."""
         entries = review.stages if review else ()
         held = {e.id: e for e in entries if e.id in stages and e.status == "held" and e.binding}
+        # Reviewed work that would now be skipped is accepted like any other difference.
+        expected = expected_work(self.current().review)
+        held |= {
+            e.id: e for e in entries if e.id in expected and e.status in ("held", "blocked") and not e.binding
+        }
 
         def recorded(found: Delivery | None) -> Delivery:
             mine = self._own(found)

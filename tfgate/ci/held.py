@@ -9,7 +9,9 @@ from tfgate.model.reviewed import ReviewedStage
 def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
     """Nothing is left out: the code accepts all of it."""
     for entry in held:
-        if entry.kind == "deploy":
+        if not entry.binding:
+            what = "will not run"
+        elif entry.kind == "deploy":
             what = "will run"
         elif entry.digest is None:
             what = "cannot be planned yet"

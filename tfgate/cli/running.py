@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ from tfgate.run.conduct import Finished
 from tfgate.run.options import Options
 from tfgate.run.session import execute
 from tfgate.run.signals import exit_on_sigterm
+from tfgate.terraform.filenames import is_state_file, is_terraform_file
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -108,9 +109,11 @@ def run_command(
     _refuse_clashes(options)
     if out and not out.parent.is_dir():
         raise WrongUsage(f"--out: there is no folder {out.parent}.")
+    if out and out.is_file() and (is_terraform_file(out.name) or is_state_file(out.name)):
+        raise WrongUsage(f"--out would write over {out}.")
     if out and operation == "plan":
         # An old review must not pass for the result of a plan that stopped early.
-        _empty(out)
+        _clear_old_review(out)
     if out and review_file and out.exists() and review_file.exists() and out.samefile(review_file):
         raise WrongUsage(
             "--out names the file of --plan, so a second try would apply what the first one held."
@@ -140,10 +143,12 @@ def run_command(
     return report
 
 
-def _empty(out: Path) -> None:
-    """A link, a pipe or a device stays what it is."""
+def _clear_old_review(out: Path) -> None:
+    """Anything else stays until the review is written, and a link, a pipe or a device stays what it is."""
     if out.is_file():
-        out.write_bytes(b"") if out.is_symlink() else out.unlink()
+        with suppress(TfgateError):
+            read_review_file(out)
+            out.write_bytes(b"") if out.is_symlink() else out.unlink()
 
 
 def run_unattended(project: Project, options: Options) -> Finished:

@@ -110,7 +110,9 @@ class Tree(ABC):
     def is_ignored(self, path: str) -> bool:
         """Whether a file that exists is one that git ignores."""
         try:
-            return path not in self.files_under(parent(path))
+            place = self.place_of(path)
+            listed = self._unignored(place.rpartition("/")[0])
+            return place not in listed
         except TfgateError:
             return False
 

@@ -21,7 +21,7 @@ _IN_URL = re.compile(
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
-_CREDENTIAL_NAME = re.compile(r"pass|pwd|secret|token|key|credential|auth|cookie|private", re.I)
+_CREDENTIAL_NAME = re.compile(r"pass|pw|secret|token|key|credential|auth|cookie|private", re.I)
 # What stands beside a password in an object of connection settings.
 _IDENTIFIER_NAME = re.compile(
     r"(.*[_-]|db)?(user|username|login|email|name|host|hostname|server|endpoint|address|port|database|db|schema"
@@ -49,11 +49,11 @@ class Secrets:
         """Every string and long number inside each value. The names tell a password from a user name."""
         for name, value in (pair for values in named for pair in values.items()):
             members = list(_members(value, name))
-            # An object is sensitive as a whole for the sake of its password.
-            plain = {key for key, _ in members if _is_identifier(key)}
-            plain = plain if any(key not in plain for key, _ in members) else set()
+            # An object of connection settings is sensitive as a whole for the sake of its password.
+            has_password = any(is_credential_name(key) for key, _ in members)
             self.add_masked(value)
-            for key, text in (member for member in members if member[0] not in plain):
+            for key, text in (pair for pair in members if not (has_password and _is_identifier(pair[0]))):
+                key = key if has_password else name
                 if _COMMON.fullmatch(text) and not (is_credential_name(key) and len(text) >= _SHORT):
                     self._whole.add(text)
                 else:
@@ -112,7 +112,8 @@ def is_credential_name(name: str) -> bool:
 
 
 def _is_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER_NAME.fullmatch(name)) and not is_credential_name(name)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    return bool(_IDENTIFIER_NAME.fullmatch(words)) and not is_credential_name(name)
 
 
 def _hidden(text: str, secrets: dict[str, str]) -> str:

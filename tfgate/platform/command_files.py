@@ -60,6 +60,10 @@ def written_paths(text: str) -> set[str]:
     return {word.lstrip(">").rpartition("=")[2].strip("\"'") for word in last_words}
 
 
+def entered_folders(text: str) -> list[str]:
+    return _ENTERED.findall(text)
+
+
 def named_files(
     tree: Tree, folder: str, command: Sequence[str | Unknown], any_file: bool = False
 ) -> set[str]:
@@ -87,7 +91,7 @@ def _named_paths(folder: str, command: Sequence[str | Unknown]) -> Iterator[tupl
     line = " ".join(words)
     # A path can stand inside a longer word: sh -c "cd app && ./ship.sh".
     pieces = {piece for piece in {*words, *re.split(r"""[\s=;&|()<>'"]+""", line)} if 0 < len(piece) < 256}
-    entered = [locate(folder, name) for name in _ENTERED.findall(line)]
+    entered = [locate(folder, name) for name in entered_folders(line)]
     if words and "/" in words[0] and not words[0].startswith("/"):
         yield locate(folder, words[0]), "always"
     for start in (folder, *entered):

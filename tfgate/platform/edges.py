@@ -1,6 +1,6 @@
 """The edges that the manifest declares: `needs`, `gates` and each use of another stage's results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from tfgate.hcl.references import references
@@ -42,13 +42,16 @@ class StageNames:
                 if owner not in self.empty:
                     raise
                 # With no instance, the block may name stages that do not exist now either.
-                yield from ((stage, leaf.line) for n in _blocks_in(leaf) for stage in self._select(n))
+                yield from ((stage, leaf.line) for stage in self._spelled([leaf]) if stage != owner)
 
     def _named(self, block: Arguments, name: str, leaf: Expr, owner: str | None) -> Iterator[str]:
         value, trace = (leaf.value, Trace()) if isinstance(leaf, Literal) else block.traced(leaf)
         for selector in _flatten(settle(value)):
             if isinstance(selector, Unknown):
-                yield from (stage for stage in self.possible(trace) if stage != owner)
+                possible = self.possible(trace)
+                if owner in self.empty:
+                    possible += self._spelled([leaf, *_locals_used(block, trace)], with_references=False)
+                yield from (stage for stage in possible if stage != owner)
             elif isinstance(selector, str):
                 # A pattern means the other stages. Naming oneself outright is a cycle.
                 found = [stage for stage in self._select(selector) if stage != owner or stage == selector]
@@ -68,18 +71,28 @@ class StageNames:
         """The placeholders of the empty blocks that an expression refers to."""
         if not self.empty or isinstance(expr, Literal):
             return []
-        names = set(block.traced(expr)[1].names)
-        used = (
-            block.evaluation.locals[n.removeprefix("local.")].expr for n in names if n.startswith("local.")
-        )
-        # The body of a loop over nothing is never evaluated, so its references are read from the syntax.
-        loops = [node for whole in (expr, *used) for node in walk(whole) if isinstance(node, For)]
-        names.update(name for loop in loops for name in _blocks_in(loop))
-        return [placeholder for name, placeholder in self._placeholders.items() if name in names]
+        trace = block.traced(expr)[1]
+        # The body of a loop over nothing is never evaluated, so what it names is read from the syntax.
+        nodes = (node for whole in (expr, *_locals_used(block, trace)) for node in walk(whole))
+        spelled = self._spelled([node for node in nodes if isinstance(node, For)])
+        return [
+            found for name, found in self._placeholders.items() if name in trace.names or found in spelled
+        ]
+
+    def _spelled(self, exprs: Sequence[Expr], with_references: bool = True) -> list[str]:
+        """The stages that expressions may name, by reference or in a selector's text."""
+        texts = [
+            n.value for e in exprs for n in walk(e) if isinstance(n, Literal) and isinstance(n.value, str)
+        ]
+        # A template such as "deploy.app[${key}]" has only its start as a literal.
+        names = [text if text.endswith("]") else text.partition("[")[0] for text in texts]
+        for expr in exprs if with_references else ():
+            names += (".".join(map(str, reference.parts[:2])) for reference in references(expr))
+        return [stage for name in names if "." in name or ":" in name for stage in self._select(name)]
 
 
-def _blocks_in(expr: Expr) -> list[str]:
-    return [".".join(map(str, reference.parts[:2])) for reference in references(expr)]
+def _locals_used(block: Arguments, trace: Trace) -> list[Expr]:
+    return [local.expr for name, local in block.evaluation.locals.items() if f"local.{name}" in trace.names]
 
 
 def _flatten(value: Value) -> Iterator[Value]:

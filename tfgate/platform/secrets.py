@@ -24,7 +24,7 @@ def learn_project_secrets(secrets: Secrets, project: Project, environ: Mapping[s
         if facts and any(output.sensitive for output in facts.outputs.values()):
             with suppress(OSError):
                 snapshot = local_snapshot(facts.address, project.tree.root)
-                secrets.add(snapshot.secrets if snapshot else {})
+                secrets.add(*snapshot.secrets if snapshot else ())
     for guard in project.platform.guards:
         learn_derived(secrets, manifest.guard(guard, {"change": Unknown(), "stage": Unknown()}))
 

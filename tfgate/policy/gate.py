@@ -1,12 +1,12 @@
 """What lets a change through: the review file, the flags, or a person's yes."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from tfgate.changes.fingerprint import Difference, diff, from_stored
+from tfgate.changes.fingerprint import Difference, Part, diff, from_stored
 from tfgate.model.outcomes import Change, describe_change
 from tfgate.model.reviewed import ReviewedStage, ReviewFile, TargetState
 
@@ -40,6 +40,8 @@ class Reviewed(Struct, frozen=True):
     applied_by: str = ""
     # The run that has since changed the stage, with other code.
     overtaken_by: str = ""
+    # The files that a stack or a deploy above it has generated in this run.
+    generated: Collection[Part] = ()
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -55,7 +57,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     since_check: Sequence[Difference] = ()
     check: str = ""
     since_approval: Sequence[Difference] = ()
-    revoked: Sequence[str] = ()
+    # The approvals above it that no longer stand, each with the reason.
+    lapsed: Mapping[str, str] = {}
     # The checks and probes above it that stand on a pass from before this run.
     old_passes: Sequence[str] = ()
     # None when the run has no review file.
@@ -73,7 +76,7 @@ def decide(facts: Facts) -> Ruling:
     if facts.lost_state:
         return hold_for_state(facts.stage, facts.lost_state)
     if facts.since_check:
-        advice = "If a stage writes these files, have git ignore them."
+        advice = "Going on runs the check again. A file that a stage generates belongs in .gitignore."
         return _hold(f"it was edited after {facts.check} began", [*facts.since_check, advice])
     if facts.since_approval:
         return _hold("it has changed since its approval let it through", facts.since_approval)
@@ -88,8 +91,8 @@ def decide(facts: Facts) -> Ruling:
     ruling = _by_review(review, facts) if review else _by_flags(facts, None)
     if ruling.action == "ask" and facts.answer is not None:
         ruling = GO if facts.answer else Ruling("hold", "it was declined at the prompt")
-    if ruling.action == "go" and facts.revoked:
-        return Ruling("hold", f"{facts.revoked[0]} has been revoked", waits_for=tuple(facts.revoked))
+    if ruling.action == "go" and facts.lapsed:
+        return Ruling("hold", "; ".join(facts.lapsed.values()), waits_for=tuple(facts.lapsed))
     return ruling
 
 
@@ -126,7 +129,7 @@ def _by_review(review: Reviewed, facts: Facts) -> Ruling:
     before = from_stored(then.binding)
     # What the plan could not know yet, it did not bind.
     after = {p: d for p, d in from_stored(now.binding).items() if p in before or p.kind not in _KNOWN_LATER}
-    edits = diff(before, after)
+    edits = [found for found in diff(before, after) if found.part not in review.generated]
     replanned = _plan_differences(then, now) if then.digest not in (None, now.digest) else []
     if edits or replanned:
         what = "it has changed since the review" if edits else "its plan differs from the reviewed one"

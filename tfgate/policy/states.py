@@ -9,6 +9,9 @@ def is_same_state(known: KnownState, found: KnownState) -> bool:
     """A migration to a remote backend can give a state a new lineage, so its objects count too."""
     if known.resources and known.objects and known.objects == found.objects:
         return True
+    # What 0.1.0 recorded has only the outputs to go by.
+    if known.resources and found.resources and not known.objects and known.address != found.address:
+        return known.outputs == found.outputs or known.lineage == found.lineage
     return known.lineage is not None and known.lineage == found.lineage and not _is_older(known, found)
 
 

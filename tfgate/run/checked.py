@@ -4,9 +4,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from tfgate.changes.fingerprint import CODE, FILES, Fingerprint, by_label, in_version, pick
+from tfgate.changes.fingerprint import CODE, Fingerprint, by_label, in_version, pick
 from tfgate.changes.stages import Fingerprints
-from tfgate.files.tree import WorkTree
 from tfgate.model.digests import Fold, digest
 from tfgate.model.platform import Stage
 from tfgate.platform.project import Project
@@ -22,7 +21,6 @@ class CheckedCode:
     ) -> None:
         self._stages, self._fingerprints = project.platform.stages, fingerprints
         self._below, self._gated_by = below, gated_by
-        self._tree = WorkTree(project.tree.root)
         self._lock = threading.Lock()
         # For each stage: the first check above it to begin, and its code at that time.
         self.seen: dict[str, tuple[str, Fingerprint]] = {}
@@ -60,7 +58,5 @@ class CheckedCode:
         if kind == "deploy" and version > 1:
             # What git ignores can be what this very check builds.
             parts = self._code(stage, version).items()
-            return digest(
-                by_label({p: d for p, d in parts if not (p.kind in FILES and self._tree.is_ignored(p.name))})
-            )
+            return digest(by_label({p: d for p, d in parts if p.name not in self._fingerprints.ignored}))
         return digest(by_label(self._code(stage, version))) if kind == "stack" else ""

@@ -92,6 +92,13 @@ def publish(turn: Turn, draft: Receipt, attempt: Attempt | None, reason: str) ->
         return turn.succeed(reason + kept, turn.earlier, earlier)
     # A deploy does something each time. A check or probe that passes again has changed nothing.
     receipt = run.ledger.complete(draft, outputs, turn.entry.turn if stage.kind == "deploy" else None)
+    stored = run.ledger.stored.get(stage.id)
+    if (
+        stored
+        and stage.kind != "deploy"
+        and not (run.ledger.edits(stage) or run.ledger.moved_prerequisites(stage.id))
+    ):
+        receipt = replace(receipt, token=stored.token)
     secret = {
         name for name, value in outputs.items() if name in stage.sensitive or run.secrets.appear_in(value)
     }

@@ -23,6 +23,7 @@ from tfgate.run.loop import measured_path
 from tfgate.run.notes import left_alone, repeats_on_resume, skipped_after_review
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.selection import (
+    SELECTED,
     forward_nodes,
 )
 from tfgate.run.workspaces import Workspaces
@@ -65,9 +66,11 @@ def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals
     for log in (o.log for o in outcomes.values() if o.log and len(run.secrets) > known_secrets):
         with suppress(OSError):
             logs.mask_again(run.root / log, run.secrets.mask)
+    dropped = {outcome.id: outcome for outcome in reviewer.dropped()}
+    outcomes |= dropped
     removed = run.states.removed() | in_doubt
     code = 128 + signals[0] if signals else 1 if run.error else _exit_code(run, outcomes, bool(removed))
-    notes = (*left_alone(run), *skipped_after_review(run, outcomes), *removed.values())
+    notes = (*left_alone(run, dropped), *skipped_after_review(run, outcomes), *removed.values())
     try:
         reviewer.finish(code)
         if not options.job:
@@ -76,7 +79,9 @@ def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals
             prune(run.store, run.home)
     except StoreError as error:
         run.error, code = run.error or str(error), code if signals else 1
-    needs = {node.id: tuple(need.source for need in node.needs) for node in nodes}
+    needs = dict.fromkeys(dropped, ()) | {
+        node.id: tuple(need.source for need in node.needs) for node in nodes
+    }
     report = Report(
         run_id=run.id,
         operation=options.operation,
@@ -89,7 +94,7 @@ def carry_out(run: Run, spaces: Workspaces, durations: dict[str, float], signals
         notes=(*notes, *repeats_on_resume(run, outcomes)),
         error=run.error,
     )
-    reviewed = {node.id for node in nodes if node.reviewed}
+    reviewed = {node.id for node in nodes if node.reviewed}.union(dropped)
     holds = any(
         o.status == "held" and (o.id in run.seen or o.id in reviewed or options.write_review)
         for o in outcomes.values()
@@ -131,7 +136,7 @@ def _head(run: Run, nodes: list[Node]) -> RunHead:
 
 
 def _exit_code(run: Run, outcomes: Mapping[str, Outcome], has_removed: bool) -> int:
-    own = [outcome for outcome in outcomes.values() if run.is_selected(outcome.id)]
+    own = [outcome for outcome in outcomes.values() if run.roles.get(outcome.id, "run") in SELECTED]
     # A job answers for its own stages, and for whatever stopped them.
     judged = (
         own + [outcomes[c] for outcome in own for c in outcome.cause]

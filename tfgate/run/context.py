@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfgate.changes.fingerprint import FILES, Fingerprint, Part
+from tfgate.changes.fingerprint import FILES, Difference, Fingerprint
 from tfgate.files.tree import WorkTree
 from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Outcome
@@ -32,6 +32,7 @@ from tfgate.run.processes import Stopped, Supervisor
 from tfgate.run.selection import SELECTED, Role
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.store import Store
+from tfgate.terraform.filenames import is_terraform_file
 from tfgate.terraform.states import StateIndex
 
 NOT_YET = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
@@ -153,17 +154,26 @@ class Run:
             if stage.kind != "probe":
                 self.worked.setdefault(stage.id, []).append((began, time.time()))
 
-    def is_built(self, stage: str, part: Part) -> bool:
+    def is_built(self, stage: str, difference: Difference, by_checks: bool = True) -> bool:
         """Whether it is a file that git ignores, written while the stage or one above it worked."""
-        if part.kind not in FILES:
+        (kind, name), how = difference
+        # People keep variable files out of git too, so only a new one can count as generated.
+        if kind not in FILES or (is_terraform_file(name) and how != "is new"):
             return False
-        path = self.root / part.name
-        if not (path.exists() and WorkTree(self.root).is_ignored(part.name)):
-            return False
-        makers = (stage, *reachable(self.ledger.above, [stage]))
-        written = path.stat().st_ctime
+        stages = self.project.platform.stages
+        makers = [
+            s
+            for s in (stage, *reachable(self.ledger.above, [stage]))
+            if by_checks or stages[s].kind != "check"
+        ]
+        spans = [span for maker in makers for span in self.worked.get(maker, ())]
+        if not (spans and (self.root / name).exists()):
+            return bool(spans) and name in self.ledger.fingerprints.ignored
+        written = (self.root / name).stat().st_ctime
         # A file's time comes from a coarser clock.
-        return any(start - 0.02 <= written <= end for s in makers for start, end in self.worked.get(s, ()))
+        return any(start - 0.02 <= written <= end for start, end in spans) and WorkTree(self.root).is_ignored(
+            name
+        )
 
     @contextmanager
     def alone(self, stage: Stage) -> Iterator[None]:

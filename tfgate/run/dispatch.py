@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Change, Outcome
+from tfgate.model.platform import Stage
 from tfgate.platform.arguments import Arguments
 from tfgate.platform.stages import read_work
 from tfgate.run import logs
@@ -135,6 +136,7 @@ class Dispatcher:
                 return _not_run(turn)
             above = [source for source in run.ledger.above[stage.id] if source in run.unsettled]
             if waits := awaited_inputs(run, stage.id) or above:
+                _stands(run, stage)
                 return defer(turn, waits)
         if turn.role == "joined" and awaited_inputs(run, stage.id):
             return turn.unmet(", ".join(stale[:3]))
@@ -163,14 +165,20 @@ def _not_run(turn: Turn) -> Outcome:
     reason = f"{run.options.operation} runs no {stage.kind}"
     if stage.kind == "approval":
         return turn.outcome("not_started", reason)
-    stale = run.ledger.staleness(stage, credentials(run, stage.id) | rebuilt_artifacts(run, stage.id)).own
-    if receipt and not stale:
-        run.ledger.standing[stage.id] = receipt
-    elif stage.kind == "deploy" and run.options.operation == "plan" and run.is_selected(stage.id):
+    stale = _stands(run, stage)
+    if stale and stage.kind == "deploy" and run.options.operation == "plan" and run.is_selected(stage.id):
         more = f" and {len(stale) - 3} more" if len(stale) > 3 else ""
         reason = f"it has something to deploy: {', '.join(stale[:3])}{more}"
         return turn.outcome("not_started", reason, changes=(Change(stage.id, "deploy"),))
     return turn.outcome("not_started", reason)
+
+
+def _stands(run: Run, stage: Stage) -> list[str]:
+    """For a stage that a plan does not run: why its last success would not stand."""
+    stale = run.ledger.staleness(stage, credentials(run, stage.id) | rebuilt_artifacts(run, stage.id)).own
+    if not stale:
+        run.ledger.standing[stage.id] = run.ledger.stored[stage.id]
+    return stale
 
 
 def _results_are_in_use(run: Run, stage: str) -> bool:

@@ -107,7 +107,7 @@ def _resolve_state(project: Project, store: Store, stage: str) -> str:
         store.write(forgetting(stage))
         return f"{stage} is forgotten. Whatever it made is still there."
     address = project.stacks[stage].address if stage in project.stacks else None
-    if address and record.accept(stage, address, local_snapshot(address, project.tree.root)):
+    if record.accept(stage, address, local_snapshot(address, project.tree.root) if address else None):
         return f"The next run takes the state of {stage} as it finds it."
     raise TfgateError(
         f"{stage} is not unknown, and its state is not in question, so there is nothing to resolve."

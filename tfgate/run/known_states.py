@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from tfgate.hcl.convert import to_json
+from tfgate.model.digests import digest
 from tfgate.platform.project import Project
 from tfgate.policy.states import is_same_state, lost_state
 from tfgate.store.records import KnownState
@@ -28,6 +30,7 @@ class StateRecord:
         return KnownState(
             *(salted(label), masked_label, folder, snapshot.lineage, snapshot.serial, snapshot.resources),
             *(salted(snapshot.objects), salted(snapshot.content)),
+            digest({name: salted(to_json(value)) for name, value in snapshot.outputs.items()}),
         )
 
     def has_resources(self, stage: str) -> bool:
@@ -91,17 +94,21 @@ class StateRecord:
             self._store.write(keeping_states(stage, states))
             self._own[stage] = tuple(states)
 
-    def accept(self, stage: str, address: StateAddress, local: Snapshot | None) -> bool:
-        """Let the next run take the state as it finds it. False when there is nothing to accept."""
-        own = self._own.get(stage, ())
-        found = self.describe(stage, address.label, "", local or Snapshot())
+    def accept(self, stage: str, address: StateAddress | None, local: Snapshot | None) -> bool:
+        """Let the next run take the state as it finds it. False when there is nothing to accept.
+
+        The address is None for an instance that exists only with variables that were not given.
+        """
+        own = self._own.setdefault(stage, self._others.pop(stage, ()))
         # A remote state takes an init to read, so there it goes by a run that has held the stack.
-        can_tell = address.known and (local or all(state.address != found.address for state in own))
-        places = [found.address] if can_tell and lost_state(self._known(stage, found), found) else []
-        for place in places or [state.address for state in own if state.disputed][-1:]:
-            self.remember(stage, KnownState(place, folder=found.folder))
-            return True
-        return False
+        places = [state.address for state in own if state.disputed]
+        if address and address.known:
+            found = self.describe(stage, address.label, "", local or Snapshot())
+            can_tell = local or all(state.address != found.address for state in own)
+            places += [found.address] if can_tell and lost_state(self._known(stage, found), found) else []
+        if places:
+            self.remember(stage, KnownState(places[-1]))
+        return bool(places)
 
     def removed(self) -> dict[str, str]:
         """A note on each stack that has left the manifest while its state holds resources."""
@@ -109,9 +116,10 @@ class StateRecord:
         notes = {}
         for stage, states in sorted(self._others.items()):
             if left := [state for state in states if state.resources and state.address not in in_use]:
-                place = " and ".join(state.label or "its state" for state in left)
+                places = " and ".join(state.label for state in left if state.label)
+                what = f"its resources remain in {places}" if places else "its state may still hold resources"
                 notes[stage] = (
-                    f"{stage} has left the manifest, and its resources remain in {place}. Put it back to "
-                    f"destroy it, or forget it with: tfgate resolve {shlex.quote(stage)}"
+                    f"{stage} has left the manifest, and {what}. Put it back to destroy it, or forget it "
+                    f"with: tfgate resolve {shlex.quote(stage)}"
                 )
         return notes

@@ -17,22 +17,24 @@ _SHARED = {"TF_DATA_DIR": None, "TF_WORKSPACE": None}
 _PINNED = re.compile(r"^(\.\.?[/\\]|$)|[?&](ref=[0-9a-f]{40}|checksum=)")
 
 
-def refresh_modules(driver: Driver, work: Path) -> str:
+def refresh_modules(driver: Driver, home: Path, work: Path) -> str:
     """The engine keeps a module that it has, even if its tag or branch has moved. Gives a digest of those."""
     shared = driver.folder / ".terraform"
     kept = _movable(shared)
     driver.run("get", env=_SHARED)
-    if not kept or not _movable(shared):
-        return _digest(shared)
-    # Another run may be using the shared copy, so it is replaced only if it is out of date.
-    fresh = Path(tempfile.mkdtemp(dir=work))
-    try:
+    # The shared copy can also hold what a module has built in its own folder, so its digest may be another.
+    fetched, note = _digest(shared), home / "locks" / f"{digest(str(driver.folder))}.modules"
+    if kept and fetched:
+        fresh = Path(tempfile.mkdtemp(dir=work))
         driver.run("get", env={**_SHARED, "TF_DATA_DIR": str(fresh)})
-        if not _contains(shared / "modules", fresh / "modules", _movable(fresh)):
+        now, before = _digest(fresh), note.read_text() if note.exists() else ""
+        # Another run may be using the shared copy, so it is replaced only if it is out of date.
+        if now != fetched and not (now == before and _contains(shared, fresh)):
             driver.run("get", "-update", env=_SHARED)
-        return _digest(fresh)
-    finally:
+        fetched = now
         shutil.rmtree(fresh, ignore_errors=True)
+    note.write_text(fetched)
+    return fetched
 
 
 def _listed(data: Path) -> list[dict[str, str]]:
@@ -52,19 +54,10 @@ def _digest(data: Path) -> str:
     return digest(contents) if contents else ""
 
 
-def _contains(kept: Path, fresh: Path, keys: list[str]) -> bool:
-    """The kept copy may also hold what a module has built in its own folder."""
-
-    def files(root: Path, pattern: str) -> set[Path]:
-        found = (
-            path.relative_to(root) for key in keys for path in (root / key).rglob(pattern) if path.is_file()
-        )
-        return {path for path in found if ".git" not in path.parts}
-
-    same_code = all(files(kept, pattern) == files(fresh, pattern) for pattern in ("*.tf*", "*.tofu*"))
-    return same_code and all(
-        disk_digest(kept / path) == disk_digest(fresh / path) for path in files(fresh, "*")
-    )
+def _contains(kept: Path, fresh: Path) -> bool:
+    found = (path for key in _movable(fresh) for path in (fresh / "modules" / key).rglob("*"))
+    files = (path.relative_to(fresh) for path in found if path.is_file())
+    return all(disk_digest(kept / f) == disk_digest(fresh / f) for f in files if ".git" not in f.parts)
 
 
 def share_modules(driver: Driver, home: Path) -> None:

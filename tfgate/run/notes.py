@@ -1,16 +1,16 @@
 """What a run's report says besides its outcomes, where silence would mislead."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from tfgate.model.outcomes import Outcome
 from tfgate.policy.gate import expected_work
 from tfgate.run.context import NOT_YET, Run
 
 
-def left_alone(run: Run) -> Iterator[str]:
+def left_alone(run: Run, held: Collection[str]) -> Iterator[str]:
     platform = run.project.platform
     for stage in expected_work(run.options.review):
-        if stage not in platform.stages:
+        if stage not in platform.stages and stage not in held:
             yield f"{stage} was reviewed, and is no longer in the manifest."
     if run.options.destroying:
         for stage in run.roles:

@@ -17,6 +17,7 @@ from tfgate.changes.fingerprint import (
     PartKind,
     by_label,
     diff,
+    from_stored,
     in_version,
     label,
 )
@@ -29,6 +30,7 @@ from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.values import Unknown, is_known
 from tfgate.platform.lockfiles import LOCK_FILE
 from tfgate.policy.gate import Facts, Reviewed, decide, expected_work
+from tfgate.run.approvals import lapsed
 from tfgate.run.context import NOT_YET, Run, Seen
 from tfgate.run.processes import Stopped
 from tfgate.run.turn import Turn
@@ -44,6 +46,7 @@ _FILE_LISTS: Mapping[PartKind, PartKind] = {
     "referenced file": "other referenced files",
 }
 _MAX_NAMED_FILES = 8
+_MAX_ENVIRONMENTS = 50
 _DATA: tuple[Reason, ...] = ("outputs", "artifacts", "state")
 
 
@@ -57,9 +60,16 @@ class Reviewer:
         self._origins = cache(self._origin_of)
         self._use = ReviewUse(run.place)
         if review and not run.options.planning:
-            self._use = revise(
-                run.store, key_of("reviews", review.id), ReviewUse, lambda use: use or self._use
-            )
+            self._use = revise(run.store, key_of("reviews", review.id), ReviewUse, self._used)
+
+    def _used(self, use: ReviewUse | None) -> ReviewUse:
+        run, use = self._run, use or self._use
+        head = journal.read_head(run.store, use.jobs_of) if use.jobs_of != run.id else None
+        if head and not use.applied_by:
+            recorded = {s: e.outcome for s, e in journal.entries(run.store, head.run_id).items() if e.outcome}
+            if {o.status for o in replay(head.nodes, recorded, False).values()} <= {"succeeded", "skipped"}:
+                return replace(use, applied_by=head.run_id)
+        return replace(use, jobs_of=run.id) if run.options.job else use
 
     def admit(
         self, turn: Turn, changes: tuple[Change, ...], shown: str, lost_state: str = ""
@@ -89,7 +99,7 @@ class Reviewer:
         seen, acts = run.seen[stage.id], bool(changes) or stage.kind == "deploy"
 
         def since(code: Fingerprint) -> list[Difference]:
-            return [found for found in diff(code, seen.code) if not run.is_built(stage.id, found.part)]
+            return [found for found in diff(code, seen.code) if not run.is_built(stage.id, found)]
 
         check, checked = run.ledger.checked.seen.get(stage.id, ("", seen.code))
         above = sorted(reachable(run.guards, [stage.id])) if acts and run.roles[stage.id] != "run" else ()
@@ -103,7 +113,9 @@ class Reviewer:
             since_check=since(checked),
             check=check,
             since_approval=since(run.approved.get(stage.id, seen.code)),
-            revoked=[approval for approval in approvals if run.store.approval(approval) is None],
+            lapsed={
+                name: why for name in approvals if (why := lapsed(run.store, name, stage.id, seen.modules))
+            },
             old_passes=[s for s in above if self._is_old_pass(s)],
             review=self._review(stage, changes, acts) if run.options.review else None,
             permission=run.options.permission,
@@ -120,36 +132,60 @@ class Reviewer:
         if not (then and acts):
             return Reviewed(then, ReviewedStage(stage.id, stage.kind, "held", state=seen.state))
         now = replace(self._bound(stage, seen, then.digest is None, then.version), changes=changes)
-        live = run.store.read(key_of("live", stage.id), LiveCode)
-        is_newer = live and live.code != self._live_code(stage) and live.since > self._shown_at(stage.id)
+        mine, live, _ = self._live(stage)
+        is_newer = live and live.code != mine.code and live.since > mine.since
         applied_by = "" if self._use.applied_by == run.id else self._use.applied_by
-        return Reviewed(then, now, applied_by, live.run_id if live and is_newer else "")
+        edits = diff(from_stored(then.binding), from_stored(now.binding))
+        generated = [found.part for found in edits if run.is_built(stage.id, found, by_checks=False)]
+        return Reviewed(then, now, applied_by, live.run_id if live and is_newer else "", generated)
 
     def _shown_at(self, stage: str) -> int:
         """A review from another store was placed by another clock. It was made before its first use here."""
         then = self.reviewed.get(stage)
-        return min(self._use.first_used, (then and then.shown_at) or self._use.first_used)
+        # One of format 1 is older than all that the store has placed.
+        return min(self._use.first_used, then.shown_at or 1) if then else self._use.first_used
 
-    def _live_code(self, stage: Stage) -> str:
-        run = self._run
+    def _live(self, stage: Stage) -> tuple[LiveCode, LiveCode | None, list[LiveCode]]:
+        """What the stage would make live, what is live in this environment, and what is in others."""
+        run, stages = self._run, self._run.project.platform.stages
         parts = run.ledger.fingerprints.of(stage.id, CODE | {"gates"}, run.seen[stage.id].code)
-        return run.store.digest([run.options.destroying, by_label(parts)])
+        for edge in (e for e in run.ledger.edges_into[stage.id] if stages[e.source].kind == "check"):
+            values = self._values(stages[edge.source], [use for use in edge.evidence if use.reason in _DATA])
+            parts |= {Part("input", name): value for name, value in values if value}
+        stacks = run.project.stacks.keys() & {stage.id, *reachable(run.ledger.above, [stage.id])}
+        states = frozenset(run.store.digest(run.project.stacks[s].address.label)[:8] for s in stacks)
+        code = run.store.digest([run.options.destroying, by_label(parts)])
+        known = run.store.read(key_of("live", stage.id), list[LiveCode]) or []
+        here = [live for live in known if live.states <= states or live.states >= states]
+        mine = LiveCode(code, run.id, self._shown_at(stage.id), states)
+        return mine, here[-1] if here else None, [live for live in known if live not in here]
 
     def going_live(self, stage: Stage) -> journal.Records:
         """What to record before a stage changes anything, so that no older review can undo it."""
-        run, key, code = self._run, key_of("live", stage.id), self._live_code(stage)
-        live = run.store.read(key, LiveCode)
-        if live and live.code == code:
+        run, (mine, live, others) = self._run, self._live(stage)
+        if live and live.code == mine.code:
             return {}
-        # With a receipt and no such record, this code went live at some time before the record was kept.
-        was_live = not live and stage.id in run.ledger.stored and not run.ledger.edits(stage)
-        return {key: LiveCode(code, run.id, 0 if was_live else self._shown_at(stage.id))}
+        if not live and stage.id in run.ledger.stored and not run.ledger.edits(stage):
+            # With a receipt and no such record, this code went live before the record was kept.
+            mine = replace(mine, since=0)
+        return {key_of("live", stage.id): [*others[-_MAX_ENVIRONMENTS:], mine]}
+
+    def dropped(self) -> list[Outcome]:
+        """Reviewed work whose block is still there, and whose for_each no longer has its key."""
+        run, stages = self._run, self._run.project.platform.stages
+        blocks = {f"{block.type}.{block.labels[0]}" for block in run.project.manifest.blocks if block.labels}
+        gone = [
+            s for s in expected_work(run.options.review) if s not in stages and s.partition("[")[0] in blocks
+        ]
+        reason = "the review expects it to run, and now its for_each does not have it"
+        return [Outcome(s, "held", reason, kind=self.reviewed[s].kind) for s in gone if not run.options.only]
 
     def finish(self, exit_code: int) -> None:
         """A review file is spent once a run has carried out all of it."""
         run, review = self._run, self._run.options.review
         expected = (stage for stage in expected_work(review) if stage in run.project.platform.stages)
-        if review and exit_code == 0 and not self._use.applied_by and all(map(run.is_selected, expected)):
+        is_whole = exit_code == 0 and not run.options.job and all(map(run.is_selected, expected))
+        if review and is_whole and not self._use.applied_by:
             spent = replace(self._use, applied_by=run.id)
             run.store.write({key_of("reviews", name): spent for name in (*review.continues, review.id)})
 
@@ -158,10 +194,9 @@ class Reviewer:
         # Going on from a hold for a skip accepts that skip, with all that it skips in turn.
         nodes = (replace(node, reviewed=False) for node in run.loop.frontier.nodes.values())
         plain = replay(nodes, run.turns, run.options.planning)
+        skipped = {stage for stage, outcome in plain.items() if outcome.status == "skipped"}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            stages = tuple(
-                pool.map(lambda o: self._entry(o, plain[o.id].status == "skipped"), outcomes.values())
-            )
+            stages = tuple(pool.map(lambda o: self._entry(o, o.id in skipped), outcomes.values()))
         return ReviewFile(
             operation="destroy" if run.options.destroying else "apply",
             salt=self.salt,
@@ -172,7 +207,9 @@ class Reviewer:
 
     def _entry(self, outcome: Outcome, is_skipped: bool) -> ReviewedStage:
         run = self._run
-        stage = run.project.platform.stages[outcome.id]
+        stage = run.project.platform.stages.get(outcome.id)
+        if stage is None:
+            return ReviewedStage(outcome.id, outcome.kind, outcome.status, outcome.reason)
         entry = ReviewedStage(stage.id, stage.kind, outcome.status)
         seen, earlier = run.seen.get(stage.id), self.reviewed.get(stage.id)
         gated = stage.kind in ("stack", "deploy") and run.is_selected(stage.id)

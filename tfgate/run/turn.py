@@ -59,7 +59,7 @@ class Turn:
         """What a person has changed in the stage's code since it was `code`."""
         run, stage = self.run, self.stage.id
         found = diff(code, run.ledger.fingerprints.look([stage])[stage])
-        return [difference for difference in found if not run.is_built(stage, difference.part)]
+        return [difference for difference in found if not run.is_built(stage, difference)]
 
     def begin(self, voids: bool = True) -> None:
         """Make the start durable. Nothing of the stage may run before this returns."""

@@ -112,7 +112,7 @@ class Workspace:
             return ""
         with file_lock(self.run.home / "locks" / digest(str(driver.folder))):
             if driver.folder not in self.fetched:
-                self.fetched[driver.folder] = refresh_modules(driver, self.run.work)
+                self.fetched[driver.folder] = refresh_modules(driver, self.run.home, self.run.work)
             return self.fetched[driver.folder]
 
     def driver(self, stage: Stage, work: Path, log: Path) -> Driver:
@@ -195,7 +195,7 @@ class Workspace:
             if self._state is None or after_apply:
                 local = local_snapshot(self.address, self.run.root)
                 self._state = local or self._pulled_state(stage, driver, after_apply)
-                self.run.secrets.add(self._state.secrets)
+                self.run.secrets.add(*self._state.secrets)
             return self._state
 
     def _pulled_state(self, stage: Stage, driver: Driver, after_apply: bool) -> Snapshot:
@@ -257,7 +257,7 @@ class Workspace:
             parsed = parse_plan(file.with_suffix(".json").read_bytes(), "The engine's plan")
             run.secrets.add(*parsed.secrets)
         snapshot = snapshot or self.state(stage, driver)
-        run.secrets.add(snapshot.secrets)
+        run.secrets.add(*snapshot.secrets)
         reads = parsed.reads if parsed else snapshot.reads
         learn_read_secrets(run, stage, reads)
         return Planned(

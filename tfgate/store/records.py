@@ -108,10 +108,14 @@ class Approval(Struct, frozen=True):
     binding: Mapping[str, str]
     # The version of the fingerprints behind those digests.
     version: int = 1
+    # For each stage, a salted digest of each of its files that git ignores.
+    ignored: Mapping[str, Mapping[str, str]] = {}
+    # For each stack, a digest of its remote modules when the approval first let it through.
+    modules: Mapping[str, str] = {}
 
 
 class KnownState(Struct, frozen=True):
-    """A state as an apply or a destroy last saw it. Its address, objects and content are salted digests."""
+    """A state as an apply or a destroy last saw it. All that could be secret is a salted digest."""
 
     address: str
     # The address, masked.
@@ -122,6 +126,7 @@ class KnownState(Struct, frozen=True):
     resources: int = 0
     objects: str = ""
     content: str = ""
+    outputs: str = ""
     # A run found something else there, and held the stack.
     disputed: bool = False
 
@@ -141,6 +146,8 @@ class LiveCode(Struct, frozen=True):
     # The run that first used this code, and the place in the store's order of that run or of its review.
     run_id: str
     since: int
+    # A salted digest of the address of each state at or above the stage. They tell environments apart.
+    states: frozenset[str] = frozenset()
 
 
 class ReviewUse(Struct, frozen=True):
@@ -148,6 +155,8 @@ class ReviewUse(Struct, frozen=True):
     first_used: int
     # The run that carried all of it out.
     applied_by: str = ""
+    # The last run of several jobs that was given it. Only the journal says whether that one finished.
+    jobs_of: str = ""
 
 
 class Holder(Struct, frozen=True):

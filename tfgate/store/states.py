@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from tfgate.changes.fingerprint import Part, from_stored
-from tfgate.store.journal import Records
+from tfgate.model.digests import digest
+from tfgate.store.journal import Records, entry_of, heads
 from tfgate.store.records import KnownState, KnownStates, Receipt
 from tfgate.store.store import Store, key_of
 
@@ -11,7 +12,7 @@ from tfgate.store.store import Store, key_of
 def read_states(store: Store, stacks: Iterable[str]) -> dict[str, tuple[KnownState, ...]]:
     stacks = list(stacks)
     found = {r.stage: r.states for r in store.read_many((key_of("states", s) for s in stacks), KnownStates)}
-    return _implied(store.receipts(stack for stack in stacks if stack not in found).values()) | found
+    return _implied(store, store.receipts(stack for stack in stacks if stack not in found).values()) | found
 
 
 def read_other_states(store: Store, stages: Collection[str]) -> dict[str, tuple[KnownState, ...]]:
@@ -21,10 +22,10 @@ def read_other_states(store: Store, stages: Collection[str]) -> dict[str, tuple[
         return sorted(set(store.storage.keys(folder)).difference(key_of(folder, stage) for stage in stages))
 
     found = {record.stage: record.states for record in store.read_many(others("states"), KnownStates)}
-    return _implied(store.read_many(others("receipts"), Receipt)) | found
+    return _implied(store, store.read_many(others("receipts"), Receipt)) | found
 
 
-def _implied(receipts: Iterable[Receipt]) -> dict[str, tuple[KnownState, ...]]:
+def _implied(store: Store, receipts: Iterable[Receipt]) -> dict[str, tuple[KnownState, ...]]:
     """In a store of 0.1.0 only a receipt names a state, which holds something unless it was destroyed."""
     return {
         receipt.stage: (
@@ -32,12 +33,24 @@ def _implied(receipts: Iterable[Receipt]) -> dict[str, tuple[KnownState, ...]]:
                 address=str(from_stored(receipt.fingerprint).get(Part("state address"))),
                 lineage=receipt.lineage,
                 serial=receipt.serial,
-                resources=int(not receipt.void.endswith(f"began to destroy {receipt.stage}")),
+                resources=int(not _was_destroyed(store, receipt)),
+                outputs=digest(receipt.digests),
             ),
         )
         for receipt in receipts
         if receipt.lineage
     }
+
+
+def _was_destroyed(store: Store, receipt: Receipt) -> bool:
+    for head in (head for head in heads(store) if not head.planning) if receipt.void else ():
+        if (
+            (entry := entry_of(store, head.run_id, receipt.stage))
+            and entry.outcome
+            and entry.outcome.attempts
+        ):
+            return head.operation == "destroy" and entry.outcome.status == "succeeded"
+    return receipt.void.endswith(f"began to destroy {receipt.stage}")
 
 
 def keeping_states(stage: str, states: Iterable[KnownState]) -> Records:

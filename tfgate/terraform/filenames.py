@@ -50,3 +50,7 @@ def parse_values(data: bytes, file: str) -> "Body":
 def is_state_file(path: str) -> bool:
     """State, its backups and its locks, which change with every apply and hold secrets."""
     return bool(_STATE_FILE.search(path))
+
+
+def is_terraform_file(path: str) -> bool:
+    return path.endswith((*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", ".hcl"))

@@ -290,7 +290,7 @@ class _Search:
             # A gap with no suffix is far more often an id than the name of a script.
             if not previous.endswith(">") and (_SCRIPT.search(word) or (is_run and GAP not in word)):
                 for place in starts:
-                    self.add(instance, posixpath.join(place, word))
+                    self.add(instance, posixpath.join(place, re.sub(r"\*+", GAP, word)))
             # Options and settings of the environment stand between a program and what it runs.
             if not (is_run and re.match(r"-|\w+=", word)):
                 previous = word

@@ -12,6 +12,7 @@ from msgspec import Struct
 from tfgate.hcl.convert import from_python
 from tfgate.model.digests import digest
 from tfgate.model.globs import without_keys
+from tfgate.model.secrets import is_credential_name
 from tfgate.model.values import Value
 from tfgate.terraform.states import READ_TYPES, StateAddress
 
@@ -45,10 +46,12 @@ class Snapshot(Struct, frozen=True):
     # Digests of which objects it holds, and of all that it records about them and its outputs.
     objects: str = ""
     content: str = ""
+    # The attributes that are marked sensitive and named like a credential, by resource instance.
+    credentials: tuple[Mapping[str, Any], ...] = ()
 
     @property
-    def secrets(self) -> dict[str, Value]:
-        return {name: self.outputs[name] for name in self.sensitive}
+    def secrets(self) -> list[Mapping[str, Any]]:
+        return [{name: self.outputs[name] for name in self.sensitive}, *self.credentials]
 
 
 class _State(Struct):
@@ -69,6 +72,7 @@ def parse_snapshot(data: bytes) -> Snapshot | None:
     try:
         state = _STATE.decode(data)
         reads, objects = tuple(_reads(state)), sorted(_objects(state))
+        credentials = tuple(filter(None, _credentials(state)))
     except (msgspec.DecodeError, KeyError):
         return None
     if state.version != STATE_VERSION:
@@ -82,6 +86,7 @@ def parse_snapshot(data: bytes) -> Snapshot | None:
         sensitive=frozenset(name for name, output in state.outputs.items() if output.get("sensitive")),
         resources=len(objects),
         reads=reads,
+        credentials=credentials,
         objects=digest(objects),
         content=digest([state.outputs, state.resources]),
     )
@@ -98,6 +103,19 @@ def _objects(state: _State) -> Iterator[str]:
             attributes = instance.get("attributes") or {}
             identity = [attributes.get("arn"), attributes["id"]] if attributes.get("id") else attributes
             yield digest([_address(resource), instance.get("index_key"), identity])
+
+
+def _credentials(state: _State) -> Iterator[dict[str, Any]]:
+    for resource in state.resources:
+        for instance in resource.get("instances", ()):
+            attributes = instance.get("attributes") or {}
+            paths = instance.get("sensitive_attributes") or ()
+            marked = {str(path[0]["value"]) for path in paths if len(path) == 1}
+            yield {
+                name: attributes.get(name)
+                for name in marked
+                if is_credential_name(name) or is_credential_name(resource["type"])
+            }
 
 
 def _reads(state: _State) -> Iterator[StateRead]:
