@@ -1,8 +1,8 @@
 """Loads a sandbox as a project, in process, and writes the Terraform that such tests need."""
 
 from tfgate.files.tree import WorkTree
-from tfgate.platform.project import load_project
 from tfgate.platform.variables import Variables
+from tfgate.project.load import load_project
 
 
 def load(sandbox, files=None, engine="terraform", **environ):

@@ -12,7 +12,7 @@ from tests.platforms import stack
 from tests.sandbox import REPOSITORY
 from tfgate.cli.main import COMMANDS, tfgate
 from tfgate.hcl.parser import parse_file
-from tfgate.platform.schema import shape_findings
+from tfgate.platform.manifest.schema import shape_findings
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

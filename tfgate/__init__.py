@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tfgate.model.outcomes import Outcome, Report
-    from tfgate.run.api import GraphError, run_stages
+    from tfgate.scheduler.api import GraphError, run_stages
 
 __all__ = ["GraphError", "Outcome", "Report", "run_stages"]
 __version__ = "0.2.0"
@@ -14,5 +14,5 @@ __version__ = "0.2.0"
 def __getattr__(name: str) -> object:
     # Imported on first use, so that the pre-commit hook does not pay for the scheduler.
     if name in __all__:
-        return getattr(import_module("tfgate.run.api"), name)
+        return getattr(import_module("tfgate.scheduler.api"), name)
     raise AttributeError(f"module 'tfgate' has no attribute {name!r}")

@@ -10,8 +10,8 @@ from unittest import mock
 from tests.sandbox import Result
 from tfgate.cli.main import main
 from tfgate.files.tree import WorkTree
-from tfgate.platform.project import load_project
 from tfgate.platform.variables import Variables
+from tfgate.project.load import load_project
 
 STORE = 'settings {\n  store = "s3://bucket/tfgate"\n}\n'
 

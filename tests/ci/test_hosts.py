@@ -6,7 +6,7 @@ from tfgate.ci.delivery import empty_review, fetch_review
 from tfgate.ci.hosts import find_host, post_review
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.reviewed import encode_review_file
-from tfgate.review.markdown import MARKER, marker
+from tfgate.report.markdown import MARKER, marker
 
 REVIEW = empty_review()
 LATE = "2026-03-01T11:00:01Z"

@@ -21,7 +21,7 @@ SHAPES = {
     "approvals": records.Approval,
     "claims": Holders,
     "delivery": Delivery,
-    "doubts": records.Doubt,
+    "doubts": records.Unfinished,
     "entries": records.Entry,
     "format": records.Format,
     "durations": dict[str, float],

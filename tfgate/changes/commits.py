@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tfgate.changes.fingerprint import COMMIT, Difference, Kinds, Part, diff
 from tfgate.changes.stages import Fingerprints
-from tfgate.platform.project import Project
+from tfgate.project.load import Project
 
 
 def counterparts(base: Project, head: Project) -> dict[str, str]:

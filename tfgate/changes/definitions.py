@@ -2,18 +2,18 @@
 
 from tfgate.hcl.syntax import Expr, ObjectExpr, TupleExpr, canonical
 from tfgate.model.values import Value, is_known
-from tfgate.platform.arguments import Arguments, settle
+from tfgate.platform.manifest.arguments import BlockArguments, settle
 
 # Edges are bound on their own, and the others change nothing about what a stage does.
 _NOT_DEFINITION = frozenset({"needs", "gates", "for_each", "tags", "description", "stacks"})
 
 
-def definition_of(block: Arguments, names: set[str] | None = None) -> dict[str, object]:
+def definition_of(block: BlockArguments, names: set[str] | None = None) -> dict[str, object]:
     """By argument. It can hold secrets. The names that its expressions use are added to `names`."""
     return _describe_block(block, set() if names is None else names)
 
 
-def _describe_block(block: Arguments, names: set[str]) -> dict[str, object]:
+def _describe_block(block: BlockArguments, names: set[str]) -> dict[str, object]:
     own: dict[str, object] = {
         name: _describe(block, attribute.expr, names, verbatim=name == "condition")
         for name, attribute in block.attributes.items()
@@ -23,7 +23,7 @@ def _describe_block(block: Arguments, names: set[str]) -> dict[str, object]:
     return own | {type_: [_describe_block(inner, names) for inner in block.nested(type_)] for type_ in types}
 
 
-def _describe(block: Arguments, expr: Expr, names: set[str], verbatim: bool = False) -> object:
+def _describe(block: BlockArguments, expr: Expr, names: set[str], verbatim: bool = False) -> object:
     """The value where it is known, so that an edit which leaves it alone changes nothing.
 
     Otherwise it is the expression, with everything that the expression used.

@@ -7,11 +7,11 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from tfgate.files.command_files import SCRIPT_SUFFIX, entered_folders, source_files, written_paths
 from tfgate.files.tree import Tree, locate, parent
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.command_files import SCRIPT_SUFFIX, entered_folders, source_files, written_paths
-from tfgate.terraform.filenames import CONFIG_SUFFIXES
+from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 
 # A larger file is a bundle or a binary, and is not searched.
 MAX_SCRIPT_BYTES = 2**20

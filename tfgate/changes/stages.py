@@ -8,17 +8,17 @@ from functools import cache, cached_property
 from tfgate.changes.definitions import definition_of
 from tfgate.changes.fingerprint import CODE, FILES, Fingerprint, Kinds, Part, by_label, pick
 from tfgate.changes.references import referenced_by_modules, referenced_by_scripts
+from tfgate.files.command_files import named_files, untracked_scripts, watched_files
 from tfgate.files.tree import Tree, WorkTree, join, locate, parent
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import Fold, digest
-from tfgate.model.platform import GATE_KINDS, Guard, Stage
+from tfgate.model.platform import GATE_KINDS, PolicyBlock, Stage
 from tfgate.model.values import Unknown
-from tfgate.platform.command_files import named_files, untracked_scripts, watched_files
-from tfgate.platform.evaluation import Moment
-from tfgate.platform.lockfiles import LOCK_FILE, authored_digest
-from tfgate.platform.project import Project
-from tfgate.terraform.filenames import is_terraform_file
-from tfgate.terraform.inspector import Inspector
+from tfgate.platform.manifest.evaluation import KnownValues
+from tfgate.project.load import Project
+from tfgate.terraform.formats.filenames import is_terraform_file
+from tfgate.terraform.formats.lock_files import LOCK_FILE, authored_digest
+from tfgate.terraform.source.inspector import Inspector
 
 _VERSION_FILES = (".terraform-version", ".opentofu-version", ".tool-versions", "mise.toml", ".mise.toml")
 _ENGINE_LINE = re.compile(rb"^\W*(?:terraform|opentofu)\b.*|\A[^\s=]+(?=\s*\Z)", re.M)
@@ -42,7 +42,7 @@ class Fingerprints:
         self.ignored: set[str] = set()
         self._taken: dict[str, Fingerprint] = {}
         self._gates = cache(lambda kinds: Fold(self.above, lambda stage: self._as_gate(stage, kinds)))
-        self._guard = cache(lambda guard: guard_fingerprint(project, guard, project.tree))
+        self._guard = cache(lambda guard: policy_fingerprint(project, guard, project.tree))
 
     def look(self, stages: Iterable[str]) -> dict[str, Fingerprint]:
         """The code of these stages as it is on disk now, with the files listed again."""
@@ -79,11 +79,11 @@ class Fingerprints:
                 parts[Part("engine setting")] = engine
         return pick(parts, kinds)
 
-    def _policy(self, guard: Guard, kinds: Kinds) -> str:
+    def _policy(self, guard: PolicyBlock, kinds: Kinds) -> str:
         project = self._project
         is_live = self._in_run and guard.kind == "policy"
         code = (
-            guard_fingerprint(project, guard, WorkTree(project.tree.root)) if is_live else self._guard(guard)
+            policy_fingerprint(project, guard, WorkTree(project.tree.root)) if is_live else self._guard(guard)
         )
         return digest(by_label(pick(code, kinds)))
 
@@ -100,7 +100,7 @@ class Fingerprints:
         project, tree = self._project, inspector.tree
         stage, names = project.platform.stages[stage_id], set[str]()
         folder = stage.path or "."
-        block = project.manifest.arguments(stage_id, Moment(tree, hide_ephemeral=True))
+        block = project.manifest.arguments(stage_id, KnownValues(tree, hide_ephemeral=True))
         parts: dict[Part, object] = {Part("definition"): digest([stage.kind, definition_of(block, names)])}
         if "run" in names:
             parts[Part("interval")] = self._context
@@ -132,11 +132,11 @@ class Fingerprints:
         }
 
 
-def guard_fingerprint(project: Project, guard: Guard, tree: Tree) -> Fingerprint:
+def policy_fingerprint(project: Project, guard: PolicyBlock, tree: Tree) -> Fingerprint:
     """The code of a `rule` or a `policy`."""
     names = set[str]()
     block = project.manifest.guard(guard, {"change": Unknown(), "stage": Unknown()})
-    block.moment = Moment(tree, hide_ephemeral=True)
+    block.known_values = KnownValues(tree, hide_ephemeral=True)
     definition = digest(definition_of(block, names))
     folder = block.text("dir", ".")
     named = named_files(tree, folder, block.words("run"), any_file=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from tfgate.ci.hosts import Host
+from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
-from tfgate.policy.gate import expected_work
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
 

@@ -16,8 +16,8 @@ from tfgate.files.repository import git
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.pipelines import SOURCE_URL
-from tfgate.platform.project import Project
+from tfgate.platform.manifest.pipelines import SOURCE_URL
+from tfgate.project.load import Project
 from tfgate.store.store import LOCAL
 
 _CHOICES = "# tfgate ci: "

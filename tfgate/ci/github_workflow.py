@@ -10,7 +10,7 @@ from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
 from tfgate.ci.github import REVIEW_ARTIFACT, REVIEW_FILE
 from tfgate.ci.hosts import GITHUB_TOKEN
 from tfgate.ci.jobs import Job, slug
-from tfgate.model.pipelines import Access
+from tfgate.model.pipelines import JobCredentials
 from tfgate.model.schedules import Schedule
 
 PATH = ".github/workflows/tfgate.yml"
@@ -99,7 +99,7 @@ def _installation(plan: Blueprint, with_engine: bool, history: bool = False) -> 
 def _job(
     plan: Blueprint,
     head: Mapping[str, object],
-    access: Access | None,
+    access: JobCredentials | None,
     steps: Iterable[object],
     permissions: Mapping[str, str] = {},
 ) -> dict[str, object]:

@@ -7,7 +7,7 @@ from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
 from tfgate.ci.gitlab import REVIEW_PATH, job_name
 from tfgate.ci.hosts import GITLAB_TOKEN
 from tfgate.ci.jobs import Job
-from tfgate.model.pipelines import Access
+from tfgate.model.pipelines import JobCredentials
 
 PATH = ".gitlab-ci.yml"
 # The free tier of GitLab.com takes 500 jobs, and other pipelines may be running.
@@ -60,7 +60,9 @@ def _installation(plan: Blueprint, with_engine: bool) -> Iterator[str]:
     yield from (settings.install_engine or ()) if with_engine else ()
 
 
-def _machine(plan: Blueprint, access: Access | None, variables: Mapping[str, str] = {}) -> dict[str, object]:
+def _machine(
+    plan: Blueprint, access: JobCredentials | None, variables: Mapping[str, str] = {}
+) -> dict[str, object]:
     """With no `access`, it gets no credentials from the pipeline."""
     gitlab = plan.settings.gitlab
     return filled(

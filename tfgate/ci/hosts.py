@@ -78,7 +78,7 @@ def find_host(environ: Mapping[str, str]) -> Host:
 
 def post_review(host: Host, text: str) -> str:
     """Keeps one comment for each project, which its first line names. Says what it did."""
-    from tfgate.review.markdown import MARKER
+    from tfgate.report.markdown import MARKER
 
     def first_line(body: str) -> str:
         return body.partition("\n")[0].strip()

@@ -8,8 +8,8 @@ from tfgate.model.diagnostics import Finding, Severity
 from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome, Report
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.project import Project
-from tfgate.views.findings import findings_github, printable
+from tfgate.project.load import Project
+from tfgate.report.findings import findings_github, printable
 
 # GitHub drops a step's whole summary once it is larger.
 MAX_SUMMARY_BYTES = 2**20

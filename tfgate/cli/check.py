@@ -13,11 +13,12 @@ from tfgate.cli.options import format_option, given_variables, variable_options
 from tfgate.files.tree import WorkTree, locate
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.baseline import base_findings, compare_findings
-from tfgate.platform.discover import nested_projects
-from tfgate.platform.project import Project, load_project
+from tfgate.model.wording import counted, tally
+from tfgate.platform.discovered.roots import nested_projects
 from tfgate.platform.variables import Variables
-from tfgate.views import findings as views
+from tfgate.project.baseline import base_findings, compare_findings
+from tfgate.project.load import Project, load_project
+from tfgate.report import findings as views
 
 
 @click.command()
@@ -72,7 +73,7 @@ def command(
             since["fixed"] += _under(prefix, comparison.fixed)
         findings += _under(prefix, found)
 
-    summary = f"Checked {views.counted(stacks, 'stack')}: {views.tally(findings)}"
+    summary = f"Checked {counted(stacks, 'stack')}: {tally(findings)}"
     if base:
         summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
     if MANIFEST not in here.entries(".") and not (find and nested) and stacks:
@@ -117,8 +118,8 @@ def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Findi
 
 
 def _fix(project: Project, variables: Variables) -> Project:
-    from tfgate.platform.fix import with_missing_needs
-    from tfgate.platform.manifest import load_manifest
+    from tfgate.adopt.fix import with_missing_needs
+    from tfgate.platform.manifest.load import load_manifest
 
     text, added = with_missing_needs(project)
     if not added:

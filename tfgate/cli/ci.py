@@ -30,10 +30,10 @@ from tfgate.cli.running import open_manifest
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.project import Project, load_project
+from tfgate.project.load import Project, load_project
+from tfgate.report.findings import printable
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors, select
-from tfgate.views.findings import printable
 
 _DIFF_LINES = 40
 

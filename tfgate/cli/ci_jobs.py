@@ -16,22 +16,22 @@ from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.output import show, show_report
 from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.gate.decision import Permission
+from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.model.nodes import Node
 from tfgate.model.reviewed import encode_review_file
-from tfgate.platform.project import Project
 from tfgate.platform.selectors import select_one, select_stages
-from tfgate.policy.gate import Permission
+from tfgate.process.signals import exit_on_sigterm
+from tfgate.project.load import Project
+from tfgate.report.findings import printable
 from tfgate.run.approvals import approve
-from tfgate.run.history import find_run, recorded_report
 from tfgate.run.ledger import Ledger
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors
 from tfgate.run.session import execute, project_store
-from tfgate.run.signals import exit_on_sigterm
 from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
-from tfgate.views.findings import printable
 
 CODE = "TFGATE_CONTINUE"
 

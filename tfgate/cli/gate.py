@@ -12,20 +12,20 @@ from tfgate.cli.options import format_option, given_variables, variable_options
 from tfgate.cli.output import show, show_json
 from tfgate.files.repository import repository_top
 from tfgate.files.tree import WorkTree
+from tfgate.gate.policies import PolicyCommand, command_verdicts, denial, manifest_verdicts, policy_commands
+from tfgate.gate.rules import limit_verdicts
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.model.documents import read_document
 from tfgate.model.outcomes import Change, Status, Verdict, count_changes
 from tfgate.model.platform import MANIFEST, Stage
 from tfgate.model.secrets import Secrets
-from tfgate.platform.manifest import Manifest, load_manifest
+from tfgate.platform.manifest.load import Manifest, load_manifest
 from tfgate.platform.selectors import select_one
-from tfgate.policy.rules import limit_verdicts
-from tfgate.run import logs
-from tfgate.run.policies import PolicyCommand, command_verdicts, denial, manifest_verdicts, policy_commands
-from tfgate.run.processes import Stopped, Supervisor
-from tfgate.run.signals import catching_signals
-from tfgate.terraform.plans import parse_plan
-from tfgate.views.run_text import change_lines, quoted, verdict_lines
+from tfgate.process import logs
+from tfgate.process.signals import catching_signals
+from tfgate.process.supervisor import Stopped, Supervisor
+from tfgate.report.run_text import change_lines, quoted, verdict_lines
+from tfgate.terraform.formats.plans import parse_plan
 
 
 class GateReport(Struct, frozen=True, kw_only=True):

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from tfgate.cli.options import format_option, given_variables, open_project, variable_options
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
 from tfgate.model.globs import without_keys
-from tfgate.terraform.dependencies import compare
-from tfgate.terraform.dot import MAX_DOT_BYTES, read_dot
-from tfgate.views import graph as view
-from tfgate.views import graph_resources
+from tfgate.report import graph as view
+from tfgate.report import graph_resources
+from tfgate.terraform.formats.dependencies import compare
+from tfgate.terraform.formats.dot import MAX_DOT_BYTES, read_dot
 
 if TYPE_CHECKING:
-    from tfgate.terraform.resources import ResourceGraph
+    from tfgate.terraform.source.resources import ResourceGraph
 
 
 class _Subject(NamedTuple):
@@ -77,7 +77,7 @@ def command(
     if why:
         graph = view.path_between(graph, *why, subject.find)
         if subject.source:
-            from tfgate.terraform.resources import steps_between
+            from tfgate.terraform.source.resources import steps_between
 
             graph = graph_resources.with_steps(graph, steps_between(subject.source, graph.path or ()))
     elif focus:
@@ -92,7 +92,7 @@ def command(
 
 def _platform(var: tuple[str, ...], var_file: tuple[Path, ...]) -> _Subject:
     from tfgate.platform.selectors import select_stages
-    from tfgate.views.graph_platform import show_platform
+    from tfgate.report.graph_platform import show_platform
 
     project = open_project(var, var_file)
     stages = project.platform.stages
@@ -115,7 +115,7 @@ def _resources(
         assert printed
         graph = view.with_cycles(graph_resources.show_resources(printed))
     else:
-        from tfgate.terraform.resources import fold_to_resources
+        from tfgate.terraform.source.resources import fold_to_resources
 
         source = _source_graph(stack, var, var_file)
         if printed:
@@ -136,12 +136,12 @@ def _resources(
 def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...]) -> "ResourceGraph":
     from tfgate.files.tree import WorkTree
     from tfgate.model.platform import MANIFEST
-    from tfgate.platform.discover import only_tofu_can_read
-    from tfgate.platform.manifest import load_manifest
-    from tfgate.platform.project import engine_flavour
-    from tfgate.terraform.closure import Closures
-    from tfgate.terraform.modules import ModuleReader
-    from tfgate.terraform.resources import Outlines, resource_graph
+    from tfgate.platform.discovered.roots import only_tofu_can_read
+    from tfgate.platform.manifest.load import load_manifest
+    from tfgate.project.load import engine_flavour
+    from tfgate.terraform.source.closure import Closures
+    from tfgate.terraform.source.modules import ModuleReader
+    from tfgate.terraform.source.resources import ModuleGraphs, resource_graph
 
     tree = WorkTree(Path.cwd())
     if not stack.resolve().is_relative_to(tree.top):
@@ -157,4 +157,4 @@ def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...])
         raise WrongUsage(f"{stack} holds no Terraform files.")
     # These include the calls that cannot be followed, which the graph alone would show as remote modules.
     faults = tuple(Closures(reader).of(root).findings)
-    return replace(resource_graph(Outlines(reader), root), faults=faults)
+    return replace(resource_graph(ModuleGraphs(reader), root), faults=faults)

@@ -9,8 +9,8 @@ import click
 from tfgate.ci.job_output import add_summary, annotations, log_group, on_github
 from tfgate.cli.progress import Lines
 from tfgate.model.outcomes import Outcome, Report, describe_change
-from tfgate.platform.project import Project
-from tfgate.views.run_text import status_word
+from tfgate.project.load import Project
+from tfgate.report.run_text import status_word
 
 
 class FoldedLogs(Lines):
@@ -33,7 +33,7 @@ def _public_log(outcome: Outcome) -> str:
 def tell_github(report: Report, project: Project) -> None:
     if not on_github(os.environ):
         return
-    from tfgate.review.run_markdown import run_markdown
+    from tfgate.report.run_markdown import run_markdown
 
     # The runner reads its commands from either stream, and standard output may be JSON.
     if found := annotations(report, project):

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import click
 
+from tfgate.adopt.draft import edges_to_cut
+from tfgate.adopt.needs import waiver
 from tfgate.cli.options import format_option, open_project
+from tfgate.hcl.printing import reference
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST, Edge
-from tfgate.platform.draft import edges_to_cut
-from tfgate.platform.needs import reference, waiver
-from tfgate.platform.project import Project
-from tfgate.views import findings as views
+from tfgate.model.wording import counted, tally
+from tfgate.project.load import Project
+from tfgate.report import findings as views
 
 
 @click.command()
@@ -50,13 +52,13 @@ def command(to_output: bool, format_: str) -> int:
         notes = project.draft.notes
         report = views.findings_json(findings, stacks=stacks, edges=edges, notes=notes, edits=edits)
     else:
-        found = f"{views.counted(stacks, 'stack')} and {views.counted(edges, 'edge')}"
+        found = f"{counted(stacks, 'stack')} and {counted(edges, 'edge')}"
         parts = [
             views.findings_text(findings),
             "".join(["Not worked out:", *(f"\n  {note}" for note in project.draft.notes)])
             * bool(project.draft.notes),
             *edits,
-            f"{'Found' if to_output else f'Wrote {MANIFEST} with'} {found}: {views.tally(findings)}.",
+            f"{'Found' if to_output else f'Wrote {MANIFEST} with'} {found}: {tally(findings)}.",
         ]
         report = views.printable("\n\n".join(filter(None, parts)))
     click.echo(report, err=to_output)

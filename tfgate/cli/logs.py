@@ -6,9 +6,9 @@ import click
 from tfgate.cli.options import complete_stage, variable_options
 from tfgate.cli.records import open_record
 from tfgate.files.home import HOME
+from tfgate.history.runs import find_run
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
-from tfgate.run.history import find_run
-from tfgate.run.logs import log_path, raw_path
+from tfgate.process.logs import log_path, raw_path
 from tfgate.store import journal
 
 

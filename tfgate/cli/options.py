@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from tfgate.platform.project import Project
     from tfgate.platform.variables import Variables
+    from tfgate.project.load import Project
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -49,7 +49,7 @@ def given_variables(var: tuple[str, ...], var_file: tuple[Path, ...], required: 
 def open_project(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> "Project":
     """The project in the current folder. `required` refuses a variable with no value, as runs do."""
     from tfgate.files.tree import WorkTree
-    from tfgate.platform.project import load_project
+    from tfgate.project.load import load_project
 
     return load_project(WorkTree(Path.cwd()), given_variables(var, var_file, required))
 
@@ -57,7 +57,7 @@ def open_project(var: tuple[str, ...], var_file: tuple[Path, ...], required: boo
 def complete_stage(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from tfgate.files.tree import WorkTree
     from tfgate.model.diagnostics import TfgateError
-    from tfgate.platform.manifest import load_manifest
+    from tfgate.platform.manifest.load import load_manifest
 
     tree = WorkTree(context.find_root().params.get("folder") or Path.cwd())
     try:

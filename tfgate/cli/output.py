@@ -20,10 +20,10 @@ def show_report(report: Report, format_: str) -> None:
     if format_ == "json":
         show_json(report)
     elif format_ == "junit":
-        from tfgate.views.run_junit import run_junit
+        from tfgate.report.run_junit import run_junit
 
         show(run_junit(report))
     else:
-        from tfgate.views.run_text import run_text
+        from tfgate.report.run_text import run_text
 
         show(run_text(report))

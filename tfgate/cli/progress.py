@@ -7,9 +7,9 @@ import threading
 from contextlib import suppress
 
 from tfgate.model.outcomes import Outcome
+from tfgate.report.findings import printable
+from tfgate.report.run_text import status_word, took
 from tfgate.run.options import Observer
-from tfgate.views.findings import printable
-from tfgate.views.run_text import status_word, took
 
 
 class Lines(Observer):

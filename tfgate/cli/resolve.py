@@ -7,11 +7,11 @@ from tfgate.cli.output import show
 from tfgate.cli.records import open_record
 from tfgate.cli.running import open_manifest
 from tfgate.platform.selectors import select_one
+from tfgate.report.findings import printable
 from tfgate.run.doubts import resolve
 from tfgate.store import journal
 from tfgate.store.claims import whoami
 from tfgate.store.states import read_other_states
-from tfgate.views.findings import printable
 
 
 @click.command("resolve")

@@ -10,13 +10,13 @@ import click
 from tfgate.cli.options import format_option, given_variables, variable_options
 from tfgate.files.git import base_tree
 from tfgate.files.tree import WorkTree
+from tfgate.impact.build import SavedGraphs, build_review
+from tfgate.impact.versions import Version
 from tfgate.model.diagnostics import WrongUsage, did_you_mean
 from tfgate.model.reviewed import read_review_file
-from tfgate.platform.project import load_project
-from tfgate.review.build import SavedGraphs, build_review
-from tfgate.review.formats import render
-from tfgate.review.markdown import MAX_BYTES, MIN_BYTES
-from tfgate.review.versions import Version
+from tfgate.project.load import load_project
+from tfgate.report.markdown import MAX_BYTES, MIN_BYTES
+from tfgate.report.review_formats import render
 
 _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
 
@@ -74,7 +74,7 @@ def command(
     head = Version(load_project(tree, variables))
     review = build_review(head, variables, since, planned, _saved_graphs(dot, head.project.stacks))
     if format_ == "html":
-        from tfgate.review.page import review_page
+        from tfgate.report.page import review_page
 
         text = review_page(review, head)
     else:
@@ -85,7 +85,7 @@ def command(
 def _saved_graphs(given: _Saved, stacks: Collection[str]) -> SavedGraphs:
     found = {}
     for stage, *files in given:
-        from tfgate.terraform.dot import MAX_DOT_BYTES, read_dot
+        from tfgate.terraform.formats.dot import MAX_DOT_BYTES, read_dot
 
         if stage not in stacks:
             raise WrongUsage(f"--dot: there is no stack {stage}.{did_you_mean(stage, stacks)}")

@@ -27,18 +27,18 @@ from tfgate.cli.options import (
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
 from tfgate.files.git import base_tree
+from tfgate.gate.decision import Permission
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
 from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import encode_review_file, read_review_file
-from tfgate.platform.arguments import parse_duration
-from tfgate.platform.project import Project, load_project
-from tfgate.policy.gate import Permission
+from tfgate.platform.manifest.arguments import parse_duration
+from tfgate.process.signals import exit_on_sigterm
+from tfgate.project.load import Project, load_project
 from tfgate.run.conduct import Finished
 from tfgate.run.options import Options
 from tfgate.run.session import execute
-from tfgate.run.signals import exit_on_sigterm
-from tfgate.terraform.filenames import is_state_file, is_terraform_file
+from tfgate.terraform.formats.filenames import is_state_file, is_terraform_file
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

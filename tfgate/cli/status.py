@@ -5,7 +5,7 @@ import click
 from tfgate.cli.options import format_option, variable_options
 from tfgate.cli.output import show_report
 from tfgate.cli.records import open_record
-from tfgate.run.history import find_run, recorded_report
+from tfgate.history.runs import find_run, recorded_report
 
 
 @click.command("status")
@@ -26,11 +26,11 @@ def command(
     store = open_record(var, var_file)
     report = recorded_report(store, find_run(store, run_id), with_all_doubts=run_id is None)
     if format_ == "markdown":
-        from tfgate.review.run_markdown import run_markdown
+        from tfgate.report.run_markdown import run_markdown
 
         click.echo(run_markdown(report).encode(), nl=False)
     elif format_ == "html":
-        from tfgate.review.page import run_page
+        from tfgate.report.page import run_page
 
         click.echo(run_page(report).encode(), nl=False)
     else:

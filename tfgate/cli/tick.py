@@ -12,12 +12,13 @@ from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.options import format_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
 from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.cron.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
+from tfgate.model.wording import counted
+from tfgate.process.signals import exit_on_sigterm
+from tfgate.report.findings import printable
 from tfgate.run.session import project_store
-from tfgate.run.signals import exit_on_sigterm
-from tfgate.run.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
-from tfgate.views.findings import counted, printable
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:

@@ -6,12 +6,12 @@ import click
 from tfgate.cli.options import complete_stage, format_option, variable_options
 from tfgate.cli.output import show, show_json
 from tfgate.cli.running import open_manifest
+from tfgate.history.why import explain
 from tfgate.platform.selectors import select_one
-from tfgate.run.explain import explain
+from tfgate.report.findings import printable
+from tfgate.report.run_text import status_word
 from tfgate.run.selection import refuse_errors
 from tfgate.run.session import project_store
-from tfgate.views.findings import printable
-from tfgate.views.run_text import status_word
 
 
 @click.command("why")

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -111,9 +112,14 @@ class Cache:
         return hashlib.sha256(origin.encode() + body).digest()
 
 
+@cache
 def _code_version() -> object:
-    """Two installs from git can have one version number and different code."""
-    package = Path(__file__).parent.parent
-    folders = ("files", "hcl", "hcl/functions", "model", "platform", "terraform")
-    sources = [entry for name in folders for entry in os.scandir(package / name) if entry.is_file()]
-    return __version__, sorted((entry.name, entry.stat().st_mtime_ns) for entry in sources)
+    """Two installs from git can have one version number and different code, in any of its folders."""
+    sources, folders = [], [os.path.dirname(os.path.dirname(__file__))]
+    while folders:
+        for entry in os.scandir(folders.pop()):
+            if entry.name.endswith(".py"):
+                sources.append((entry.path, entry.stat().st_mtime_ns))
+            elif entry.name != "__pycache__" and entry.is_dir():
+                folders.append(entry.path)
+    return __version__, sorted(sources)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 
-class Access(Struct, frozen=True):
+class JobCredentials(Struct, frozen=True):
     """How a job gets its credentials."""
 
     # Steps on GitHub, and shell lines on GitLab.
@@ -17,8 +17,8 @@ class Access(Struct, frozen=True):
 class GitHubSettings(Struct, frozen=True):
     runs_on: tuple[str, ...] = ("ubuntu-latest",)
     permissions: Mapping[str, str] = {}
-    plan: Access = Access()
-    apply: Access = Access()
+    plan: JobCredentials = JobCredentials()
+    apply: JobCredentials = JobCredentials()
 
 
 class GitLabSettings(Struct, frozen=True):
@@ -26,8 +26,8 @@ class GitLabSettings(Struct, frozen=True):
     tags: tuple[str, ...] = ()
     # The audience of each token, by the name of its variable.
     id_tokens: Mapping[str, str] = {}
-    plan: Access = Access()
-    apply: Access = Access()
+    plan: JobCredentials = JobCredentials()
+    apply: JobCredentials = JobCredentials()
 
 
 class CiSettings(Struct, frozen=True):

@@ -100,7 +100,7 @@ class Allow(Struct, frozen=True):
     paths: tuple[str, ...] = ()
 
 
-class Guard(Struct, frozen=True):
+class PolicyBlock(Struct, frozen=True):
     """A `rule` or `policy` block, as far as a review needs it."""
 
     kind: Literal["rule", "policy"]
@@ -128,7 +128,7 @@ class Platform(Struct, frozen=True):
     edges: tuple[Edge, ...]
     settings: Settings = Settings()
     allows: tuple[Allow, ...] = ()
-    guards: tuple[Guard, ...] = ()
+    guards: tuple[PolicyBlock, ...] = ()
 
     def prerequisites(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {stage: [] for stage in self.stages}

@@ -1,1 +1,1 @@
-"""From the manifest to a validated graph, and the audit of that graph against the code."""
+"""Where a platform graph comes from."""

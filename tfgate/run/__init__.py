@@ -1,1 +1,1 @@
-"""Doing the work: the loop, processes and each kind of stage."""
+"""One run of a platform: its selection, its stages' turns and its recovery."""

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfgate.changes.fingerprint import CODE
+from tfgate.engine.program import Driver
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
 from tfgate.model.values import Unknown, Value, is_known
-from tfgate.platform.evaluation import Published
-from tfgate.run import logs
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.process.supervisor import Stopped
 from tfgate.run.commands import republish
 from tfgate.run.context import NOT_YET, Run
-from tfgate.run.engine import Driver
-from tfgate.run.processes import Stopped
 from tfgate.run.workspaces import Workspaces
 from tfgate.store.storage import StoreError
 

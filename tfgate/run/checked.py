@@ -8,7 +8,7 @@ from tfgate.changes.fingerprint import CODE, Fingerprint, by_label, in_version, 
 from tfgate.changes.stages import Fingerprints
 from tfgate.model.digests import Fold, digest
 from tfgate.model.platform import Stage
-from tfgate.platform.project import Project
+from tfgate.project.load import Project
 
 
 class CheckedCode:

@@ -2,7 +2,7 @@
 
 from tfgate.model.outcomes import Outcome
 from tfgate.model.work import Work
-from tfgate.run import logs
+from tfgate.process import logs
 from tfgate.run.commands import publish
 from tfgate.run.retries import run_with_retries
 from tfgate.run.turn import Turn

@@ -14,10 +14,10 @@ from tfgate.model.digests import digest
 from tfgate.model.documents import read_document
 from tfgate.model.outcomes import Outcome
 from tfgate.model.values import BadValue, Unknown, Value
-from tfgate.platform.evaluation import Published
-from tfgate.run import logs
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.process.supervisor import Exit
 from tfgate.run.context import Run
-from tfgate.run.processes import Exit
 from tfgate.run.turn import Turn
 from tfgate.store import artifacts, journal
 from tfgate.store.records import Receipt

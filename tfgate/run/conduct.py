@@ -11,15 +11,14 @@ from msgspec.structs import replace
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome, Report
 from tfgate.model.reviewed import ReviewFile
-from tfgate.platform.secrets import learn_project_secrets
-from tfgate.run import logs
+from tfgate.process import logs
+from tfgate.project.secrets import learn_project_secrets
 from tfgate.run.ahead import prepare
 from tfgate.run.context import Run
 from tfgate.run.dispatch import Dispatcher
 from tfgate.run.doubts import removed_in_doubt
 from tfgate.run.forecast import passes_to_repeat
 from tfgate.run.housekeeping import prune
-from tfgate.run.loop import measured_path
 from tfgate.run.notes import left_alone, repeats_on_resume, skipped_after_review
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.selection import (
@@ -27,7 +26,8 @@ from tfgate.run.selection import (
     forward_nodes,
 )
 from tfgate.run.workspaces import Workspaces
-from tfgate.schedule.triggers import exit_code
+from tfgate.scheduler.loop import measured_path
+from tfgate.scheduler.triggers import exit_code
 from tfgate.store import journal
 from tfgate.store.claims import whoami
 from tfgate.store.records import RunHead

@@ -18,22 +18,22 @@ from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
 from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown
-from tfgate.platform.arguments import Arguments
-from tfgate.platform.evaluation import Moment, Published
-from tfgate.platform.project import Project
-from tfgate.platform.secrets import learn_derived
-from tfgate.platform.stages import read_stage
-from tfgate.run.environment import child_environment
+from tfgate.platform.manifest.arguments import BlockArguments
+from tfgate.platform.manifest.evaluation import KnownValues, Published
+from tfgate.platform.manifest.stages import read_stage
+from tfgate.process.environment import child_environment
+from tfgate.process.supervisor import Stopped, Supervisor
+from tfgate.project.load import Project
+from tfgate.project.secrets import learn_derived
 from tfgate.run.known_states import StateRecord
 from tfgate.run.ledger import Ledger
-from tfgate.run.loop import Loop
 from tfgate.run.options import Observer, Options
-from tfgate.run.processes import Stopped, Supervisor
 from tfgate.run.selection import SELECTED, Role
+from tfgate.scheduler.loop import Loop
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.store import Store
-from tfgate.terraform.filenames import is_terraform_file
-from tfgate.terraform.states import StateIndex
+from tfgate.terraform.formats.addresses import StateIndex
+from tfgate.terraform.formats.filenames import is_terraform_file
 
 NOT_YET = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
 
@@ -129,12 +129,12 @@ class Run:
 
     def resolve(
         self, stage: str, published: Mapping[str, Published] | None = None
-    ) -> tuple[Stage, Arguments]:
+    ) -> tuple[Stage, BlockArguments]:
         """The stage with the results of its prerequisites filled in."""
         results = self.published if published is None else published
         visible = {source: results.get(source, NOT_YET) for source in self.ledger.above[stage]}
-        moment = Moment(WorkTree(self.root), visible, {**self.options.context, "id": self.id})
-        arguments = self.project.manifest.arguments(stage, moment)
+        known_values = KnownValues(WorkTree(self.root), visible, {**self.options.context, "id": self.id})
+        arguments = self.project.manifest.arguments(stage, known_values)
         if arguments.flag("when") is False and not self.options.destroying:
             # Its other arguments may have no value now, as `run.interval_start` has none outside a schedule.
             return replace(self.project.platform.stages[stage], when=False), arguments

@@ -9,7 +9,7 @@ from tfgate.model.values import Unknown, is_known
 from tfgate.run.context import NOT_YET, Run
 from tfgate.run.state_reads import used_outputs
 from tfgate.run.turn import Turn
-from tfgate.terraform.snapshots import StateRead
+from tfgate.terraform.formats.snapshots import StateRead
 
 _DATA_SOURCE = re.compile(
     r"^\s+with ((?:module\.\S+\.)?data\.\S+?),|│ (data\.terraform_remote_state\.[\w-]+)", re.M

@@ -1,9 +1,9 @@
 """A stack's turn in a destroy."""
 
+from tfgate.gate.decision import wrong_state
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Outcome, count_changes
-from tfgate.policy.gate import wrong_state
 from tfgate.run.ahead import from_current_state, has_known_env, has_known_inputs
 from tfgate.run.approvals import covered_code, standing
 from tfgate.run.reviewing import Reviewer

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from tfgate.engine.program import EngineFailed
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Change, Outcome
 from tfgate.model.platform import Stage
-from tfgate.platform.arguments import Arguments
-from tfgate.platform.stages import read_work
-from tfgate.run import logs
+from tfgate.platform.manifest.arguments import BlockArguments
+from tfgate.platform.manifest.stages import read_work
+from tfgate.process import logs
+from tfgate.process.supervisor import Stopped
 from tfgate.run.ahead import ahead_folder
 from tfgate.run.approvals import approval_turn
 from tfgate.run.checks import check_turn
@@ -21,14 +23,12 @@ from tfgate.run.context import Run, Seen
 from tfgate.run.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.deploys import deploy_turn
 from tfgate.run.destroying import destroy_turn
-from tfgate.run.engine import EngineFailed
-from tfgate.run.processes import Stopped
 from tfgate.run.reuse import credentials, rebuilt_artifacts, staleness
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.stacks import engine_error, stack_turn
 from tfgate.run.turn import Turn
 from tfgate.run.workspaces import Workspaces
-from tfgate.schedule.triggers import WHEN_IS_FALSE
+from tfgate.scheduler.triggers import WHEN_IS_FALSE
 from tfgate.store import artifacts, journal
 from tfgate.store.storage import StoreError
 
@@ -109,7 +109,7 @@ class Dispatcher:
             return stack_turn(turn, self.spaces[turn.stage.id], self.reviewer)
         return self._command_turn(turn, arguments)
 
-    def _command_turn(self, turn: Turn, arguments: Arguments) -> Outcome:
+    def _command_turn(self, turn: Turn, arguments: BlockArguments) -> Outcome:
         run, stage = self.run, turn.stage
         run.seen[stage.id] = Seen(run.ledger.fingerprints.code(stage.id))
         if stage.kind == "check":

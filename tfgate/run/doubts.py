@@ -7,20 +7,20 @@ from msgspec.structs import replace
 
 from tfgate.changes.fingerprint import Part, from_stored
 from tfgate.changes.stages import Fingerprints
+from tfgate.engine.unsaved import recovery_steps
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, Status
-from tfgate.platform.project import Project
+from tfgate.project.load import Project
 from tfgate.run.known_states import StateRecord
-from tfgate.run.unsaved import recovery_steps
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
-from tfgate.store.records import Doubt
+from tfgate.store.records import Unfinished
 from tfgate.store.states import forgetting
 from tfgate.store.store import Store
-from tfgate.terraform.snapshots import local_snapshot
+from tfgate.terraform.formats.snapshots import local_snapshot
 
 
-def doubts_by_stage(project: Project, store: Store) -> dict[str, Doubt]:
+def doubts_by_stage(project: Project, store: Store) -> dict[str, Unfinished]:
     """A stack answers for its state, and a deploy for its definition, under whatever name they had."""
     doubts = journal.doubts(store)
     by_state = {doubt.state: doubt for doubt in doubts.values() if doubt.state}
@@ -51,7 +51,7 @@ def removed_in_doubt(project: Project, store: Store) -> dict[str, str]:
     }
 
 
-def doubt_reason(stage: str, doubt: Doubt) -> str:
+def doubt_reason(stage: str, doubt: Unfinished) -> str:
     return (
         f"run {doubt.run_id} started it and recorded no result. "
         f"See what it did, then run: tfgate resolve {shlex.quote(stage)}"

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import reachable, reverse
+from tfgate.process.supervisor import Stopped
 from tfgate.run.ahead import from_current_state, has_known_env
 from tfgate.run.commands import needs_its_secret
 from tfgate.run.context import Run
-from tfgate.run.processes import Stopped
 from tfgate.run.reuse import staleness, state_staleness
 from tfgate.run.workspaces import Workspaces
-from tfgate.schedule.triggers import SUCCESS, Ending, decide
+from tfgate.scheduler.triggers import SUCCESS, Ending, decide
 
 
 def passes_to_repeat(run: Run, spaces: Workspaces) -> frozenset[str]:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tfgate.files.locks import any_alive
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
 from tfgate.store.deliveries import read_delivery
-from tfgate.store.liveness import any_alive
 from tfgate.store.store import Store
 
 _DAY = 86_400

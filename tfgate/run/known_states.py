@@ -6,15 +6,15 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from tfgate.gate.states import is_same_state, lost_state
 from tfgate.hcl.convert import to_json
 from tfgate.model.digests import digest
-from tfgate.platform.project import Project
-from tfgate.policy.states import is_same_state, lost_state
+from tfgate.project.load import Project
 from tfgate.store.records import KnownState
 from tfgate.store.states import forgetting, keeping_states, read_other_states, read_states
 from tfgate.store.store import Store
-from tfgate.terraform.snapshots import Snapshot
-from tfgate.terraform.states import StateAddress
+from tfgate.terraform.formats.addresses import StateAddress
+from tfgate.terraform.formats.snapshots import Snapshot
 
 
 class StateRecord:

@@ -20,14 +20,14 @@ from tfgate.changes.fingerprint import (
     to_stored,
 )
 from tfgate.changes.stages import Fingerprints
+from tfgate.engine.program import Engine, find_engine, identify
 from tfgate.hcl.convert import to_json
 from tfgate.model.graphs import Ancestry, reverse
 from tfgate.model.platform import Edge, Stage
 from tfgate.model.values import Value
-from tfgate.platform.project import Project
+from tfgate.process.environment import child_environment
+from tfgate.project.load import Project
 from tfgate.run.checked import CheckedCode
-from tfgate.run.engine import Engine, find_engine, identify
-from tfgate.run.environment import child_environment
 from tfgate.store.records import Receipt
 from tfgate.store.store import Store
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from tfgate.gate.decision import expected_work
 from tfgate.model.outcomes import Outcome
-from tfgate.policy.gate import expected_work
 from tfgate.run.context import NOT_YET, Run
 
 

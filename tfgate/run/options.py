@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from tfgate.gate.decision import Permission
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Operation, Outcome
 from tfgate.model.reviewed import ReviewFile
-from tfgate.policy.gate import Permission
 
 
 class Options(Struct, frozen=True, kw_only=True):

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 
 from tfgate.model.outcomes import Outcome, Status
 from tfgate.model.work import File, Http, Tcp, Work
-from tfgate.platform.stages import PROBE_DEADLINE
-from tfgate.run import logs
+from tfgate.platform.manifest.stages import PROBE_DEADLINE
+from tfgate.process import logs
 from tfgate.run.commands import Attempt, attempt_command, own_error, publish
 from tfgate.run.sensors import Observation, observe
 from tfgate.run.turn import Turn

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from tfgate.changes.fingerprint import Part
+from tfgate.engine.program import Driver
 from tfgate.model.platform import Stage
 from tfgate.run.context import Run
-from tfgate.run.engine import Driver
 from tfgate.run.ledger import Ledger, Staleness
 from tfgate.run.state_reads import outside_change
 from tfgate.run.workspaces import Workspace

@@ -21,6 +21,7 @@ from tfgate.changes.fingerprint import (
     in_version,
     label,
 )
+from tfgate.gate.decision import Facts, Reviewed, decide, expected_work
 from tfgate.hcl.convert import to_json
 from tfgate.model.digests import digest, slow_digest
 from tfgate.model.graphs import in_order, reachable
@@ -28,18 +29,17 @@ from tfgate.model.outcomes import Change, Outcome
 from tfgate.model.platform import Evidence, Reason, Stage
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.values import Unknown, is_known
-from tfgate.platform.lockfiles import LOCK_FILE
-from tfgate.policy.gate import Facts, Reviewed, decide, expected_work
+from tfgate.process.supervisor import Stopped
 from tfgate.run.approvals import lapsed
 from tfgate.run.context import NOT_YET, Run, Seen
-from tfgate.run.processes import Stopped
 from tfgate.run.turn import Turn
-from tfgate.schedule.frontier import replay
+from tfgate.scheduler.frontier import replay
 from tfgate.store import journal
 from tfgate.store.records import LiveCode, ReviewUse
 from tfgate.store.revisions import revise
 from tfgate.store.store import key_of
-from tfgate.terraform.filenames import CONFIG_SUFFIXES
+from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
+from tfgate.terraform.formats.lock_files import LOCK_FILE
 
 _FILE_LISTS: Mapping[PartKind, PartKind] = {
     "file": "other files",

@@ -7,8 +7,8 @@ from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.graphs import in_order, reachable, reverse
 from tfgate.model.nodes import Need, Node
 from tfgate.model.platform import Platform
-from tfgate.platform.project import Project
 from tfgate.platform.selectors import select_stages
+from tfgate.project.load import Project
 from tfgate.run.options import Options
 
 Role = Literal[

@@ -5,24 +5,24 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from tfgate.engine.program import find_engine
 from tfgate.files.home import private_folder
+from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import new_run_id
 from tfgate.model.reviewed import ReviewFile
-from tfgate.platform.project import Project
-from tfgate.policy.gate import expected_work
+from tfgate.process.signals import catching_signals
+from tfgate.process.supervisor import Supervisor
+from tfgate.project.load import Project
 from tfgate.run.conduct import Finished, carry_out
 from tfgate.run.context import Run
 from tfgate.run.doubts import open_doubts
-from tfgate.run.engine import find_engine
 from tfgate.run.housekeeping import private_files, work_folder
 from tfgate.run.known_states import StateRecord
 from tfgate.run.ledger import Ledger
-from tfgate.run.loop import Loop
 from tfgate.run.options import Observer, Options
-from tfgate.run.processes import Supervisor
 from tfgate.run.selection import (
     SELECTED,
     Role,
@@ -31,10 +31,10 @@ from tfgate.run.selection import (
     refuse_errors,
     select,
 )
-from tfgate.run.signals import catching_signals
 from tfgate.run.teardown import destroy_graph
 from tfgate.run.workspaces import Workspaces
-from tfgate.schedule.frontier import Frontier
+from tfgate.scheduler.frontier import Frontier
+from tfgate.scheduler.loop import Loop
 from tfgate.store import journal
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.store import Store, open_store, store_location

@@ -6,30 +6,30 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from tfgate.engine.program import Driver, EngineFailed
+from tfgate.engine.unsaved import may_be_unsaved, recovery_steps, rescue_state, rescued_state, room_for_state
+from tfgate.gate.decision import hold_for_state
+from tfgate.gate.drift import unapplied
+from tfgate.gate.policies import command_verdicts, denial, manifest_verdicts, policy_commands
 from tfgate.hcl.convert import to_json
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest, encode
 from tfgate.model.outcomes import Change, Outcome, count_changes
 from tfgate.model.platform import Stage
 from tfgate.model.values import Unknown, Value
-from tfgate.platform.evaluation import Published
-from tfgate.policy.drift import unapplied
-from tfgate.policy.gate import hold_for_state
-from tfgate.run import logs
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.process.supervisor import Exit
 from tfgate.run.ahead import has_known_env
 from tfgate.run.context import Run, Seen
 from tfgate.run.deferral import awaited_inputs, awaited_reads, defer, missing_data, require_inputs
-from tfgate.run.engine import Driver, EngineFailed
-from tfgate.run.policies import command_verdicts, denial, manifest_verdicts, policy_commands
-from tfgate.run.processes import Exit
 from tfgate.run.reuse import staleness, state_staleness
 from tfgate.run.reviewing import Reviewer
 from tfgate.run.state_reads import audit_reads, used_outputs
 from tfgate.run.turn import Turn
-from tfgate.run.unsaved import may_be_unsaved, recovery_steps, rescue_state, rescued_state, room_for_state
 from tfgate.run.workspaces import LOCK_WAIT, Planned, Workspace
 from tfgate.store import journal
-from tfgate.terraform.snapshots import Snapshot
+from tfgate.terraform.formats.snapshots import Snapshot
 
 NO_CHANGES = "no changes"
 

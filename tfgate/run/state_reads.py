@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from tfgate.audit.waivers import StageFinding, Waivers
 from tfgate.hcl.convert import to_json
 from tfgate.model.diagnostics import Finding, TfgateError
 from tfgate.model.platform import Stage
-from tfgate.platform.allows import Charge, Waivers
 from tfgate.run.context import Run
-from tfgate.terraform.snapshots import StateRead, local_snapshot
-from tfgate.terraform.states import read_address
+from tfgate.terraform.formats.addresses import read_address
+from tfgate.terraform.formats.snapshots import StateRead, local_snapshot
 
 
 def audit_reads(run: Run, stage: Stage, reads: Iterable[StateRead]) -> list[tuple[str, StateRead]]:
@@ -72,7 +72,9 @@ def _is_allowed(run: Run, stage: Stage, writer: str, is_sure: bool, resource: st
     files = (read.file for read in run.project.stacks[stage.id].reads if read.resource == resource)
     file = next(files, stage.path or ".")
     waivers = Waivers(run.project.platform.allows)
-    return any(waivers.waive(Charge(Finding(code, "error", "", file, 1), stage.id, writer)) for code in codes)
+    return any(
+        waivers.waive(StageFinding(Finding(code, "error", "", file, 1), stage.id, writer)) for code in codes
+    )
 
 
 def _explain(stage: Stage, faults: list[tuple[str, str, bool, str]]) -> str:

@@ -6,7 +6,7 @@ from tfgate.model.diagnostics import WrongUsage
 from tfgate.model.graphs import in_order, reachable, reverse
 from tfgate.model.nodes import Need, Node
 from tfgate.model.platform import Platform
-from tfgate.platform.project import Project
+from tfgate.project.load import Project
 from tfgate.run.selection import Role, forward_nodes
 
 

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from tfgate.changes.fingerprint import Difference, Fingerprint, diff
 from tfgate.model.outcomes import Outcome, Status
 from tfgate.model.platform import Stage
-from tfgate.platform.evaluation import Published
-from tfgate.run import logs
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.process.supervisor import Stopped
 from tfgate.run.context import Run
-from tfgate.run.processes import Stopped
 from tfgate.run.selection import Role
 from tfgate.store import journal
-from tfgate.store.records import Doubt, Entry, Receipt
+from tfgate.store.records import Entry, Receipt, Unfinished
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Turn:
         """From here, a crash leaves the stage unknown until a person resolves it."""
         run = self.run
         self._confirm()
-        doubt = Doubt(self.stage.id, run.id, self.entry.turn, state and run.store.digest(state), receipt)
+        doubt = Unfinished(self.stage.id, run.id, self.entry.turn, state and run.store.digest(state), receipt)
         why = f"run {run.id} began to destroy {self.stage.id}"
         run.store.write(
             journal.voiding(run.store.receipts(voids).values(), why) | (live or {}) | journal.doubting(doubt)

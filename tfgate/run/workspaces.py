@@ -9,6 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from tfgate.changes.fingerprint import Fingerprint, diff
+from tfgate.engine.init import NEEDS_INIT, initialise, is_current, stamp_of
+from tfgate.engine.modules import confirm_modules, refresh_modules
+from tfgate.engine.program import Driver, EngineFailed, engine_environment
+from tfgate.files.locks import file_lock
+from tfgate.gate.policies import guards_of
 from tfgate.hcl.convert import from_python, to_json
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
@@ -16,20 +21,21 @@ from tfgate.model.platform import Stage
 from tfgate.model.reviewed import TargetState
 from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown, Value, is_known
-from tfgate.platform.evaluation import Published
-from tfgate.platform.secrets import learn_stack_variables
-from tfgate.run import logs
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.project.secrets import learn_stack_variables
 from tfgate.run.context import Run
-from tfgate.run.engine import Driver, EngineFailed, engine_environment
-from tfgate.run.initialise import NEEDS_INIT, initialise, is_current, stamp_of
-from tfgate.run.modules import confirm_modules, refresh_modules
-from tfgate.run.policies import guards_of
 from tfgate.run.state_reads import learn_read_secrets
-from tfgate.store.liveness import file_lock
 from tfgate.store.records import KnownState
-from tfgate.terraform.plans import Plan, parse_plan
-from tfgate.terraform.snapshots import Snapshot, StateRead, local_snapshot, parse_snapshot, snapshot_in_plan
-from tfgate.terraform.states import StateAddress, compare, state_address
+from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
+from tfgate.terraform.formats.plans import Plan, parse_plan
+from tfgate.terraform.formats.snapshots import (
+    Snapshot,
+    StateRead,
+    local_snapshot,
+    parse_snapshot,
+    snapshot_in_plan,
+)
 
 T = TypeVar("T")
 _HAS_CHANGES = 2

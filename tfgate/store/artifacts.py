@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from tfgate.files.locks import file_lock
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
-from tfgate.store.liveness import file_lock
 from tfgate.store.records import ArtifactFile, Artifacts
 from tfgate.store.store import Store, key_of
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tfgate.files.locks import any_alive, life_lock
 from tfgate.model.diagnostics import TfgateError
-from tfgate.store.liveness import any_alive, life_lock
 from tfgate.store.records import Holder
 from tfgate.store.revisions import revise
 from tfgate.store.storage import Stored, StoreError

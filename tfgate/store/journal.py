@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from tfgate.model.outcomes import Outcome
-from tfgate.store.records import Doubt, Entry, Receipt, RunHead
+from tfgate.store.records import Entry, Receipt, RunHead, Unfinished
 from tfgate.store.store import Store, key_of
 
 KEPT_RUNS = 100
@@ -74,7 +74,7 @@ def entering(run_id: str, entry: Entry) -> Records:
     return {key_of(f"entries/{run_id}", entry.stage): stored}
 
 
-def doubting(doubt: Doubt) -> Records:
+def doubting(doubt: Unfinished) -> Records:
     return {key_of("doubts", doubt.stage): doubt}
 
 
@@ -83,10 +83,10 @@ def settling(stage: str) -> Records:
     return {key_of("doubts", stage): None}
 
 
-def doubts(store: Store) -> dict[str, Doubt]:
+def doubts(store: Store) -> dict[str, Unfinished]:
     """The applies and deploys that started and have no result. Some may be running now."""
     found = {}
-    for doubt in store.read_many(store.storage.keys("doubts"), Doubt):
+    for doubt in store.read_many(store.storage.keys("doubts"), Unfinished):
         entry = entry_of(store, doubt.run_id, doubt.stage)
         has_result = (
             entry and entry.turn == doubt.turn and entry.outcome and entry.outcome.status != "unknown"
@@ -104,7 +104,7 @@ def drop_settled_doubts(store: Store, stages: Collection[str], open_doubts: Coll
         store.write(dict.fromkeys(stale))
 
 
-def resolve_doubt(store: Store, doubt: Doubt, outcome: Outcome, receipt: Receipt | None) -> None:
+def resolve_doubt(store: Store, doubt: Unfinished, outcome: Outcome, receipt: Receipt | None) -> None:
     entry = entry_of(store, doubt.run_id, doubt.stage) or new_entry(doubt.stage)
     ended = replace(entry, outcome=outcome, token=receipt.token if receipt else "")
     verdict = keeping(receipt) or voiding(store.receipts([doubt.stage]).values(), outcome.reason)
@@ -116,7 +116,7 @@ def prune(store: Store, busy: Collection[str]) -> set[str]:
     ids = run_ids(store)
     old = set(ids[KEPT_RUNS:]) - set(busy)
     if old:
-        old -= {doubt.run_id for doubt in store.read_many(store.storage.keys("doubts"), Doubt)}
+        old -= {doubt.run_id for doubt in store.read_many(store.storage.keys("doubts"), Unfinished)}
         doomed = [
             key for run_id in old for key in (*store.storage.keys(f"entries/{run_id}"), f"runs/{run_id}")
         ]

@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from tfgate.files.locks import any_alive
 from tfgate.store.claims import LEASE_SECONDS, release, renew
-from tfgate.store.liveness import any_alive
 from tfgate.store.storage import StoreError
 from tfgate.store.store import open_store
 

@@ -87,7 +87,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     modules: str = ""
 
 
-class Doubt(Struct, frozen=True):
+class Unfinished(Struct, frozen=True):
     """Written before an apply or a deploy starts, and removed once its result is recorded."""
 
     stage: str

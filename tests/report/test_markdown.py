@@ -1,0 +1,96 @@
+from html.parser import HTMLParser
+
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from tests.impact.reviewing import HOSTILE, layered, review_of
+from tfgate.model.outcomes import Change, Outcome, Report
+from tfgate.model.wording import RISKS
+from tfgate.report.document import Document, Item, Section
+from tfgate.report.markdown import MARKER, prose, to_markdown
+from tfgate.report.review_formats import render
+from tfgate.report.run_markdown import run_markdown
+
+
+class Shown(HTMLParser):
+    """What a reader sees of some Markdown."""
+
+    def __init__(self, markdown):
+        super().__init__()
+        self.tags, self.text, self.outside_code, self.in_code = set(), "", "", False
+        self.feed(MarkdownIt().enable(["table", "strikethrough"]).render(markdown))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.in_code = tag == "code"
+
+    def handle_endtag(self, tag):
+        self.in_code = False
+
+    def handle_data(self, data):
+        self.text += data
+        self.outside_code += "" if self.in_code else data
+
+
+@given(st.lists(st.sampled_from([*HOSTILE, *"*_~$!-+1.)(é", "www.x.io", ":tada:", "1. "]), min_size=1))
+def test_any_text_is_shown_as_it_is_and_mentions_nobody(pieces):
+    text = "".join(pieces)
+    shown = Shown(f"- {prose(text)}")
+    assert shown.text.split() == text.split()
+    assert shown.tags <= {"ul", "li", "code"}
+    assert not any(live in shown.outside_code for live in ("@", "#", "www.x", ":tada:", "$"))
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(RISKS), st.integers(1, 40)), max_size=20),
+    st.integers(1000, 6000),
+    st.integers(1, 600),
+)
+def test_it_fits_any_limit_and_names_what_it_left_out(sizes, limit, words):
+    sections = [
+        Section(f"Part {n}", risk, [Item("é.<x> " * 3)] * size) for n, (risk, size) in enumerate(sizes)
+    ]
+    text = to_markdown(
+        Document("t", "high", "Risk", "a.b, " * words, "c", sections), limit, MARKER, "flowchart LR\n"
+    )
+    assert len(text.encode()) <= limit and text.startswith(MARKER)
+    assert text.count("<details>") == text.count("</details>") and text.count("```") in (0, 2)
+    assert all(section.heading in text for section in sections) or "All else is left out" in text
+
+
+def test_low_risk_sections_go_first_and_whole(sandbox):
+    layered(sandbox, 6, 8).edit("tfgate.hcl", '"w0_0"', '"elsewhere"')
+    review = review_of(sandbox)
+    whole, cut = render(review, "markdown"), render(review, "markdown", 2500)
+    assert "Left out" not in whole and "```mermaid" in whole and "<summary>Run order" in whole
+    assert "#### Weakened gates (1)" in cut and "<summary>Stages affected" not in cut
+    assert "Stages affected (40)" in cut.partition("Left out to fit 2,500 bytes")[2]
+
+
+def test_a_run_summary_is_bounded_and_holds_no_raw_output():
+    lost = (Change("a_b.c", "replace", True, forced_by=("size",)),)
+    stages = (
+        Outcome("stack.a", "failed", "plan exited with 1", error="RAW ENGINE TEXT"),
+        Outcome("stack.b", "held", "it destroys something", changes=lost),
+        *(Outcome(f"stack.s{number}", "blocked", cause=("stack.a",)) for number in range(5000)),
+    )
+    steps = ("tfgate apply --plan next.json",)
+    text = run_markdown(
+        Report(
+            run_id="r", operation="apply", exit_code=1, started=0, seconds=1, stages=stages, next_steps=steps
+        )
+    )
+    assert len(text.encode()) <= 65_000 and "RAW" not in text
+    shown = Shown(text).text
+    for words in ("stack.a failed", "It blocks stack.s0", "replace a_b.c (forced by size)", steps[0]):
+        assert words in shown
+
+
+def test_a_run_says_whether_each_list_of_changes_was_applied():
+    lost = (Change("aws_db.main", "delete", True),)
+    fates = {"succeeded": "applied", "held": "not applied", "failed": "may be partly applied"}
+    stages = tuple(Outcome(f"stack.{status}", status, changes=lost) for status in fates)
+    report = Report(run_id="r", operation="apply", exit_code=1, started=0, seconds=1, stages=stages)
+    text = run_markdown(report)
+    assert all(f"`stack.{status}`, {fate}: delete" in text for status, fate in fates.items())

@@ -1,0 +1,1 @@
+"""Writes and edits the manifest, for `init` and `check --fix`."""

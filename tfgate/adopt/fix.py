@@ -1,0 +1,108 @@
+"""Adds missing `needs` to the manifest's text, and leaves every other byte as it was."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from tfgate.adopt.needs import listed, needs_items
+from tfgate.hcl.parser import decode
+from tfgate.hcl.syntax import Attribute, Block, TupleExpr
+from tfgate.model.platform import MANIFEST
+from tfgate.platform.manifest.evaluation import ANY_KEY
+from tfgate.project.load import Project
+
+# The offsets of what is replaced, and its replacement.
+_Edit = tuple[int, int, str]
+
+_COMMENT_OR_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?P<comment>(?:#|//)[^\r\n]*|/\*.*?\*/)', re.DOTALL)
+
+
+def with_missing_needs(project: Project) -> tuple[bytes, list[tuple[str, str]]]:
+    """The mended manifest, and each (writer, reader) that it now declares."""
+    stages, instances = project.platform.stages, project.manifest.instances
+    # The instances of a block whose for_each is unknown cannot be told apart.
+    added = [
+        pair for pair in dict.fromkeys(project.missing_edges) if all(stages[s].key != ANY_KEY for s in pair)
+    ]
+    blocks = {instances[reader].block.start: instances[reader].block for _, reader in added}
+    wanted: dict[int, dict[str | None, set[str]]] = {start: {} for start in blocks}
+    for instance in instances.values():
+        if instance.block.start in wanted:
+            wanted[instance.block.start][instance.key] = set()
+    for writer, reader in added:
+        wanted[instances[reader].block.start][stages[reader].key].add(writer)
+
+    data = project.tree.read(MANIFEST) or b""
+    text = decode(data, MANIFEST)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    edits = sorted(
+        edit for start, b in blocks.items() for edit in _edits(text, b, needs_items(wanted[start]))
+    )
+    pieces: list[str] = []
+    position = 0
+    for start, end, replacement in edits:
+        pieces += text[position:start], replacement.replace("\n", newline)
+        position = end
+    mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    return mark + "".join([*pieces, text[position:]]).encode(errors="surrogateescape"), added
+
+
+def _edits(text: str, block: Block, items: list[str]) -> Iterator[_Edit]:
+    needs = block.body.attributes.get("needs")
+    if needs is None:
+        yield from _new_argument(text, block, items)
+        return
+    # Comments are blanked, so that a bracket or comma in one is not taken for code.
+    code = _COMMENT_OR_STRING.sub(
+        lambda m: " " * len(m[0]) if m["comment"] else m[0], text[needs.start : needs.end]
+    )
+    if isinstance(needs.expr, TupleExpr) and code.endswith("]"):
+        yield from _longer_list(text, needs, code, items)
+    else:
+        # `needs` takes lists within lists, so this suits a value of any type.
+        value = needs.start + len(code) - len(code.partition("=")[2].lstrip())
+        yield value, value, "["
+        yield needs.end, needs.end, ("\n" if "<<" in code else "") + f", {', '.join(items)}]"
+
+
+def _longer_list(text: str, needs: Attribute, code: str, items: list[str]) -> Iterator[_Edit]:
+    inside = code[:-1].rstrip()
+    last, bracket = needs.start + len(inside), needs.end - 1
+    comma = "" if inside.endswith(("[", ",")) else ","
+    line_start = text.rfind("\n", 0, bracket) + 1
+    if text[line_start:bracket].strip():
+        yield last, last, comma + ("" if inside.endswith("[") else " ") + ", ".join(items)
+        return
+    indent = text[line_start:bracket] + "  " if inside.endswith("[") else _indent(text, last)
+    if text.rfind("\n", 0, last) < needs.start:
+        indent = text[line_start:bracket] + "  "
+    yield last, last, comma
+    yield line_start, line_start, "".join(f"{indent}{item},\n" for item in items)
+
+
+def _new_argument(text: str, block: Block, items: list[str]) -> Iterator[_Edit]:
+    last = max(block.body.attributes.values(), key=lambda attribute: attribute.end)
+    brace = block.end - 1
+    line_start = text.rfind("\n", 0, brace) + 1
+    if line_start <= last.end:
+        # A block on one line holds one argument, so it has to be opened up.
+        indent = _indent(text, block.start) + "  "
+        yield len(text[: last.start].rstrip(" \t")), last.start, f"\n{indent}"
+        gap = text[last.end : brace].rstrip(" \t")
+        yield last.end + len(gap), brace, f"\n{indent}needs = {listed(items, 0, indent)}\n{indent[:-2]}"
+        return
+    indent = _indent(text, last.start)
+    value = listed(items, len(indent) + 20, indent)
+    follows_directly = (
+        "\n" not in text[last.start : last.end] + value and text.count("\n", last.end, brace) == 1
+    )
+    name = "needs".ljust(text.index("=", last.start) - last.start - 1 if follows_directly else 0)
+    if text[line_start:brace].strip():
+        yield brace, brace, f"\n{indent}{name} = {value}\n"
+    else:
+        yield line_start, line_start, f"{indent}{name} = {value}\n"
+
+
+def _indent(text: str, offset: int) -> str:
+    line = text[text.rfind("\n", 0, offset) + 1 : offset]
+    return line[: len(line) - len(line.lstrip(" \t"))]

@@ -1,0 +1,1 @@
+"""Holds the declared graph against the code, and gives the findings."""

@@ -1,0 +1,1 @@
+"""Schedules: their intervals, and the tick that runs them."""

@@ -1,0 +1,1 @@
+"""Drives Terraform or OpenTofu for one stack. It knows nothing of runs."""

@@ -1,0 +1,127 @@
+"""Drives Terraform or OpenTofu for one stack instance, in a data directory of its own."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.platform.manifest.stages import RESERVED_FOR_ENGINE
+from tfgate.process import logs
+from tfgate.process.supervisor import Exit, Supervisor
+
+
+class Engine(Struct, frozen=True):
+    program: str
+    # Such as "OpenTofu v1.11.5".
+    label: str
+    version: tuple[int, int]
+
+    @property
+    def is_tofu(self) -> bool:
+        return self.label.startswith("OpenTofu")
+
+    def takes_variables(self, command: str) -> bool:
+        """Whether the command accepts -var-file, for ephemeral values and for early evaluation."""
+        if self.is_tofu:
+            return self.version >= {"plan": (0, 0), "apply": (1, 11)}.get(command, (1, 8))
+        since = {"plan": (0, 0), "apply": (1, 10), "init": (1, 15), "get": (1, 15)}
+        return command in since and self.version >= since[command]
+
+
+def find_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> str:
+    wanted = environ.get("TFGATE_ENGINE") or configured
+    for name in [wanted] if wanted else ["terraform", "tofu"]:
+        if found := shutil.which(root / name if "/" in name else name, path=environ.get("PATH")):
+            return os.path.abspath(found)
+    missing = f"The engine {wanted} was not found" if wanted else "Neither terraform nor tofu is on PATH"
+    raise TfgateError(f"{missing}. Install it, or name one in TFGATE_ENGINE or settings.engine.")
+
+
+def engine_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in environ.items() if not RESERVED_FOR_ENGINE.fullmatch(name)}
+    return kept | {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}
+
+
+def identify(program: str, environ: Mapping[str, str], root: Path) -> Engine:
+    done = subprocess.run(
+        [program, "version"],
+        cwd=root,
+        env=engine_environment(environ),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        start_new_session=True,
+        text=True,
+        errors="replace",
+    )
+    found = re.search(r"(?:Terraform|OpenTofu) v(\d+)\.(\d+)\S*", done.stdout)
+    if not found:
+        raise TfgateError(f"{program} does not say that it is Terraform or OpenTofu: {done.stderr[-300:]}")
+    return Engine(program, found[0], (int(found[1]), int(found[2])))
+
+
+class EngineFailed(TfgateError):
+    def __init__(self, command: str, exit_: Exit, output: str) -> None:
+        self.exit = exit_
+        self.errors = output[found.start() :] if (found := re.search(r"^Error: ", output, re.M)) else output
+        # The engine's words stay out of the reason, which is stored: they can quote a value.
+        super().__init__(f"{command} {exit_ if exit_.cause or exit_.code < 0 else 'failed'}")
+
+
+@dataclass
+class Driver:
+    engine: Engine
+    supervisor: Supervisor
+    folder: Path
+    data: Path
+    env: Mapping[str, str]
+    workspace: str
+    var_files: Sequence[str]
+    log: Path
+    # What is left of the stage's timeout. Only the engine's own time counts.
+    budget: float | None = None
+
+    def run(
+        self,
+        command: str,
+        *arguments: str,
+        env: Mapping[str, str | None] | None = None,
+        stdout: Path | None = None,
+        accept: tuple[int, ...] = (0,),
+        finishing: bool = False,
+        reserve: int = 0,
+    ) -> tuple[int, str]:
+        """The exit code and the output. A None in `env` unsets."""
+        if self.budget is not None and self.budget <= 0 and not finishing:
+            raise EngineFailed(command, Exit(1, "timed out"), "")
+        variables = self.var_files if self.engine.takes_variables(command) else ()
+        words = [*command.split(), "-no-color", *(f"-var-file={path}" for path in variables), *arguments]
+        merged = {**self.env, "TF_DATA_DIR": str(self.data), "TF_WORKSPACE": self.workspace, **(env or {})}
+        logs.note(self.log, f"$ {os.path.basename(self.engine.program)} {command}")
+        offset, began = logs.size_of(self.log), time.monotonic()
+        if stdout:
+            stdout.touch()
+        exit_ = self.supervisor.run(
+            [self.engine.program, *words],
+            self.folder,
+            {name: value for name, value in merged.items() if value is not None},
+            self.log,
+            stdout=stdout,
+            timeout=None if finishing else self.budget,
+            is_engine=True,
+            finishing=finishing,
+            reserve=reserve,
+        )
+        if self.budget is not None:
+            self.budget -= time.monotonic() - began
+        output = logs.read_from(self.log, offset)
+        # An engine that ends well after an interrupt has done all its work.
+        if exit_.code not in accept or exit_.cause == "timed out":
+            raise EngineFailed(command, exit_, output)
+        return exit_.code, output

@@ -1,0 +1,92 @@
+"""Every policy on one plan: the pure ones, then the commands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from tfgate.gate.rules import limit_verdicts, rule_verdicts
+from tfgate.model.outcomes import Verdict
+from tfgate.model.platform import PolicyBlock, Stage
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.manifest.load import Manifest
+from tfgate.process import logs
+from tfgate.process.environment import child_environment
+from tfgate.process.supervisor import CannotStart, Stopped, Supervisor
+from tfgate.terraform.formats.plans import Plan
+
+POLICY_TIMEOUT = 600.0
+
+
+class PolicyCommand(Struct, frozen=True):
+    name: str
+    words: tuple[str, ...]
+    folder: Path
+    env: Mapping[str, Value] = {}
+    timeout: float = POLICY_TIMEOUT
+
+
+def guards_of(manifest: Manifest, stages: Sequence[Stage]) -> list[PolicyBlock]:
+    """A manifest with no stacks is policy alone, and all of it applies."""
+    ids = {stage.id for stage in stages}
+    return [guard for guard in manifest.platform.guards if not ids or not ids.isdisjoint(guard.stages)]
+
+
+def manifest_verdicts(plan: Plan, manifest: Manifest, stages: Sequence[Stage]) -> Iterator[Verdict]:
+    """`stages` are the stacks that the plan could be of. It must pass for every one."""
+    stacks, usual = [stage.stack for stage in stages if stage.stack], manifest.platform.settings.max_destroy
+    limits = [usual if stack.max_destroy is None else stack.max_destroy for stack in stacks] or [usual]
+    limit = min((limit for limit in limits if limit is not None), default=None)
+    yield from limit_verdicts(plan, [pattern for stack in stacks for pattern in stack.protect], limit)
+    for guard in guards_of(manifest, stages):
+        if guard.kind == "rule":
+            yield from rule_verdicts(plan, manifest, guard, stages[0] if len(stages) == 1 else None)
+
+
+def policy_commands(manifest: Manifest, stages: Sequence[Stage], root: Path) -> Iterator[PolicyCommand]:
+    for guard in guards_of(manifest, stages):
+        if guard.kind == "policy":
+            block = manifest.guard(guard)
+            words, env = block.words("run"), block.text_mapping("env")
+            if isinstance(env, Unknown) or any(isinstance(item, Unknown) for item in (*words, *env.values())):
+                raise block.fault("run", "and env of a policy must be known: give each variable a value.")
+            yield PolicyCommand(
+                f"policy.{guard.name}",
+                block.texts("run"),
+                root / block.text("dir", "."),
+                env,
+                block.duration("timeout", POLICY_TIMEOUT),
+            )
+
+
+def command_verdicts(
+    commands: Sequence[PolicyCommand],
+    plan_json: Path,
+    supervisor: Supervisor,
+    env: Mapping[str, str],
+    log: Path,
+) -> tuple[list[Verdict], str]:
+    """The verdicts, and what the commands that denied had to say. That text is not masked yet."""
+    verdicts, said = [], []
+    for command in commands:
+        logs.note(log, f"$ {command.name}")
+        offset = logs.size_of(log)
+        own = child_environment(env, command.env) | {"TFGATE_PLAN_JSON": str(plan_json)}
+        try:
+            exit_ = supervisor.run(
+                [*command.words, str(plan_json)], command.folder, own, log, timeout=command.timeout
+            )
+            if exit_.cause == "was interrupted":
+                raise Stopped
+            verdicts.append(Verdict(command.name, exit_.ok, "" if exit_.ok else f"its command {exit_}"))
+        except CannotStart as error:
+            verdicts.append(Verdict(command.name, False, str(error)))
+        if not verdicts[-1].passed:
+            said.append(logs.read_from(log, offset).replace(str(plan_json), "the plan"))
+    return verdicts, "\n".join(said)
+
+
+def denial(verdicts: Sequence[Verdict]) -> str:
+    """Empty when every policy passed."""
+    denied = dict.fromkeys(verdict.policy for verdict in verdicts if not verdict.passed)
+    return f"denied by {', '.join(denied)}" if denied else ""

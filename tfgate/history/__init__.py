@@ -1,0 +1,1 @@
+"""What the record says, for `status` and `why`."""

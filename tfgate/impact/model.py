@@ -1,0 +1,147 @@
+"""The one review that every format shows. It holds names and places, and never a value."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+from msgspec import Struct, field
+
+from tfgate.model.diagnostics import Finding
+from tfgate.model.outcomes import Change, Status, Verdict
+from tfgate.model.platform import Evidence
+from tfgate.model.wording import Risk
+
+FORMAT_VERSION = 1
+# Stands for the middle of a long path. `via` gives every step.
+GAP = "…"
+# The `edit` of a block that is gone, and that no `moved` block carries on.
+REMOVED = "was removed"
+
+T = TypeVar("T")
+
+# A value can reach an "affected" stage. A "downstream" one only waits for a stage that changes.
+StageChange = Literal["added", "removed", "changed", "affected", "downstream", "unchanged"]
+EdgeChange = Literal["added", "removed", "unchanged"]
+
+
+class Base(Struct, frozen=True):
+    ref: str
+    commit: str
+    # Why its manifest gives no platform, so that nothing could be compared.
+    fault: str = ""
+
+
+class StageReview(Struct, frozen=True):
+    id: str
+    kind: str
+    path: str | None
+    change: StageChange
+    how: Sequence[str] = ()
+    # The prerequisite through which the change comes, and the stages from a changed one to this one.
+    via: str | None = None
+    route: Sequence[str] = ()
+
+
+class EdgeReview(Struct, frozen=True):
+    source: str = field(name="from")
+    target: str = field(name="to")
+    declared: bool
+    change: EdgeChange
+    evidence: Sequence[Evidence]
+    cycle: bool = False
+
+
+class Weakening(Struct, frozen=True):
+    code: str
+    # A stage, or a block such as "rule.no_public_buckets".
+    subject: str
+    message: str
+    file: str
+    line: int
+    # The place is one in the base, because what stood there is gone.
+    at_base: bool = False
+
+
+class Step(Struct, frozen=True, gc=False):
+    stage: str
+    address: str = ""
+
+
+class Reached(Struct, frozen=True, gc=False):
+    stage: str
+    # Empty for a stage that is not a stack.
+    address: str
+    # A block type, "remote module", "read" for one output of another state, or the kind of stage.
+    kind: str
+    file: str
+    line: int
+    # How it was edited. Empty when the change only reaches it.
+    edit: str
+    # The index in `reach` of the step before it.
+    via: int | None
+    # From the edit to here.
+    path: Sequence[Step]
+
+
+class Dependency(Struct, frozen=True):
+    stage: str
+    source: str = field(name="from")
+    target: str = field(name="to")
+    change: EdgeChange
+    # Of the dependent. A saved graph has none.
+    file: str = ""
+    line: int = 0
+
+
+class Findings(Struct, frozen=True):
+    # With no base, every finding.
+    new: Sequence[Finding]
+    fixed: Sequence[Finding] = ()
+    unchanged: int = 0
+
+
+class CriticalPath(Struct, frozen=True):
+    stages: Sequence[str]
+    # None when none of its stages has a recorded time.
+    seconds: float | None
+    unrecorded: int
+
+
+class PlannedStage(Struct, frozen=True):
+    id: str
+    kind: str
+    status: Status
+    reason: str
+    changes: Sequence[Change]
+    verdicts: Sequence[Verdict]
+    waits_for: Sequence[str]
+
+
+class Review(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    # The project's folder in its repository.
+    project: str
+    base: Base | None
+    risk: Risk = "none"
+    verdict: str = ""
+    # In run order, and then those that were removed.
+    stages: Sequence[StageReview]
+    edges: Sequence[EdgeReview]
+    cycles: Sequence[Sequence[str]]
+    weakened: Sequence[Weakening] = ()
+    reach: Sequence[Reached] = ()
+    # Where the reach cannot see.
+    limits: Sequence[str] = ()
+    dependencies: Sequence[Dependency] = ()
+    findings: Findings
+    # Each step holds the stages whose prerequisites are all in earlier steps.
+    order: Sequence[Sequence[str]]
+    critical_path: CriticalPath
+    critical_path_before: CriticalPath | None = None
+    plan: Sequence[PlannedStage] | None = None
+    # What the plan said of stages that have left the manifest.
+    notes: Sequence[str] = ()
+
+
+def extended(path: Sequence[T], step: T, gap: T) -> tuple[T, ...]:
+    """Only the ends of a long path are kept, so that a deep chain costs no more than its length."""
+    return (*path, step) if len(path) < 14 else (*path[:4], gap, *path[-8:], step)

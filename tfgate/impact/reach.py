@@ -1,0 +1,227 @@
+"""Follows edits through references, outputs and reads. It may overstate, and must not miss."""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tfgate.hcl.references import Part
+from tfgate.impact.blocks import nodes_for, referenced
+from tfgate.impact.edits import Edits
+from tfgate.impact.model import GAP, Reached, Step, extended
+from tfgate.impact.versions import Version
+from tfgate.model.platform import MANIFEST, Edge, Evidence
+from tfgate.terraform.formats.addresses import READ_TYPES, compare
+from tfgate.terraform.source.facts import Read
+from tfgate.terraform.source.module_graphs import RESOURCE_KINDS, BlockNode
+
+_OUTPUT_ATTRIBUTES = ("outputs", "values", "nonsensitive_values")
+# As a node: the whole of a stage. As an output: any of them.
+_ALL = ""
+_GAP = Step(GAP)
+# An edit of a module call enters through its ports, and is shown at the call.
+_PORT = re.compile(r"\.(\(expand\)|var\.[^.]+)$")
+
+
+@dataclass
+class _Flow:
+    """A stack's graph, in the direction in which a change travels."""
+
+    nodes: dict[str, BlockNode]
+    # Each dependent, with the output that it takes if the node is a state read.
+    onward: dict[str, list[tuple[str, str]]]
+    # Whether all of its code could be read.
+    is_whole: bool = True
+
+
+def _flow(sides: list[tuple[Version, str]]) -> _Flow:
+    """Both versions in one, since what a block referred to until now matters as well."""
+    flow = _Flow({}, {})
+    for version, stage in sides:
+        graph = version.graph(stage)
+        flow.is_whole &= graph is not None and not graph.faults
+        if graph is None:
+            continue
+        flow.nodes |= graph.nodes
+        for link in graph.links:
+            taken = _output_in(link.path) if link.path else _ALL
+            flow.onward.setdefault(link.prerequisite, []).append((link.dependent, taken))
+        for source, target in _unwritten_links(version, stage, flow.nodes):
+            flow.onward.setdefault(source, []).append((target, _ALL))
+    return flow
+
+
+def _unwritten_links(version: Version, stage: str, nodes: dict[str, BlockNode]) -> Iterator[tuple[str, str]]:
+    """A remote module inherits providers, and an import can point into any module."""
+    remote = [address for address, node in nodes.items() if node.opaque]
+    for prefix, outline in version.outlines(stage):
+        for declaration in outline.module.unnamed:
+            block = declaration.block
+            for target in nodes_for(prefix, outline, declaration, nodes):
+                yield from ((source, target) for source in referenced(prefix, outline, declaration))
+                if block.type == "provider":
+                    nodes.setdefault(target, BlockNode(target, "provider", declaration.file, block.line))
+                    # A direct call names the aliases that it takes, and the graph has those links.
+                    depth = prefix.count(".") + (3 if declaration.expr("alias") else 1)
+                    yield from ((target, m) for m in remote if m.startswith(prefix) and m.count(".") >= depth)
+
+
+def _output_in(path: tuple[Part, ...]) -> str:
+    """A key can stand first, and can be spelt like the attribute."""
+    places = [place for place, part in enumerate(path[:2]) if part in _OUTPUT_ATTRIBUTES]
+    name = path[places[0] + 1] if len(places) == 1 and len(path) > places[0] + 1 else None
+    return name if isinstance(name, str) else _ALL
+
+
+def _is_read(address: str) -> bool:
+    parts = address.split(".")
+    return len(parts) > 2 and parts[-3] == "data" and parts[-2] in READ_TYPES
+
+
+class Reach:
+    """Breadth first, so that each block is named with a short path."""
+
+    def __init__(self, base: Version, head: Version, was: Mapping[str, str], edits: Mapping[str, Edits]):
+        self._base, self._head, self._was, self._edits = base, head, was, edits
+        self.found: list[Reached] = []
+        # For each stage that is not edited, the one through which the change first comes.
+        self.entered: dict[str, str] = {}
+        self._flows: dict[tuple[str, ...], _Flow] = {}
+        self._stage_flows: dict[str, _Flow] = {}
+        self._calls: dict[tuple[str, str], int] = {}
+        self._seen: set[tuple[str, str, str]] = set()
+        self._pending: deque[tuple[str, str, str, int | None]] = deque()
+        # By the stage that hands on and its output. Each entry is used once.
+        self._takers: dict[str, dict[str, list[tuple[str, str, str]]]] = {}
+        self._waiters: dict[str, list[str]] = {}
+        self._unplaced: dict[str, list[tuple[str, Read]]] = {}
+        for edge in head.project.edges:
+            self._index(edge)
+        for reader, facts in head.project.stacks.items():
+            for read in facts.reads:
+                for output in (read.outputs or (_ALL,)) if read.match == "possible" else ():
+                    self._unplaced.setdefault(output, []).append((reader, read))
+        self._run()
+
+    def _index(self, edge: Edge) -> None:
+        takes = [item for item in edge.evidence if item.reason not in ("needs", "gates")]
+        for item in takes:
+            by_output = self._takers.setdefault(edge.source, {})
+            by_output.setdefault(item.output or _ALL, []).append((edge.target, *self._entry(edge, item)))
+        if not takes and self._head.stages[edge.target].stack:
+            self._waiters.setdefault(edge.source, []).append(edge.target)
+
+    def _entry(self, edge: Edge, item: Evidence) -> tuple[str, str]:
+        """The node at which a value enters the dependent, and the output that a state read takes."""
+        if item.reason == "state":
+            return item.via, item.output or _ALL
+        name = item.via.removeprefix("inputs.").removeprefix("env.TF_VAR_")
+        if self._head.stages[edge.target].stack and (name != item.via or name == "inputs"):
+            return "var." + ("*" if item.via == "inputs" else name), _ALL
+        return _ALL, _ALL
+
+    def _flow_of(self, stage: str) -> _Flow:
+        if stage not in self._stage_flows:
+            was = self._was.get(stage) if stage in self._edits else None
+            sides = [*([(self._base, was)] if was else []), (self._head, stage)]
+            key = tuple(version.module(name).folder for version, name in sides)
+            if key not in self._flows:
+                self._flows[key] = _flow(sides)
+            self._stage_flows[stage] = self._flows[key]
+        return self._stage_flows[stage]
+
+    def _run(self) -> None:
+        for stage, edits in self._edits.items():
+            nodes = [*edits.nodes, *[_ALL] * bool(edits.everything)]
+            for node in nodes:
+                self._visit(stage, node, _ALL, None)
+        while self._pending:
+            self._step(*self._pending.popleft())
+
+    def _visit(self, stage: str, node: str, output: str, via: int | None) -> None:
+        if (stage, node, output) not in self._seen and (stage, node, _ALL) not in self._seen:
+            self._seen.add((stage, node, output))
+            self._pending.append((stage, node, output, via))
+            if via is not None and self.found[via].stage != stage:
+                self.entered.setdefault(stage, self.found[via].stage)
+
+    def _step(self, stage: str, address: str, output: str, via: int | None) -> None:
+        declared, edits = self._head.stages[stage], self._edits.get(stage)
+        edit = (edits.nodes.get(address) or edits.everything) if edits and via is None else ""
+        if not declared.stack:
+            via = self._record(stage, BlockNode(_ALL, declared.kind, MANIFEST, declared.line), edit, via)
+            self._hand_on(stage, _ALL, via)
+            if declared.kind == "deploy":
+                self._reach_lookups(stage, via)
+            return
+        flow = self._flow_of(stage)
+        if address == _ALL:
+            if not flow.is_whole:
+                via = self._record(stage, BlockNode(_ALL, "stack", MANIFEST, declared.line), edit, via)
+                self._hand_on(stage, _ALL, via)
+                self._reach_lookups(stage, via)
+            for inner, node in flow.nodes.items():
+                if node.kind in RESOURCE_KINDS or node.opaque or inner.startswith("output."):
+                    self._visit(stage, inner, _ALL, via)
+            return
+        if address == "var.*":
+            if not flow.is_whole:
+                self._visit(stage, _ALL, _ALL, via)
+            for inner in (name for name in flow.nodes if name.startswith("var.")):
+                self._visit(stage, inner, _ALL, via)
+            return
+        node = flow.nodes.get(address) or BlockNode(address, "resource" if edit else "helper")
+        if output:
+            via = self._record(
+                stage, BlockNode(f"{address}.outputs.{output}", "read", node.file, node.line), "", via
+            )
+        elif edit and (call := (stage, _PORT.sub("", address))) in self._calls:
+            via = self._calls[call]
+        elif edit or _is_shown(node):
+            via = self._record(stage, node, edit, via)
+        if not flow.is_whole:
+            self._visit(stage, _ALL, _ALL, via)
+        for dependent, taken in flow.onward.get(address, ()):
+            if not output or taken in (output, _ALL):
+                self._visit(stage, dependent, _ALL, via)
+        if via is not None and address.startswith("output."):
+            self._hand_on(stage, address.removeprefix("output."), via)
+        if via is not None and (node.kind == "resource" or node.opaque or address.startswith("output.")):
+            self._reach_lookups(stage, via)
+
+    def _record(self, stage: str, node: BlockNode, edit: str, via: int | None) -> int:
+        path = extended(() if via is None else self.found[via].path, Step(stage, node.id), _GAP)
+        kind = "remote module" if node.opaque else node.kind
+        self.found.append(Reached(stage, node.id, kind, node.file, node.line, edit, via, path))
+        if edit and node.kind == "module":
+            self._calls[stage, node.id] = len(self.found) - 1
+        return len(self.found) - 1
+
+    def _hand_on(self, stage: str, output: str, via: int) -> None:
+        takers = self._takers.get(stage, {})
+        for name in list(takers) if output == _ALL else (output, _ALL):
+            for target, node, taken in takers.pop(name, ()):
+                self._visit(target, node, taken, via)
+        facts = self._head.project.stacks.get(stage)
+        for name in list(self._unplaced) if output == _ALL else (output, _ALL):
+            others = []
+            for reader, read in self._unplaced.pop(name, ()):
+                if facts and reader != stage and compare(read.address, facts.address) != "no":
+                    self._visit(reader, read.resource, name, via)
+                else:
+                    others.append((reader, read))
+            if others:
+                self._unplaced[name] = others
+
+    def _reach_lookups(self, stage: str, via: int) -> None:
+        """A stack that waits for this one and takes nothing from it may read it in a way that is not seen."""
+        for waiter in self._waiters.pop(stage, ()):
+            for address, node in self._flow_of(waiter).nodes.items():
+                if node.opaque or (node.kind in ("data", "ephemeral") and not _is_read(address)):
+                    self._visit(waiter, address, _ALL, via)
+
+
+def _is_shown(node: BlockNode) -> bool:
+    """Locals and the ports of modules would only lengthen a path."""
+    is_port = node.id.startswith(("var.", "output.")) and node.kind != "helper"
+    return is_port or node.opaque or node.kind in (*RESOURCE_KINDS, "action")

@@ -1,0 +1,28 @@
+"""Counts and lists, as messages write them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from tfgate.model.diagnostics import Finding
+
+Risk = Literal["high", "medium", "low", "none"]
+RISKS: tuple[Risk, ...] = ("high", "medium", "low", "none")
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """Such as "a, b, c and 4 more"."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """Such as "1 error, 2 warnings", or "no findings"."""
+    counts = Counter(finding.severity for finding in findings)
+    return (
+        ", ".join(counted(counts[s], s) for s in ("error", "warning", "note") if counts[s]) or "no findings"
+    )

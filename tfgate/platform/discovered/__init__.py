@@ -1,0 +1,1 @@
+"""The platform that the code implies, where there is no manifest."""

@@ -1,0 +1,92 @@
+"""Finds the root modules, and tells them from shared modules and examples."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from tfgate.files.ignore import IgnoreRules
+from tfgate.files.tree import Tree, join, parent
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import MANIFEST
+from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, config_names
+from tfgate.terraform.source.facts import FolderSummary
+from tfgate.terraform.source.inspector import Inspector
+
+_NEVER_DEPLOYED = frozenset({"example", "examples", "samples", "testdata", "fixtures", "node_modules"})
+# A backend block shows that a folder under one of these is deployed after all.
+_SELDOM_DEPLOYED = frozenset({"module", "modules", "wrappers", "templates", "tests", "docs", "vendor"})
+_ENVIRONMENTS = frozenset({"dev", "development", "stage", "staging", "prod", "production", "qa", "uat"})
+
+
+def configuration_files(tree: Tree, exclude: Collection[str] = ()) -> dict[str, list[str]]:
+    """The names of configuration files in each folder that is not hidden, ignored or excluded."""
+    found: dict[str, list[str]] = {}
+    for path in tree.files_under("."):
+        if path.endswith(CONFIG_SUFFIXES) and not path.startswith(".") and "/." not in path:
+            found.setdefault(parent(path), []).append(path.rpartition("/")[2])
+    if exclude:
+        rules = IgnoreRules(pattern.removeprefix("./") for pattern in exclude)
+        kept = ((f, [n for n in names if not rules.verdict(join(f, n))]) for f, names in found.items())
+        found = {folder: names for folder, names in kept if names}
+    return found
+
+
+def only_tofu_can_read(folders: Mapping[str, list[str]]) -> bool:
+    return any(not config_names(names, "terraform") for names in folders.values())
+
+
+def outlines(
+    inspector: Inspector, folders: Mapping[str, list[str]], skip: Collection[str]
+) -> dict[str, FolderSummary]:
+    return {
+        folder: inspector.outline(folder)
+        for folder, names in folders.items()
+        if folder not in skip and config_names(names, inspector.flavour)
+    }
+
+
+def root_modules(
+    tree: Tree, found: Mapping[str, FolderSummary], backend_files: Iterable[str] = ()
+) -> list[str]:
+    """`backend_files` are those of the folders that `found` leaves out."""
+    if not found:
+        return []
+    called = set(_targets(tree, (folder for outline in found.values() for folder in outline.calls)))
+    # A folder that only holds a backend block for others to link to has no state of its own.
+    files = [*backend_files, *(outline.file for outline in found.values())]
+    linked = Counter(_targets(tree, dict.fromkeys(files)))
+    return [
+        folder
+        for folder, outline in found.items()
+        if _is_root(tree, folder, outline, folder in called)
+        and (outline.has_content or linked[outline.file] < 2)
+    ]
+
+
+def _targets(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        with contextlib.suppress(TfgateError):
+            yield tree.real(path)
+
+
+def _is_root(tree: Tree, folder: str, outline: FolderSummary, is_called: bool) -> bool:
+    names = folder.lower().split("/")
+    if not _NEVER_DEPLOYED.isdisjoint(names):
+        return False
+    is_shared = any(name in _SELDOM_DEPLOYED or name.endswith(("-modules", "_modules")) for name in names)
+    if outline.has_backend:
+        return not (is_shared and (is_called or not outline.has_content))
+    if is_called or is_shared or not (outline.has_content or outline.faults):
+        return False
+    # "test" is an environment only beside others.
+    above = "/".join(folder.split("/")[: names.index("test")]) if "test" in names else None
+    return above is None or not _ENVIRONMENTS.isdisjoint(tree.entries(above or "."))
+
+
+def nested_projects(tree: Tree) -> list[str]:
+    """The outermost folders below with a manifest, when this one has none."""
+    if MANIFEST in tree.entries("."):
+        return []
+    found = {parent(path) for path in tree.files_under(".") if path.endswith(f"/{MANIFEST}")}
+    found = {folder for folder in found if _NEVER_DEPLOYED.isdisjoint(folder.split("/"))}
+    return sorted(folder for folder in found if not any(folder.startswith(f"{other}/") for other in found))

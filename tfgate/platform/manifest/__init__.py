@@ -1,0 +1,1 @@
+"""The platform that tfgate.hcl declares."""

@@ -1,0 +1,157 @@
+"""From tfgate.hcl to the platform graph."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from tfgate.files.tree import Tree
+from tfgate.hcl.parser import parse_file
+from tfgate.hcl.syntax import Block
+from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, did_you_mean, invalid
+from tfgate.model.pipelines import CiSettings
+from tfgate.model.platform import (
+    MANIFEST,
+    NO_MANIFEST,
+    Allow,
+    Platform,
+    PolicyBlock,
+    Settings,
+    Stage,
+)
+from tfgate.model.schedules import Schedule
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.manifest.arguments import BlockArguments
+from tfgate.platform.manifest.edges import MAX_FINDINGS, StageNames, declared_edges
+from tfgate.platform.manifest.evaluation import BlockInstance, Evaluation, KnownValues
+from tfgate.platform.manifest.pipelines import read_ci
+from tfgate.platform.manifest.schedules import read_schedule
+from tfgate.platform.manifest.schema import name_findings, shape_findings
+from tfgate.platform.manifest.stages import data_evidence, placeholder_stage, read_stage, read_work
+from tfgate.platform.variables import Variables, assign_variables, secret_values
+
+ACTIONS = ("create", "update", "replace", "delete", "forget", "read", "move", "import", "invoke", "output")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    platform: Platform
+    evaluation: Evaluation
+    instances: Mapping[str, BlockInstance]
+    blocks: list[Block]
+    schedules: tuple[Schedule, ...]
+    ci: CiSettings
+
+    def arguments(self, stage: str, known_values: KnownValues | None = None) -> BlockArguments:
+        return _arguments(self.evaluation, self.instances[stage], known_values)
+
+    def secret_values(self) -> dict[str, Value]:
+        return secret_values(self.evaluation.variables)
+
+    def guard(self, guard: PolicyBlock, names: Mapping[str, Value] | None = None) -> BlockArguments:
+        block = next(b for b in self.blocks if (b.type, b.labels) == (guard.kind, (guard.name,)))
+        return BlockArguments(self.evaluation, block, names)
+
+
+def _arguments(
+    evaluation: Evaluation, instance: BlockInstance, known_values: KnownValues | None = None
+) -> BlockArguments:
+    names: dict[str, Value] | None = {"each": dict(instance.each)} if instance.each else None
+    return BlockArguments(evaluation, instance.block, names, known_values)
+
+
+def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -> Manifest:
+    text = tree.read(MANIFEST) if text is None else text
+    if text is None:
+        raise TfgateError(NO_MANIFEST)
+    body = parse_file(text, MANIFEST)
+    _refuse(shape_findings(body))
+    _refuse(name_findings(body.blocks))
+
+    def blocks(type_: str) -> list[Block]:
+        return [block for block in body.blocks if block.type == type_]
+
+    evaluation = Evaluation(body.blocks, assign_variables(blocks("variable"), variables, tree), tree)
+    instances = {instance.id: instance for instance in evaluation.instances()}
+    arguments = {stage: _arguments(evaluation, instance) for stage, instance in instances.items()}
+    stages: dict[str, Stage] = {}
+    faults: list[Finding] = []
+    for stage, instance in instances.items():
+        try:
+            stages[stage] = read_stage(instance, arguments[stage])
+            if instance.block.type != "stack":
+                read_work(arguments[stage])
+        except InvalidInput as error:
+            faults += error.findings
+    _refuse(faults)
+    empty = {}
+    for instance in evaluation.placeholders():
+        arguments[instance.id] = _arguments(evaluation, instance)
+        empty[instance.id] = placeholder_stage(instance, arguments[instance.id])
+    names = StageNames(stages, empty)
+    named = names.stages_in
+
+    def each(*types: str) -> list[BlockArguments]:
+        return [BlockArguments(evaluation, block) for type_ in types for block in blocks(type_)]
+
+    platform = Platform(
+        stages=stages,
+        edges=declared_edges(arguments, names),
+        settings=next(map(_settings, each("settings")), Settings()),
+        allows=tuple(_allow(block, named) for block in each("allow")),
+        guards=tuple(_guard(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
+    )
+    schedules = tuple(read_schedule(block, named(block, "only")) for block in each("schedule"))
+    ci = next(map(read_ci, each("ci")), CiSettings())
+    return Manifest(platform, evaluation, instances, body.blocks, schedules, ci)
+
+
+def _refuse(findings: Iterable[Finding]) -> None:
+    distinct: dict[Finding, None] = {}
+    for finding in findings:
+        distinct[finding] = None
+        if len(distinct) == MAX_FINDINGS:
+            break
+    if distinct:
+        raise InvalidInput(*sorted(distinct, key=lambda finding: finding.line))
+
+
+def _settings(block: BlockArguments) -> Settings:
+    return Settings(
+        engine=block.text("engine", None),
+        parallelism=block.whole("parallelism", Settings().parallelism, least=1, most=1000),
+        store=block.text("store", None),
+        exclude=block.texts("exclude"),
+        max_destroy=block.whole("max_destroy", None),
+    )
+
+
+def _allow(block: BlockArguments, named: Callable[[BlockArguments, str], tuple[str, ...]]) -> Allow:
+    reason = block.text("reason", "").strip()
+    if not reason:
+        raise block.fault("reason", "must say why this is safe.")
+    parties = {name: named(block, name) for name in ("stage", "target")}
+    for name, found in (*parties.items(), ("paths", block.texts("paths"))):
+        # Left empty it would read as absent, and waive the finding everywhere.
+        if name in block.attributes and not found:
+            raise block.fault(name, "names nothing.")
+    code = block.block.labels[0]
+    return Allow(code, reason, block.block.line, parties["stage"], parties["target"], block.texts("paths"))
+
+
+def _guard(block: BlockArguments, named: tuple[str, ...], stages: Mapping[str, Stage]) -> PolicyBlock:
+    stacks = tuple(
+        s for s in (named if "stacks" in block.attributes else stages) if stages[s].kind == "stack"
+    )
+    if named and not stacks:
+        raise block.fault("stacks", "names no stack.")
+    is_rule = block.block.type == "rule"
+    if is_rule:
+        for action in block.texts("actions"):
+            if action not in ACTIONS:
+                raise block.fault("actions", f"are {', '.join(ACTIONS)}.{did_you_mean(action, ACTIONS)}")
+    elif not block.words("run"):
+        raise block.fault("run", "needs at least the program's name.")
+    at_load = BlockArguments(block.evaluation, block.block, {"change": Unknown(), "stage": Unknown()})
+    for _, evidence in data_evidence(at_load, f"{block.block.type}."):
+        raise invalid("manifest", "Policy cannot use the results of a stage.", MANIFEST, evidence.line)
+    name, line = block.block.labels[0], block.block.line
+    return PolicyBlock("rule" if is_rule else "policy", name, line, stacks, block.texts("resources"))

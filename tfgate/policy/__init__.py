@@ -1,1 +1,0 @@
-"""Pure verdicts on a plan: policy, and the comparison with what was reviewed."""

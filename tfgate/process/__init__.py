@@ -1,0 +1,1 @@
+"""Child processes, with their environment, logs and signals."""

@@ -1,0 +1,71 @@
+"""Where a project's sensitive values come from, so that they can be masked."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from tfgate.hcl.syntax import Literal
+from tfgate.model.platform import Stack, Stage
+from tfgate.model.secrets import Secrets, is_credential_name
+from tfgate.model.values import Unknown
+from tfgate.platform.manifest.arguments import BlockArguments, leaves, settle
+from tfgate.project.load import Project
+from tfgate.terraform.formats.snapshots import local_snapshot
+
+
+def learn_project_secrets(secrets: Secrets, project: Project, environ: Mapping[str, str]) -> None:
+    """All that can be known before a run. Any stage can print what was meant for another."""
+    manifest = project.manifest
+    secrets.add(manifest.secret_values())
+    for stage in project.platform.stages.values():
+        learn_stack_variables(secrets, project, stage, environ)
+    for stage in project.platform.stages.values():
+        learn_derived(secrets, manifest.arguments(stage.id))
+        facts = project.stacks.get(stage.id)
+        if facts and any(output.sensitive for output in facts.outputs.values()):
+            with suppress(OSError):
+                snapshot = local_snapshot(facts.address, project.tree.root)
+                secrets.add(*snapshot.secrets if snapshot else ())
+    for guard in project.platform.guards:
+        learn_derived(secrets, manifest.guard(guard, {"change": Unknown(), "stage": Unknown()}))
+
+
+def learn_derived(secrets: Secrets, block: BlockArguments) -> None:
+    """What the block computes from sensitive and ephemeral values, and the credentials in its headers."""
+    for leaf in (leaf for attribute in block.attributes.values() for leaf in leaves(attribute.expr)):
+        if not isinstance(leaf, Literal):
+            value, trace = block.traced(leaf)
+            for arguments, result in trace.calls:
+                if arguments is None:
+                    secrets.add({"": settle(result)})
+                else:
+                    secrets.add_result(settle(arguments), settle(result))
+            if trace.secret:
+                value = settle(value)
+                # A backend setting is written "name=value", and a message shows only the value.
+                secrets.add_computed([value, value.partition("=")[2] if isinstance(value, str) else None])
+    if isinstance(headers := block.text_mapping("headers"), dict):
+        secrets.add({name: value for name, value in headers.items() if is_credential_name(name)})
+    for type_ in {inner.type for inner in block.block.body.blocks}:
+        for inner in block.nested(type_):
+            learn_derived(secrets, inner)
+
+
+def learn_stack_variables(
+    secrets: Secrets, project: Project, stage: Stage, environ: Mapping[str, str]
+) -> None:
+    """The values of the stack's sensitive variables, wherever they are set."""
+    declared = project.stacks[stage.id].variables if stage.stack else {}
+    names = [name for name, variable in declared.items() if variable.sensitive or variable.ephemeral]
+    if not (names and stage.stack):
+        return
+    from tfgate.terraform.source.root import TooManyInstances
+
+    # Also the values that a stronger one hides: they are still in the environment, or in the files.
+    for stack, env in ((stage.stack, stage.env), (Stack(var_files=stage.stack.var_files), {})):
+        with project.inspector.root_arguments(stage.path or ".", stack, env) as arguments:
+            for name in names:
+                with suppress(TooManyInstances):
+                    secrets.add({name: arguments.top.named(f"var.{name}")})
+    own = {} if isinstance(stage.env, Unknown) else stage.env
+    for source in (environ, own):
+        secrets.add({name: source.get(f"TF_VAR_{name}") for name in names})

@@ -1,0 +1,1 @@
+"""Every renderer: findings, graphs, reviews and runs."""

@@ -1,0 +1,51 @@
+"""A report as plain sentences in sections. Text, Markdown and HTML each write the same outline."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfgate.model.wording import Risk
+
+
+class Item(Struct, frozen=True):
+    text: str
+    details: Sequence[str] = ()
+    # The stage that a page selects when the item is clicked.
+    stage: str = ""
+    # What stands for the details where there is little room.
+    brief: str = ""
+    # A command, which is shown as one piece of code.
+    verbatim: bool = False
+
+
+class Section(Struct, frozen=True):
+    title: str
+    risk: Risk
+    items: Sequence[Item]
+    note: str = ""
+    # Whether its items are worth counting in its heading.
+    counts: bool = True
+
+    def condensed(self) -> "Section":
+        items = [replace(item, details=[item.brief]) if item.brief else item for item in self.items]
+        return replace(self, items=items)
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({len(self.items):,})" if self.counts else self.title
+
+
+class Document(Struct, frozen=True):
+    title: str
+    risk: Risk
+    # A word or two that stand before the verdict, such as "High risk".
+    label: str
+    verdict: str
+    # What was compared, or which run it is.
+    context: str
+    sections: Sequence[Section]
+
+
+def shortened(lines: Sequence[str], most: int) -> list[str]:
+    return [*lines[:most], f"and {len(lines) - most:,} more"] if len(lines) > most else list(lines)

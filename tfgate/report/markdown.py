@@ -1,0 +1,129 @@
+"""An outline as Markdown for a pull request or a job summary."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from tfgate.model.wording import RISKS
+from tfgate.report.document import Document, Item, Section, shortened
+from tfgate.report.graph_drawing import printable
+
+# Every review starts with this. A project in a subfolder adds a second comment straight after it.
+MARKER = "<!-- tfgate-review -->"
+# GitHub refuses a comment of more than 65,536 characters.
+MAX_BYTES = 65_000
+MIN_BYTES = 1_000
+
+_ICONS = {"high": "🔴", "medium": "🟠", "low": "🔵", "none": "🟢"}
+_MAX_DETAILS = 25
+_MAX_LINE = 2_000
+_WORD = re.compile(r"(\(?)(.*?)([,.;:?)]{0,2})")
+_HARMLESS = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*|\d[\d,]{0,5}(?:\.\ds|m\d\ds)?|[→…]|")
+
+
+def marker(project: str) -> str:
+    """The first line of the review of the project in this folder of its repository."""
+    if project == ".":
+        return MARKER
+    return f"{MARKER}<!-- project {quote(project, errors='replace').replace('-', '%2D')} -->"
+
+
+def code(text: str) -> str:
+    """Hosts make no link, mention or emoji inside code."""
+    if re.search(r"[`|\\<]", text):
+        return "<code>" + re.sub(r"[^\w .]|_", lambda found: f"&#{ord(found[0])};", text) + "</code>"
+    return f"`{text}`"
+
+
+def pieces(text: str) -> list[tuple[str, bool]]:
+    """The text in parts, each with whether it is anything other than ordinary words."""
+    parts: list[tuple[str, bool]] = []
+    for word in printable(" ".join(text[:_MAX_LINE].split()) + "…" * (len(text) > _MAX_LINE)).split(" "):
+        found = _WORD.fullmatch(word)
+        assert found
+        is_code = not _HARMLESS.fullmatch(found[2])
+        if parts:
+            parts.append((" ", is_code and parts[-1][1] and not found[1]))
+        parts += filter(lambda part: part[0], [(found[1], False), (found[2], is_code), (found[3], False)])
+    return [("".join(p for p, _ in run), is_code) for is_code, run in groupby(parts, lambda part: part[1])]
+
+
+def prose(text: str) -> str:
+    """One line that shows `text` as it is."""
+    line = "".join(code(part) if is_code else part for part, is_code in pieces(text))
+    # A number at the start would open a list.
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)
+
+
+def to_markdown(
+    outline: Document, max_bytes: int = MAX_BYTES, first_line: str = "", diagram: str = ""
+) -> str:
+    """Sections go whole, the least risky first. Those of high risk are shortened before any of them goes."""
+    top = f"{first_line}\n" * bool(first_line) + f"### {_ICONS[outline.risk]} {prose(outline.title)}\n\n"
+    verdict = outline.verdict
+    while _size(head := f"{top}**{outline.label}:** {prose(verdict)}\n") > max_bytes // 2 and verdict[2:]:
+        verdict = verdict[: len(verdict) * 3 // 4 - 1] + "…"
+    sections = dict(enumerate(outline.sections))
+    blocks = {place: _section(section, max_bytes) for place, section in sections.items()}
+    names = {place: section.heading for place, section in sections.items()}
+    urgent = [place for place, section in sections.items() if section.risk == "high"]
+    order = [*urgent, *(place for place in sections if place not in urgent)]
+    expendable = sorted(order[len(urgent) :], key=lambda p: (-RISKS.index(sections[p].risk), -p))
+    if diagram:
+        blocks[-1], names[-1] = f"```mermaid\n{diagram}```\n", "the diagram"
+        order.insert(len(urgent), -1)
+        expendable.insert(sum(sections[p].risk != "medium" for p in expendable), -1)
+    context = f"<sub>{prose(outline.context)}</sub>\n"
+
+    def page(dropped: Sequence[int]) -> str:
+        left_out = ", ".join(names[place] for place in order if place in dropped)
+        note = f"Left out to fit {max_bytes:,} bytes: {left_out}. `--format html` and `json` have more.\n"
+        kept = (blocks[place] for place in order if place not in dropped)
+        return "\n".join([head, *kept, *[note] * bool(dropped), context])
+
+    dropped: list[int] = []
+    # What a change reaches is the point of a review, so it loses its paths before anything goes.
+    for place in (p for p in expendable if p >= 0 and any(item.brief for item in sections[p].items)):
+        if _size(page(dropped)) > max_bytes and _size(blocks[place]) > max_bytes // 3:
+            note = f"{sections[place].note} Details are left out to fit."
+            blocks[place] = _section(replace(sections[place].condensed(), note=note), max_bytes // 2)
+    while _size(page(dropped)) > max_bytes and expendable:
+        dropped.append(expendable.pop(0))
+    room = max_bytes
+    while _size(page(dropped)) > max_bytes and room > 100:
+        room = room * 3 // 4
+        blocks |= {place: _section(sections[place], room) for place in urgent}
+    while _size(page(dropped)) > max_bytes and urgent:
+        dropped.append(urgent.pop())
+    # One large section may have pushed out small ones that fit after all.
+    for place in dropped[::-1]:
+        if _size(page(fewer := [other for other in dropped if other != place])) <= max_bytes:
+            dropped = fewer
+    return text if _size(text := page(dropped)) <= max_bytes else f"{head}\nAll else is left out to fit.\n"
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _section(section: Section, room: int) -> str:
+    """It stops at the first item past `room` bytes."""
+    lines = [prose(section.note), ""] if section.note else []
+    for shown, item in enumerate(section.items):
+        if room < 0:
+            lines.append(f"- and {len(section.items) - shown:,} more, left out to fit")
+            break
+        lines.append(_item(item))
+        room -= _size(lines[-1])
+    body = "\n".join(lines)
+    if section.risk == "high":
+        return f"#### {section.heading}\n\n{body}\n"
+    return f"<details><summary>{section.heading}</summary>\n\n{body}\n\n</details>\n"
+
+
+def _item(item: Item) -> str:
+    details = (f"  - {prose(detail)}" for detail in shortened(item.details, _MAX_DETAILS))
+    return "\n".join([f"- {code(printable(item.text)) if item.verbatim else prose(item.text)}", *details])

@@ -1,0 +1,271 @@
+"""A review in sentences."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tfgate.impact.model import (
+    GAP,
+    CriticalPath,
+    EdgeReview,
+    PlannedStage,
+    Reached,
+    Review,
+    StageReview,
+    Step,
+)
+from tfgate.impact.verdict import is_real
+from tfgate.model.diagnostics import Finding
+from tfgate.model.platform import Evidence
+from tfgate.model.wording import counted, some
+from tfgate.report.document import Document, Item, Section, shortened
+from tfgate.report.run_document import change_items, denials, destructive_items
+from tfgate.report.run_text import status_word, took
+
+_LABELS = {"high": "High risk", "medium": "Crosses stages", "low": "Contained", "none": "Nothing at risk"}
+
+
+def review_outline(review: Review) -> Document:
+    base, findings = review.base, review.findings
+    errors = [finding for finding in findings.new if finding.severity == "error"]
+    others = [finding for finding in findings.new if finding.severity != "error"]
+    by_change: dict[str, list[StageReview]] = {}
+    for stage in review.stages:
+        by_change.setdefault(stage.change, []).append(stage)
+
+    def routes(change: str) -> list[Item]:
+        return [Item(_reached_from(s), stage=s.id) for s in by_change.get(change, ())]
+
+    weakened = [
+        Item(item.message, [_place(item.file, item.line, item.at_base)], item.subject)
+        for item in review.weakened
+    ]
+    direct = [s for s in review.stages if s.change in ("changed", "added", "removed")]
+    nearest_first = sorted(by_change.get("affected", ()), key=lambda stage: len(stage.route))
+    reach = _reach_by_stage(review.reach)
+    sections = [
+        Section("Left behind", "medium", [Item(note) for note in review.notes]),
+        *(_urgent_plan_sections(review.plan) if review.plan else ()),
+        Section("Weakened gates", "high", weakened),
+        Section("New errors" if base else "Errors", "high", list(map(_finding, errors))),
+        Section("Stages changed", "medium", [_direct(stage, reach.get(stage.id, ())) for stage in direct]),
+        Section(
+            "Stages affected",
+            "medium",
+            [_affected(stage, reach.get(stage.id, ())) for stage in nearest_first],
+            "A changed value can arrive in these. The reach may name more than an apply will change.",
+        ),
+        Section(
+            "Where the reach cannot see",
+            "medium",
+            list(map(Item, review.limits)),
+            "Everything behind these counts as reached, and its resources cannot be named.",
+        ),
+        *(_plan_sections(review.plan) if review.plan else ()),
+        Section(
+            "Edges added and removed", "medium", [_edge(e) for e in review.edges if e.change != "unchanged"]
+        ),
+        Section("New warnings" if base else "Warnings", "low", list(map(_finding, others))),
+        Section("Resource dependencies", "low", list(_dependencies(review))),
+        Section(
+            "Stages that only wait",
+            "low",
+            routes("downstream"),
+            "They run after a change, and take no changed value.",
+        ),
+        Section("Findings fixed", "none", [_finding(finding, fixed=True) for finding in findings.fixed]),
+        Section("Edges", "none", [] if base else list(map(_edge, review.edges))),
+        Section("Critical path", "none", _critical_paths(review), counts=False),
+        Section(
+            "Run order",
+            "none",
+            [Item(f"Step {number}: {some(step, 20)}") for number, step in enumerate(review.order, 1)],
+            "A stage starts as soon as its own prerequisites have succeeded.",
+            counts=False,
+        ),
+    ]
+    context = f"Compared with {base.ref} at {base.commit[:10]}." if base else "The platform as it stands."
+    if findings.unchanged:
+        context += f" Not listed: {counted(findings.unchanged, 'older finding')}."
+    label = _LABELS[review.risk]
+    if review.risk != "high" and not base:
+        label = "Platform"
+    elif review.risk == "medium" and "affected" not in by_change:
+        label = "Needs a look"
+    title = "tfgate review" + ("" if review.project == "." else f" of {review.project}")
+    return Document(title, review.risk, label, review.verdict, context, [s for s in sections if s.items])
+
+
+def _place(file: str, line: int, at_base: bool = False) -> str:
+    return f"{file}:{line}{' in the base' * at_base}"
+
+
+def _reach_by_stage(reach: Sequence[Reached]) -> dict[str, list[Reached]]:
+    found: dict[str, list[Reached]] = {}
+    for item in reach:
+        found.setdefault(item.stage, []).append(item)
+    return found
+
+
+def _path_text(path: Sequence[Step]) -> str:
+    """Names each stage once, where the path enters it."""
+    words, current = [], None
+    for step in path:
+        words.append(
+            step.address if step.stage == current else ": ".join(filter(None, (step.stage, step.address)))
+        )
+        current = step.stage
+    return " → ".join(words)
+
+
+def _reach_lines(reach: Sequence[Reached]) -> list[str]:
+    """One path for each way in, to the first thing that an apply could change, and then what follows it."""
+    by_entry: dict[tuple[Step, ...], list[Reached]] = {}
+    for item in filter(is_real, reach):
+        by_entry.setdefault(tuple(step for step in item.path if step.stage != item.stage), []).append(item)
+    lines = []
+    for first, *rest in by_entry.values():
+        onward = f". It also reaches {some((item.address for item in rest), 20)}" if rest else ""
+        lines.append(_path_text(first.path) + onward)
+    return lines
+
+
+def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
+    if stage.change == "removed" and not stage.how:
+        note = ", and nothing destroys its resources" if stage.kind == "stack" else ""
+        return Item(f"{stage.id} is no longer in the platform{note}", stage=stage.id)
+    edited = [item for item in reach if item.edit and item.address]
+    # An edit to the whole stack is said once.
+    wide = {edit for edit, count in Counter(item.edit for item in edited).items() if count > 3}
+    lines = [
+        f"{i.address} {_as_predicate(i.edit)}" + (f" ({_place(i.file, i.line)})" if i.file else "")
+        for i in edited
+        if i.edit not in wide
+    ]
+    lines += (f"{some((i.address for i in edited if i.edit == edit), 12)}: {edit}" for edit in sorted(wide))
+    inside = [item for item in reach if not item.edit and (is_real(item) or item.kind == "output")]
+    inside.sort(key=lambda item: not is_real(item))
+    if local := [item.address for item in inside if item.path[0].stage == stage.id]:
+        lines.append(f"Within the stack it reaches {some(local, 12)}")
+    paths = _reach_lines([item for item in inside if item.path[0].stage != stage.id])
+    names = [item.address for item in inside if is_real(item)]
+    brief = [f"Edited: {some((i.address for i in edited), 4)}"] * bool(edited) + [
+        f"May reach {some(names, 4)}"
+    ] * bool(names)
+    return Item(
+        f"{stage.id}: {'; '.join(shortened(stage.how, 5))}", lines + paths, stage.id, ". ".join(brief)
+    )
+
+
+def _as_predicate(edit: str) -> str:
+    is_verb = edit.startswith(("is ", "was ", "has ", "reads ", "may ", "changed"))
+    return edit if is_verb else f"counts as changed, as {edit}"
+
+
+def _reached_from(stage: StageReview) -> str:
+    return f"{stage.id}, from {' → '.join(stage.route[:-1])}"
+
+
+def _affected(stage: StageReview, reach: Sequence[Reached]) -> Item:
+    names = [item.address for item in reach if is_real(item) and item.address]
+    if names:
+        return Item(_reached_from(stage), _reach_lines(reach), stage.id, some(names, 4))
+    # Only the last steps are new: the rest stand with the stage that hands the value on.
+    ends = [item for item in reach if item.kind == "output"] or reach
+    return Item(_reached_from(stage), [_path_text(item.path[-2:]) for item in ends[:3]], stage.id)
+
+
+def evidence_text(item: Evidence, at_base: bool = False) -> str:
+    taken = f"the output {item.output}" if item.output else "outputs"
+    what = {
+        "needs": "Named in needs",
+        "gates": "Named in gates",
+        "outputs": f"Takes {taken} into {item.via}",
+        "artifacts": f"Takes artifacts into {item.via}",
+        "state": f"Reads {taken} through {item.via}",
+    }[item.reason]
+    return f"{what}, at {_place(item.file, item.line, at_base)}"
+
+
+def _edge(edge: EdgeReview) -> Item:
+    change = "" if edge.change == "unchanged" else f"{edge.change.capitalize()}: "
+    notes = ", a read that no edge declares" * (not edge.declared) + ", on a cycle" * edge.cycle
+    details = [evidence_text(item, edge.change == "removed") for item in edge.evidence]
+    return Item(f"{change}{edge.source} → {edge.target}{notes}", details, edge.target)
+
+
+def _finding(finding: Finding, fixed: bool = False) -> Item:
+    first, *rest = finding.message.split("\n")
+    details = [f"{finding.code} at {_place(finding.file, finding.line, fixed)}"]
+    if not fixed:
+        details += filter(None, (*map(str.strip, rest), finding.remedy))
+    return Item(
+        first, details, finding.stages[-1] if finding.stages else "", f"{details[0]}. {finding.remedy}"
+    )
+
+
+def _dependencies(review: Review) -> Iterator[Item]:
+    for item in review.dependencies:
+        place = _place(item.file, item.line, item.change == "removed") if item.file else "saved graph"
+        verb = "now depends" if item.change == "added" else "no longer depends"
+        yield Item(f"{item.stage}: {item.target} {verb} on {item.source} ({place})", stage=item.stage)
+
+
+def _critical_paths(review: Review) -> list[Item]:
+    def item(when: str, path: CriticalPath) -> Item:
+        time = "no recorded time" if path.seconds is None else f"{took(path.seconds)} recorded"
+        if path.seconds is not None and path.unrecorded:
+            time += f", {path.unrecorded:,} with no record"
+        stages = path.stages if len(path.stages) < 30 else [*path.stages[:14], GAP, *path.stages[-14:]]
+        return Item(
+            f"{when}: {counted(len(path.stages), 'stage')}, {time}", [" → ".join(stages)] if stages else []
+        )
+
+    before, after = review.critical_path_before, review.critical_path
+    if before is None or before == after:
+        return [item("Before and after" if before else "Now", after)] if after.stages else []
+    return [item("Before", before), item("After", after)]
+
+
+def _urgent_plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
+    stopped = [
+        s for s in plan if s.status in ("failed", "unknown", "held", "blocked") and not denials(s.verdicts)
+    ]
+    return [
+        Section("Destructive changes", "high", [i for s in plan for i in destructive_items(s.id, s.changes)]),
+        Section(
+            "Denied by policy",
+            "high",
+            [Item(s.id, denials(s.verdicts), s.id) for s in plan if denials(s.verdicts)],
+        ),
+        Section(
+            "Not planned",
+            "high",
+            [Item(f"{s.id}, {status_word(s.status)}: {s.reason}", stage=s.id) for s in stopped],
+        ),
+    ]
+
+
+def _plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
+    ordered = sorted(plan, key=lambda stage: not any(change.destructive for change in stage.changes))
+    deferred = [
+        Item(
+            f"{s.id}: {s.reason}", [f"Waits for {name}" for name in s.waits_for if name not in s.reason], s.id
+        )
+        for s in plan
+        if s.status == "deferred" and s.kind == "stack"
+    ]
+    passed = [(s.id, [v.policy for v in s.verdicts if v.passed]) for s in plan]
+    return [
+        Section("Planned changes", "medium", [i for s in ordered for i in change_items(s.id, s.changes)]),
+        Section(
+            "Deferred stacks",
+            "medium",
+            deferred,
+            "They are planned, and gated, once what they wait for has applied.",
+        ),
+        Section(
+            "Policy passed",
+            "none",
+            [Item(f"{s}: {some(names, 20)}", stage=s) for s, names in passed if names],
+        ),
+    ]

@@ -1,0 +1,110 @@
+"""The part of the platform that a review is about, small enough to lay out and to read."""
+
+from collections import Counter
+from typing import cast
+
+from tfgate.impact.model import EdgeReview, Review, StageReview
+from tfgate.model.platform import Kind
+from tfgate.model.wording import counted
+from tfgate.report.graph_drawing import Arrow, Box, Drawing, Style
+from tfgate.report.graph_platform import SHAPES
+
+_STYLES: dict[str, Style] = {
+    "added": "added",
+    "removed": "removed",
+    "changed": "changed",
+    "affected": "focus",
+    "downstream": "plain",
+    "unchanged": "muted",
+}
+_REST = "(the rest)"
+
+
+def review_drawing(review: Review, most_stages: int | None = None, most_edges: int | None = None) -> Drawing:
+    """The changed neighbourhood, or everything when there is no base. A cycle is drawn whole if it can be."""
+    ranked = _by_interest(review)
+    kept = set(ranked[:most_stages])
+    if review.base is None and len(kept) < len(ranked) and not review.cycles:
+        return _grouped(review, most_stages or 0, most_edges)
+    edges = [e for e in review.edges if e.source in kept and e.target in kept]
+    # An edge that is in both lists changed only in being declared.
+    present = {(e.source, e.target) for e in edges if e.change != "removed"}
+    edges = [e for e in edges if e.change != "removed" or (e.source, e.target) not in present]
+    routes = {(stage.via, stage.id) for stage in review.stages}
+    edges.sort(key=lambda e: (e.change == "unchanged", (e.source, e.target) not in routes, not e.cycle))
+    telling = edges
+    if review.base and len(kept) < len(ranked) and not has_new_cycle(review):
+        # In a crowd, only the edges that changed or that carry the change can be followed.
+        telling = [e for e in edges if e.change != "unchanged" or (e.source, e.target) in routes]
+    shown = sorted(telling[:most_edges], key=lambda edge: (edge.source, edge.target))
+    resources = Counter(item.stage for item in review.reach if item.kind in ("resource", "remote module"))
+    boxes = [
+        _box(stage, resources[stage.id], bool(review.base)) for stage in review.stages if stage.id in kept
+    ]
+    missing = ((len(ranked) - len(kept), "more stage"), (len(edges) - len(shown), "more edge"))
+    if words := [counted(count, noun) for count, noun in missing if count]:
+        boxes.append(Box(_REST, f"{' and '.join(words)}\nnot drawn", style="muted"))
+    return Drawing(boxes, list(map(_arrow, shown)))
+
+
+def _by_interest(review: Review) -> list[str]:
+    on_cycle = [end for edge in review.edges if edge.cycle for end in (edge.source, edge.target)]
+    if review.base is None:
+        return list(dict.fromkeys([*on_cycle, *(stage.id for stage in review.stages)]))
+    direct = [stage.id for stage in review.stages if stage.change in ("added", "removed", "changed")]
+    ends = [end for edge in review.edges if edge.change != "unchanged" for end in (edge.source, edge.target)]
+    affected = [s.id for s in sorted(review.stages, key=lambda s: len(s.route)) if s.change == "affected"]
+    edited, core = set(direct), {*direct, *affected}
+    below = [edge.target for edge in review.edges if edge.source in core]
+    above = [edge.source for edge in review.edges if edge.target in edited]
+    first, last = (
+        (on_cycle, []) if has_new_cycle(review) else ([], [] if core.isdisjoint(on_cycle) else on_cycle)
+    )
+    return list(dict.fromkeys([*first, *direct, *ends, *affected, *below, *above, *last]))
+
+
+def has_new_cycle(review: Review) -> bool:
+    return any(edge.cycle and (edge.change == "added" or not review.base) for edge in review.edges)
+
+
+def _box(stage: StageReview, resources: int, has_base: bool) -> Box:
+    note = "" if stage.change == "unchanged" else f"\n{stage.change.replace('downstream', 'only waits')}"
+    if note and resources:
+        note += f", {counted(resources, 'resource')}"
+    style = _STYLES[stage.change] if has_base else "plain"
+    return Box(stage.id, stage.id + note, shape=SHAPES[cast(Kind, stage.kind)], style=style)
+
+
+def _arrow(edge: EdgeReview) -> Arrow:
+    change = "" if edge.change == "unchanged" else edge.change
+    words = [change, "not declared" * (not edge.declared), "cycle" * edge.cycle]
+    style = "cycle" if edge.cycle else change or ("plain" if edge.declared else "warning")
+    return Arrow(edge.source, edge.target, ", ".join(filter(None, words)), cast(Style, style))
+
+
+def _grouped(review: Review, most_groups: int, most_edges: int | None) -> Drawing:
+    """Stacks by folder, at the greatest depth that fits. Where folders tell nothing, by step of the run."""
+
+    def by_folder(depth: int) -> dict[str, str]:
+        return {
+            s.id: "/".join((s.path or ".").split("/")[:depth]) if s.kind == "stack" else f"{s.kind}.*"
+            for s in review.stages
+        }
+
+    span = -(-len(review.order) // most_groups)
+    by_step = {
+        stage: f"step {n + 1}" if span == 1 else f"steps from {n // span * span + 1}"
+        for n, step in enumerate(review.order)
+        for stage in step
+    }
+    options = map(by_folder, (3, 2, 1))
+    group = next((found for found in options if 2 < len(set(found.values())) <= most_groups), by_step)
+    sizes = Counter(group.values())
+    links = Counter(
+        (group[e.source], group[e.target]) for e in review.edges if group[e.source] != group[e.target]
+    )
+    boxes = [Box(name, f"{name}\n{counted(size, 'stage')}") for name, size in sizes.items()]
+    shown = sorted(links.most_common(most_edges))
+    if len(shown) < len(links):
+        boxes.append(Box(_REST, f"{counted(len(links) - len(shown), 'more link')}\nnot drawn", style="muted"))
+    return Drawing(boxes, [Arrow(*pair, counted(count, "edge")) for pair, count in shown])

@@ -1,0 +1,112 @@
+"""A run in sentences. It holds nothing that an engine or a command printed."""
+
+from collections.abc import Iterable, Sequence
+
+from tfgate.model.outcomes import Change, Outcome, Report, Verdict, count_changes, describe_change
+from tfgate.model.wording import Risk, some
+from tfgate.report.document import Document, Item, Section
+from tfgate.report.run_text import status_word, tally, took
+
+_ENDINGS: dict[int, tuple[Risk, str]] = {
+    0: ("none", "Succeeded"),
+    3: ("medium", "Needs a person"),
+    130: ("high", "Interrupted"),
+    143: ("high", "Interrupted"),
+}
+
+
+def change_details(changes: Iterable[Change]) -> list[str]:
+    return [describe_change(change) for change in sorted(changes, key=lambda c: not c.destructive)]
+
+
+def denials(verdicts: Iterable[Verdict]) -> list[str]:
+    return [" ".join(filter(None, (f"{v.policy}:", v.address, v.message))) for v in verdicts if not v.passed]
+
+
+def destructive_items(stage: str, changes: Sequence[Change], fate: str = "") -> list[Item]:
+    return [Item(f"{stage}{fate}: {describe_change(c)}", stage=stage) for c in changes if c.destructive]
+
+
+def change_items(stage: str, changes: Sequence[Change], fate: str = "") -> list[Item]:
+    return (
+        [Item(f"{stage}{fate}: {count_changes(changes)}", change_details(changes), stage)] if changes else []
+    )
+
+
+def _fate(report: Report, outcome: Outcome) -> str:
+    """A list of changes reads the same whether they were made or stopped."""
+    if report.operation not in ("apply", "destroy"):
+        return ""
+    if outcome.status == "succeeded":
+        return ", applied"
+    stopped = outcome.status not in ("failed", "unknown") or denials(outcome.verdicts)
+    return ", not applied" if stopped else ", may be partly applied"
+
+
+def run_document(report: Report) -> Document:
+    risk, label = _ENDINGS.get(report.exit_code, ("high", "Failed"))
+    blocked: dict[str, list[str]] = {}
+    for outcome in report.stages:
+        for cause in outcome.cause:
+            blocked.setdefault(cause, []).append(outcome.id)
+    troubled = [o for o in report.stages if o.status in ("failed", "unknown", "held") or o.unmet]
+    troubled.sort(key=lambda outcome: outcome.status == "held")
+    path = report.critical_path if len(report.critical_path) > 1 else ()
+    sections = [
+        Section("Notes", "medium", [Item(note) for note in report.notes], counts=False),
+        Section("The run stopped", "high", [Item(report.error)] if report.error else [], counts=False),
+        Section("Causes", "high", [_cause(outcome, blocked.get(outcome.id, [])) for outcome in troubled]),
+        Section(
+            "Next steps",
+            "high",
+            [Item(step, verbatim=True) for step in report.next_steps],
+            "To go on, once you agree with what is held:",
+            counts=False,
+        ),
+        Section(
+            "Destructive changes",
+            "high",
+            [i for o in report.stages for i in destructive_items(o.id, o.changes, _fate(report, o))],
+        ),
+        Section("Drift", "medium", [i for o in report.stages for i in change_items(o.id, o.drift)]),
+        Section(
+            "Changes",
+            "medium",
+            [i for o in report.stages for i in change_items(o.id, o.changes, _fate(report, o))],
+        ),
+        Section("Stages", "low", [Item(_summary(outcome), stage=outcome.id) for outcome in report.stages]),
+        Section(
+            "Critical path",
+            "none",
+            [Item(f"{stage}: {took(report[stage].seconds)}", stage=stage) for stage in path],
+        ),
+    ]
+    first = f"{_state(troubled[0])}. In all: " if troubled else ""
+    return Document(
+        f"tfgate {report.operation}",
+        risk,
+        label,
+        f"{first}{tally(report.stages)}.",
+        f"Run {report.run_id} took {took(report.seconds)}, with exit code {report.exit_code}.",
+        [section for section in sections if section.items],
+    )
+
+
+def _state(outcome: Outcome) -> str:
+    word = "unmet" if outcome.unmet else status_word(outcome.status)
+    return f"{outcome.id} {'' if word in ('failed', 'succeeded') else 'is '}{word}"
+
+
+def _summary(outcome: Outcome) -> str:
+    time = f" ({took(outcome.seconds)})" if outcome.attempts else ""
+    reason = outcome.reason or (f"by {some(outcome.cause)}" if outcome.cause else "")
+    return f"{_state(outcome)}{time}{': ' if reason else ''}{reason}"
+
+
+def _cause(outcome: Outcome, blocked: Sequence[str]) -> Item:
+    details = [*denials(outcome.verdicts), *outcome.evidence]
+    if blocked:
+        details.append(f"It blocks {some(blocked, 10)}")
+    if outcome.log and outcome.status != "held":
+        details.append(f"Log: {outcome.log}")
+    return Item(_summary(outcome), details, outcome.id)

@@ -1,0 +1,141 @@
+"""A run's closing summary, for a person."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from click import style
+
+from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes, describe_change
+from tfgate.report.findings import printable
+
+MAX_LISTED = 50
+# The word always stands beside the mark and the colour.
+LOOKS: dict[Status, tuple[str, str]] = {
+    "succeeded": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "unknown": ("?", "magenta"),
+    "held": ("!", "yellow"),
+    "blocked": ("⊘", "yellow"),
+    "deferred": ("…", "cyan"),
+    "skipped": ("-", "blue"),
+    "not_started": ("·", "white"),
+}
+_SIGNS = {"create": "+", "deploy": ">", "delete": "-", "replace": "±", "forget": "-"}
+
+
+def took(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 60 else f"{seconds // 60:.0f}m{int(seconds % 60):02}s"
+
+
+def status_word(status: Status) -> str:
+    return status.replace("_", " ")
+
+
+def tally(outcomes: Iterable[Outcome]) -> str:
+    counts = Counter(outcome.status for outcome in outcomes)
+    return ", ".join(f"{counts[s]} {status_word(s)}" for s in LOOKS if counts[s]) or "nothing is selected"
+
+
+def run_text(report: Report) -> str:
+    """With ANSI colours, which click drops where they are not wanted."""
+    width = min(48, max((len(outcome.id) for outcome in report.stages), default=0))
+    blocked: dict[str, list[str]] = {}
+    for outcome in report.stages:
+        for cause in outcome.cause:
+            blocked.setdefault(cause, []).append(outcome.id)
+    sections = [
+        [_row(outcome, width) for outcome in report.stages],
+        *(list(_details(report, outcome, blocked.get(outcome.id, []))) for outcome in report.stages),
+        list(_closing(report)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _row(outcome: Outcome, width: int) -> str:
+    mark, colour = LOOKS[outcome.status]
+    word = style(f"{mark} {status_word(outcome.status):<11}", fg=colour)
+    seconds = took(outcome.seconds) if outcome.attempts else ""
+    return f"{word} {printable(outcome.id):<{width}} {seconds:>7}  {printable(outcome.reason)}".rstrip()
+
+
+def change_lines(changes: Sequence[Change]) -> list[str]:
+    """Destructive changes come first, and are never left out."""
+    lost = [change for change in changes if change.destructive]
+    shown = lost + [change for change in changes if not change.destructive][:MAX_LISTED]
+    lines = [
+        style(
+            f"  {_SIGNS.get(c.action, '~')} {printable(describe_change(c))}",
+            fg="red" if c.destructive else None,
+        )
+        for c in shown
+    ]
+    left = len(changes) - len(shown)
+    return lines + [f"  and {left} more, which --format json lists"] * bool(left)
+
+
+def verdict_lines(verdicts: Iterable[Verdict]) -> list[str]:
+    return [
+        style(printable(f"  ✗ {v.policy}: {f'{v.address} ' if v.address else ''}{v.message}"), fg="red")
+        for v in verdicts
+        if not v.passed
+    ]
+
+
+def quoted(text: str) -> list[str]:
+    return [f"  │ {printable(line)}" for line in text.splitlines()]
+
+
+def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[str]:
+    troubled = outcome.status in ("failed", "unknown", "held") or outcome.unmet
+    pending = (
+        report.operation in ("plan", "drift") or outcome.status == "held" or verdict_lines(outcome.verdicts)
+    )
+    changes = outcome.changes if pending else ()
+    if not (troubled or changes or outcome.drift):
+        return
+    heading = f"{outcome.id} {'is unmet' if outcome.unmet else _VERBS.get(outcome.status, 'has changes')}"
+    yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if troubled else "")
+    yield from verdict_lines(outcome.verdicts)
+    if troubled:
+        yield from (f"  {printable(line)}" for line in outcome.evidence)
+        yield from quoted(outcome.error)
+    for change in outcome.drift:
+        what = "was deleted" if change.destructive else f"was changed ({', '.join(change.attributes)})"
+        yield printable(f"  ! {change.address} {what} outside the code")
+    if changes and (outcome.evidence or outcome.drift):
+        yield "  Unapplied code:" if outcome.drift else "  Its plan now:"
+    yield from change_lines(changes)
+    if blocked:
+        more = f" and {len(blocked) - MAX_LISTED} more" if len(blocked) > MAX_LISTED else ""
+        yield printable(f"  It blocks {', '.join(blocked[:MAX_LISTED])}{more}")
+    if outcome.log and outcome.status in ("failed", "unknown"):
+        yield f"  Log: {outcome.log}"
+
+
+_VERBS = {"failed": "failed", "unknown": "is unknown", "held": "is held"}
+
+
+def _closing(report: Report) -> Iterator[str]:
+    if len(report.critical_path) > 1:
+        seconds = sum(report[stage].seconds for stage in report.critical_path)
+        yield printable(f"Critical path, {took(seconds)}: {' → '.join(report.critical_path)}")
+    if report.operation == "plan":
+        changes = [change for outcome in report.stages for change in outcome.changes]
+        deferred = sum(o.status == "deferred" and o.kind == "stack" for o in report.stages)
+        incomplete = any(
+            o.kind == "stack" and o.status not in ("succeeded", "skipped") for o in report.stages
+        )
+        known = count_changes(changes) if changes or not incomplete else "nothing so far"
+        yield f"Plan: {known}" + (f"; {deferred} of the stacks cannot be planned yet" if deferred else "")
+    yield from (printable(f"Note: {note}") for note in report.notes)
+    if report.error:
+        yield style(f"Error: {printable(report.error)}", fg="red")
+    colour = {0: "green", 3: "yellow"}.get(report.exit_code, "red")
+    ending = "was interrupted after" if report.exit_code > 128 else "in"
+    line = f"{report.operation} {report.run_id} {ending} {took(report.seconds)}: {tally(report.stages)}"
+    yield style(line, fg=colour, bold=True)
+    if report.next_steps:
+        deploys = [o.id for o in report.stages if o.kind == "deploy" and o.status == "blocked" and o.selected]
+        also = f", and with running {', '.join(deploys)} after it" if deploys else ""
+        yield printable(f"To go on, once you agree with what is held{also}:")
+        yield from (f"  {printable(step)}" for step in report.next_steps)

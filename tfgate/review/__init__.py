@@ -1,1 +1,0 @@
-"""One model of what a change does to dependencies, and its renderers."""

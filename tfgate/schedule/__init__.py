@@ -1,1 +1,0 @@
-"""The pure scheduler: outcomes in, what starts next out."""

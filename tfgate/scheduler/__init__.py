@@ -1,0 +1,1 @@
+"""Decides what starts next, and hands that to threads."""

@@ -1,0 +1,1 @@
+"""What the engines write and name: plans, states, state addresses, lock files and DOT."""

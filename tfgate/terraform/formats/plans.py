@@ -1,0 +1,272 @@
+"""A plan, from the JSON that `show -json` prints."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tfgate.hcl.convert import from_python
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.globs import without_keys
+from tfgate.model.outcomes import Change
+from tfgate.model.values import Unknown, Value
+from tfgate.terraform.formats.addresses import READ_TYPES
+from tfgate.terraform.formats.snapshots import StateRead
+
+_ACTIONS = {
+    ("create",): "create",
+    ("update",): "update",
+    ("read",): "read",
+    ("delete",): "delete",
+    ("forget",): "forget",
+    ("delete", "create"): "replace",
+    ("create", "delete"): "replace",
+    ("create", "forget"): "replace",
+    ("forget", "create"): "replace",
+}
+DESTRUCTIVE = ("delete", "replace", "forget")
+
+
+class ChangeValues(Struct, gc=False):
+    actions: tuple[str, ...]
+    before: Any = None
+    after: Any = None
+    after_unknown: Any = None
+    before_sensitive: Any = None
+    after_sensitive: Any = None
+    replace_paths: list[list[Any]] = []
+    importing: Any = None
+
+
+class _ResourceChange(Struct, gc=False):
+    address: str
+    change: ChangeValues
+    type: str = ""
+    name: str = ""
+    mode: str = "managed"
+    module_address: str = ""
+    previous_address: str | None = None
+    deposed: str | None = None
+    action_reason: str = ""
+
+
+class _Resource(Struct, gc=False):
+    address: str
+    mode: str
+    type: str
+    values: Raw = Raw(b"{}")
+
+
+class _Module(Struct):
+    resources: list[_Resource] = []
+    child_modules: list["_Module"] = []
+
+
+class _Values(Struct):
+    root_module: _Module = msgspec.field(default_factory=_Module)
+
+
+class _PriorState(Struct):
+    values: _Values = msgspec.field(default_factory=_Values)
+
+
+class _ModuleConfiguration(Struct):
+    variables: dict[str, dict[str, Any]] = {}
+
+
+class _Configuration(Struct):
+    root_module: _ModuleConfiguration = msgspec.field(default_factory=_ModuleConfiguration)
+
+
+class _Document(Struct):
+    format_version: str
+    planned_values: Raw = Raw()
+    values: Raw = Raw()
+    errored: bool = False
+    variables: dict[str, dict[str, Any]] = {}
+    resource_changes: list[_ResourceChange] = []
+    resource_drift: list[_ResourceChange] = []
+    output_changes: dict[str, ChangeValues] = {}
+    action_invocations: list[dict[str, Any]] = []
+    deferred_changes: list[Raw] = []
+    prior_state: _PriorState = msgspec.field(default_factory=_PriorState)
+    configuration: _Configuration = msgspec.field(default_factory=_Configuration)
+
+
+class PlannedChange(Struct, frozen=True, gc=False):
+    """A change with its values. It stays in memory: reports get only `summary`."""
+
+    summary: Change
+    difference: ChangeValues
+    type: str = ""
+    name: str = ""
+    module: str = ""
+    deposed: str | None = None
+
+
+class Plan(Struct, frozen=True):
+    changes: tuple[PlannedChange, ...]
+    drift: tuple[PlannedChange, ...]
+    variables: Mapping[str, Any]
+    reads: tuple[StateRead, ...]
+    secrets: tuple[Mapping[str, Any], ...]
+    # Why no policy can vouch for this plan.
+    faults: tuple[str, ...]
+
+    @property
+    def changed_outputs(self) -> set[str]:
+        return {change.name for change in self.changes if change.summary.action == "output"}
+
+
+_DOCUMENT = msgspec.json.Decoder(_Document, float_hook=Decimal)
+_ATTRIBUTES = msgspec.json.Decoder(float_hook=Decimal)
+
+
+def parse_plan(text: str | bytes, what: str) -> Plan:
+    advice = "Give the output of `terraform show -json PLANFILE`."
+    try:
+        document = _DOCUMENT.decode(text)
+        if document.format_version.partition(".")[0] not in ("0", "1"):
+            raise TfgateError(
+                f"{what} has format {document.format_version}, which this tfgate does not know."
+            )
+        if len(document.values) or not (len(document.planned_values) or document.resource_changes):
+            raise TfgateError(f"{what} is not a plan; it may be a state. {advice}")
+        return _plan(document)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise TfgateError(f"{what} is not a plan in JSON: {error}. {advice}") from error
+
+
+def _plan(document: _Document) -> Plan:
+    changes = [change for item in document.resource_changes if (change := _resource_change(item))]
+    faults = [
+        f"tfgate does not know the action {change.summary.action!r} on {change.summary.address}"
+        for change in changes
+        if change.difference.actions not in (*_ACTIONS, ("no-op",))
+    ]
+    for name, difference in document.output_changes.items():
+        if difference.actions not in (("no-op",), ("create",), ("update",), ("delete",)):
+            faults.append(
+                f"tfgate does not know the action {','.join(difference.actions)!r} on output.{name}"
+            )
+        if difference.actions != ("no-op",):
+            changes.append(PlannedChange(Change(f"output.{name}", "output"), difference, name=name))
+    changes += map(_invocation, document.action_invocations)
+    if document.errored:
+        faults.append("the engine failed while it made this plan")
+    if document.deferred_changes:
+        faults.append("the engine left some changes out of this plan")
+    drift = (_resource_change(item) for item in document.resource_drift)
+    return Plan(
+        changes=tuple(changes),
+        drift=tuple(item for item in drift if item and (item.summary.attributes or item.summary.destructive)),
+        variables={name: variable.get("value") for name, variable in document.variables.items()},
+        reads=tuple(_reads(document)),
+        secrets=tuple(_secrets(document)),
+        faults=tuple(faults),
+    )
+
+
+def _resource_change(item: _ResourceChange) -> PlannedChange | None:
+    difference = item.change
+    moved_from = item.previous_address if item.previous_address != item.address else None
+    if difference.actions != ("no-op",):
+        action = _ACTIONS.get(difference.actions) or ",".join(difference.actions)
+    elif difference.importing is not None or moved_from:
+        action = "move" if moved_from else "import"
+    else:
+        return None
+    forced_by = [str(path[0]) for path in difference.replace_paths if path]
+    if action == "replace" and not forced_by and item.action_reason:
+        forced_by = [item.action_reason.removeprefix("replace_").replace("_", " ")]
+    summary = Change(
+        address=item.address,
+        action=action,
+        destructive=action in DESTRUCTIVE and item.mode != "data",
+        attributes=_changed_attributes(difference) if action in ("update", "replace") else (),
+        forced_by=tuple(dict.fromkeys(forced_by)),
+        previous_address=moved_from,
+        imported=difference.importing is not None and action != "import",
+    )
+    return PlannedChange(summary, difference, item.type, item.name, item.module_address, item.deposed)
+
+
+def _changed_attributes(difference: ChangeValues) -> tuple[str, ...]:
+    before, after, unknown = (
+        part if isinstance(part, dict) else {}
+        for part in (difference.before, difference.after, difference.after_unknown)
+    )
+
+    def plain(value: Any) -> Any:
+        # Providers swap null and empty as they refresh, and that is no change.
+        return None if value in ([], {}, "") else value
+
+    names = sorted(before.keys() | after.keys() | unknown.keys())
+    return tuple(n for n in names if plain(before.get(n)) != plain(after.get(n)) or unknown.get(n) is True)
+
+
+def _invocation(item: dict[str, Any]) -> PlannedChange:
+    difference = ChangeValues(
+        ("invoke",),
+        after=item.get("config_values"),
+        after_unknown=item.get("config_unknown"),
+        after_sensitive=item.get("config_sensitive"),
+        # What sets it off is part of what is reviewed.
+        importing=[item.get("lifecycle_action_trigger"), item.get("invoke_action_trigger")],
+    )
+    summary = Change(str(item.get("address", "action")), "invoke")
+    return PlannedChange(summary, difference, str(item.get("type", "")), str(item.get("name", "")))
+
+
+def with_unknowns(value: Any, unknown: Any, why: str = "a value that is known only after apply") -> Value:
+    """`after`, with an Unknown wherever `after_unknown` marks one."""
+    if unknown is True:
+        return Unknown(why)
+    if isinstance(unknown, dict) and unknown and (value is None or isinstance(value, dict)):
+        value = value or {}
+        return {name: with_unknowns(value.get(name), unknown.get(name), why) for name in value | unknown}
+    if isinstance(unknown, list) and isinstance(value, list):
+        marks = unknown + [False] * len(value)
+        items = value + [None] * (len(unknown) - len(value))
+        return [with_unknowns(item, mark, why) for item, mark in zip(items, marks, strict=False)]
+    return from_python(value)
+
+
+def _reads(document: _Document) -> Iterator[StateRead]:
+    postponed = set()
+    for item in document.resource_changes:
+        if item.mode == "data" and item.type in READ_TYPES and item.change.actions == ("read",):
+            postponed.add(item.address)
+            attributes = with_unknowns(item.change.after, item.change.after_unknown)
+            known = attributes if isinstance(attributes, dict) else {}
+            yield StateRead(without_keys(item.address), item.type, known, postponed=True)
+    modules = [document.prior_state.values.root_module]
+    while modules:
+        module = modules.pop()
+        modules += module.child_modules
+        for resource in module.resources:
+            if resource.mode == "data" and resource.type in READ_TYPES and resource.address not in postponed:
+                attributes = from_python(_ATTRIBUTES.decode(resource.values))
+                known = attributes if isinstance(attributes, dict) else {}
+                yield StateRead(without_keys(resource.address), resource.type, known)
+
+
+def _secrets(document: _Document) -> Iterator[dict[str, Any]]:
+    for name, declared in document.configuration.root_module.variables.items():
+        if declared.get("sensitive"):
+            yield {name: document.variables.get(name, {}).get("value")}
+    resources = (("", item.change) for item in (*document.resource_changes, *document.resource_drift))
+    for name, difference in (*resources, *document.output_changes.items()):
+        yield {name: _marked(difference.before, difference.before_sensitive)}
+        yield {name: _marked(difference.after, difference.after_sensitive)}
+
+
+def _marked(value: Any, marks: Any) -> Any:
+    """The value, with only its sensitive parts left."""
+    if isinstance(marks, dict) and isinstance(value, dict):
+        return {name: _marked(value.get(name), mark) for name, mark in marks.items() if mark}
+    if isinstance(marks, list) and isinstance(value, list):
+        return [_marked(item, mark) for item, mark in zip(value, marks, strict=False)]
+    return value if marks is True else None

@@ -1,0 +1,151 @@
+"""A state snapshot: a state file, `state pull` output, or the copy inside a saved plan."""
+
+import zipfile
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tfgate.hcl.convert import from_python
+from tfgate.model.digests import digest
+from tfgate.model.globs import without_keys
+from tfgate.model.secrets import is_credential_name
+from tfgate.model.values import Value
+from tfgate.terraform.formats.addresses import READ_TYPES, StateAddress
+
+STATE_VERSION = 4
+
+
+class StateRead(Struct, frozen=True):
+    """One instance of a data source that reads another state, as the engine resolved it."""
+
+    # With its module path and no instance keys.
+    resource: str
+    type: str
+    attributes: Mapping[str, Value]
+    # The engine will read it only during the apply.
+    postponed: bool = False
+
+    @property
+    def outputs(self) -> Mapping[str, Value]:
+        found = self.attributes.get("values" if self.type == "tfe_outputs" else "outputs")
+        return found if isinstance(found, dict) else {}
+
+
+class Snapshot(Struct, frozen=True):
+    # None when there is no state.
+    lineage: str | None = None
+    serial: int | None = None
+    outputs: Mapping[str, Value] = {}
+    sensitive: frozenset[str] = frozenset()
+    resources: int = 0
+    reads: tuple[StateRead, ...] = ()
+    # Digests of which objects it holds, and of all that it records about them and its outputs.
+    objects: str = ""
+    content: str = ""
+    # The attributes that are marked sensitive and named like a credential, by resource instance.
+    credentials: tuple[Mapping[str, Any], ...] = ()
+
+    @property
+    def secrets(self) -> list[Mapping[str, Any]]:
+        return [{name: self.outputs[name] for name in self.sensitive}, *self.credentials]
+
+
+class _State(Struct):
+    version: int
+    lineage: str = ""
+    serial: int = 0
+    outputs: dict[str, dict[str, Any]] = {}
+    resources: list[dict[str, Any]] = []
+
+
+_STATE = msgspec.json.Decoder(_State, float_hook=Decimal)
+
+
+def parse_snapshot(data: bytes) -> Snapshot | None:
+    """None for what only the engine can read, such as an encrypted state."""
+    if not data.strip():
+        return Snapshot()
+    try:
+        state = _STATE.decode(data)
+        reads, objects = tuple(_reads(state)), sorted(_objects(state))
+        credentials = tuple(filter(None, _credentials(state)))
+    except (msgspec.DecodeError, KeyError):
+        return None
+    if state.version != STATE_VERSION:
+        return None
+    # A backend can make up an empty snapshot, with a new lineage each time, where none is stored.
+    exists = bool(state.lineage) and (state.serial > 0 or bool(objects))
+    return Snapshot(
+        lineage=state.lineage if exists else None,
+        serial=state.serial if exists else None,
+        outputs={name: from_python(output.get("value")) for name, output in state.outputs.items()},
+        sensitive=frozenset(name for name, output in state.outputs.items() if output.get("sensitive")),
+        resources=len(objects),
+        reads=reads,
+        credentials=credentials,
+        objects=digest(objects),
+        content=digest([state.outputs, state.resources]),
+    )
+
+
+def _address(resource: dict[str, Any]) -> str:
+    mode = "data." if resource["mode"] == "data" else ""
+    return f"{resource.get('module', '')}.{mode}{resource['type']}.{resource['name']}".lstrip(".")
+
+
+def _objects(state: _State) -> Iterator[str]:
+    for resource in state.resources:
+        for instance in resource.get("instances", ()) if resource["mode"] == "managed" else ():
+            attributes = instance.get("attributes") or {}
+            identity = [attributes.get("arn"), attributes["id"]] if attributes.get("id") else attributes
+            yield digest([_address(resource), instance.get("index_key"), identity])
+
+
+def _credentials(state: _State) -> Iterator[dict[str, Any]]:
+    for resource in state.resources:
+        for instance in resource.get("instances", ()):
+            attributes = instance.get("attributes") or {}
+            paths = instance.get("sensitive_attributes") or ()
+            marked = {str(path[0]["value"]) for path in paths if len(path) == 1}
+            yield {
+                name: attributes.get(name)
+                for name in marked
+                if is_credential_name(name) or is_credential_name(resource["type"])
+            }
+
+
+def _reads(state: _State) -> Iterator[StateRead]:
+    for resource in state.resources:
+        if resource["mode"] == "data" and resource["type"] in READ_TYPES:
+            for instance in resource.get("instances", ()):
+                attributes = {
+                    name: from_python(item["value"] if _is_typed(item) else item)
+                    for name, item in instance.get("attributes", {}).items()
+                }
+                yield StateRead(without_keys(_address(resource)), resource["type"], attributes)
+
+
+def _is_typed(item: object) -> bool:
+    # An attribute of no fixed type is stored with its type beside it.
+    return isinstance(item, dict) and item.keys() == {"type", "value"}
+
+
+def local_snapshot(address: StateAddress, root: Path) -> Snapshot | None:
+    """None for a state that only the engine can read."""
+    if address.local_path is None:
+        return None
+    path = root / address.local_path
+    return parse_snapshot(path.read_bytes()) if path.exists() else Snapshot()
+
+
+def snapshot_in_plan(plan_file: Path) -> Snapshot | None:
+    """The state that a saved plan starts from, with no process. Its outputs are already the planned ones."""
+    try:
+        with zipfile.ZipFile(plan_file) as archive:
+            return parse_snapshot(archive.read("tfstate"))
+    except (zipfile.BadZipFile, KeyError):
+        return None

@@ -1,0 +1,1 @@
+"""Reads Terraform code with no engine, and gives what each stack provides and consumes."""

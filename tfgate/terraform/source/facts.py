@@ -1,0 +1,116 @@
+"""What inspection learns from the code. These are plain data, so that they can be cached."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from tfgate.model.diagnostics import Finding
+from tfgate.terraform.formats.addresses import StateAddress
+from tfgate.terraform.formats.texts import Text
+
+
+class VariableFacts(Struct, frozen=True, array_like=True, gc=False):
+    sensitive: bool
+    ephemeral: bool
+
+
+class OutputFacts(Struct, frozen=True, array_like=True, gc=False):
+    sensitive: bool
+    file: str
+    line: int
+
+
+class OutputUse(Struct, frozen=True, array_like=True, gc=False):
+    """A use of an output that fails if the output is missing."""
+
+    name: str
+    file: str
+    line: int
+
+
+class Read(Struct, frozen=True, array_like=True, gc=False):
+    address: StateAddress
+    # The data source, with its module path and no instance keys.
+    resource: str
+    file: str
+    line: int
+    # The outputs that are used. None when any may be.
+    outputs: tuple[str, ...] | None
+    demands: tuple[OutputUse, ...] = ()
+    # The rest is set once every stack's address is known.
+    writer: str | None = None
+    # "certain" or "likely" with a writer. Without one, "possible" when some stack could be it, else "no".
+    match: str = "no"
+    # Why the match is not certain.
+    doubt: str = ""
+
+
+class ArgumentFault(Struct, frozen=True, array_like=True, gc=False):
+    """A fault in one of a stack's arguments, whose line only the manifest knows."""
+
+    argument: str
+    code: str
+    message: str
+    remedy: str = ""
+
+
+class Inspection(Struct, frozen=True, array_like=True, gc=False):
+    """One root module, with the arguments that a stack gives it."""
+
+    address: StateAddress
+    # The type of the backend or cloud block; None when there is no block.
+    backend: str | None = None
+    # The backend block, or else the first file.
+    file: str = ""
+    line: int = 1
+    # The root, then its local modules.
+    folders: tuple[str, ...] = ()
+    variables: Mapping[str, VariableFacts] = {}
+    outputs: Mapping[str, OutputFacts] = {}
+    # Whether every file of the root was read, so that what is absent above is really absent.
+    complete: bool = False
+    has_remote_modules: bool = False
+    has_providers: bool = True
+    reads: tuple[Read, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    faults: tuple[ArgumentFault, ...] = ()
+    # The settings of a local backend block, where they are known.
+    local_settings: Mapping[str, str] = {}
+    has_encryption: bool = False
+
+
+class FileInputs(Struct, frozen=True, array_like=True, gc=False):
+    """The files that a plan depends on."""
+
+    files: tuple[str, ...]
+    # Paths with gaps, each with the folder to search for it.
+    patterns: tuple[tuple[str, Text], ...]
+    # Folders that are packed whole, with the files that git ignores.
+    archived: tuple[str, ...] = ()
+    # What the stack itself writes. No search may find these, or a run would change its own inputs.
+    written: tuple[str, ...] = ()
+
+
+class Addresses(Struct, frozen=True, array_like=True, gc=False):
+    """What a plan of a root module can name, with no instance keys."""
+
+    addresses: tuple[str, ...]
+    # False when some code is not here, as with a remote module.
+    complete: bool
+
+
+class FolderSummary(Struct, frozen=True, array_like=True, gc=False):
+    """As much of a folder as tells a root module from a shared one."""
+
+    # The backend block, or else the first file.
+    file: str
+    line: int
+    has_backend: bool
+    # It declares something that would reach a state.
+    has_content: bool
+    calls: tuple[str, ...]
+    # Whether the backend block leaves part of the state's address to be given.
+    is_partial: bool
+    # The variables that get no value from a default or from a file that the engine loads by itself.
+    unset: tuple[str, ...]
+    faults: tuple[Finding, ...]

@@ -1,0 +1,354 @@
+"""The files that a stack's plan depends on, beyond its configuration."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from weakref import WeakKeyDictionary
+
+from tfgate.files.tree import join, parent
+from tfgate.hcl.parser import parse_template
+from tfgate.hcl.syntax import Attribute, Block, Call, Expr, For, Literal, Template, walk
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stack
+from tfgate.model.values import Unknown, Value
+from tfgate.terraform.formats.addresses import READ_TYPES
+from tfgate.terraform.formats.backends import GAP
+from tfgate.terraform.formats.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNCTION
+from tfgate.terraform.formats.texts import Text, cleaned, marked, text_of, unmarked
+from tfgate.terraform.source.arguments import RootArguments
+from tfgate.terraform.source.closure import Closure
+from tfgate.terraform.source.facts import FileInputs
+from tfgate.terraform.source.inspector import Environment, TrackedReads
+from tfgate.terraform.source.instances import ModuleInstance, Names, all_arguments
+from tfgate.terraform.source.modules import Declaration, Module, is_local_source, literal_source
+from tfgate.terraform.source.root import TooManyInstances
+
+_SHELL_WORD = re.compile(r"""[;&|(<>`\n]+|(?:"[^"]*"|'[^']*'|[^\s;&|()<>`"'])+""")
+_INTERPRETER = re.compile(r"(ba|z|k|da)?sh|python[\d.]*|node|ruby|perl|pwsh|source|\.|env|exec|sudo|then|do")
+_SCRIPT = re.compile(r"\.(sh|bash|zsh|py|rb|pl|[cm]?js|ts|go|ps1|bat|cmd|sql|ya?ml|awk|jq)$")
+
+# Arguments that name files with no function, by the first label of their block.
+_COMMANDS = {
+    "local-exec": ("command", "interpreter"),
+    "external": ("program",),
+    "toolbox_external": ("program",),
+    "local_command": ("command", "arguments", "stdin"),
+    "shell_script": ("create", "read", "update", "delete"),
+    "ansible_playbook": ("playbook",),
+    "ansible_playbook_run": ("playbooks",),
+}
+# A provider's credential helper, and Helm's post-renderer.
+_NESTED_COMMANDS = {"exec": ("command", "args"), "postrender": ("binary_path", "args")}
+_WORKING_FOLDERS = ("working_dir", "working_directory")
+_PATHS = {
+    "remote-exec": ("script", "scripts"),
+    "file": ("source",),
+    "archive_file": ("source_file", "source_dir"),
+    "aws_s3_object": ("source",),
+    "google_storage_bucket_object": ("source",),
+    "helm_release": ("chart",),
+}
+_DATA_PATHS = {"local_file": ("filename",), "local_sensitive_file": ("filename",)}
+_WRITTEN = {
+    "archive_file": "output_path",
+    "local_file": "filename",
+    "local_sensitive_file": "filename",
+}
+# Any provider or remote module can take a path. These names suggest one that is read.
+_PATH_NAME = re.compile(
+    r"(?!output|dest|target|working|log_|cache|artifact)"
+    r"(\w+_)?(source|path|file|filename|dir|directory|folder|context|dockerfile|chart|pattern)s?"
+)
+_TELLTALES = ("provisioner", "exec {", "postrender", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
+_SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
+
+
+def file_inputs(tracked: TrackedReads, folder: str, stack: Stack, env: Environment) -> FileInputs:
+    tracked.saw_module(folder)
+    try:
+        module = tracked.inspector.reader.read(folder)
+    except TfgateError:
+        return FileInputs((), ())
+    arguments = RootArguments(tracked, module, stack, env)
+    search = _Search(tracked)
+    closure = arguments.root.closure
+    try:
+        for instance in arguments.top.descendants(_is_worthwhile):
+            for declaration in _suspects(instance.module):
+                search.visit(instance, declaration)
+    except TooManyInstances:
+        search.patterns.update((place, unmarked(join(place, GAP))) for place in closure.modules)
+    for name, given in (("var_files", stack.var_files), ("backend_config", stack.backend_config)):
+        for item in given:
+            if isinstance(item, Unknown) and (name == "var_files" or "=" not in marked(text_of(item))):
+                search.add(arguments.top, marked(text_of(item)))
+    for source in closure.sources:
+        tracked.saw_module(source)
+    configuration = [file for found in closure.modules.values() for file in found.files]
+    files = {*configuration, *arguments.files, *arguments.root.files_read, *search.files}
+    return FileInputs(
+        tuple(sorted(files)),
+        tuple(sorted(search.patterns)),
+        tuple(sorted(search.archived)),
+        tuple(sorted(search.written)),
+    )
+
+
+def inputs_by_block(top: ModuleInstance) -> Iterator[tuple[str, Declaration, FileInputs]]:
+    """The files that each block names, with its module's prefix. It can raise TooManyInstances."""
+    search = _Search(top.root.tracked)
+    for instance in top.descendants(_is_worthwhile):
+        for declaration in _suspects(instance.module):
+            search.files, search.patterns = set(), set()
+            search.visit(instance, declaration)
+            yield instance.prefix, declaration, FileInputs(tuple(search.files), tuple(search.patterns))
+
+
+def _suspects(module: Module) -> list[Declaration]:
+    """The declarations whose text suggests that they name a file."""
+    if module not in _SUSPECTS:
+        _SUSPECTS[module] = [
+            found for found in module.declarations() if _is_suspect(found.text) or _sets_path(found)
+        ]
+    return _SUSPECTS[module]
+
+
+@lru_cache(maxsize=4096)
+def _is_suspect(text: str | None) -> bool:
+    if text is None or any(map(text.__contains__, _TELLTALES)):
+        return True
+    # A plain search is far quicker than the pattern.
+    return "file" in text and bool(MAY_CALL_FILE_FUNCTION.search(text))
+
+
+def _sets_path(declaration: Declaration) -> bool:
+    is_opaque = declaration.block.type in ("resource", "data", "module")
+    return is_opaque and any(_may_be_path(declaration, *pair) for pair in all_arguments(declaration.block))
+
+
+def _may_be_path(declaration: Declaration, block: Block, attribute: Attribute) -> bool:
+    if not _is_path_name(attribute.name):
+        return attribute.name == "query" and block.labels[:1] == ("external",)
+    top = declaration.block
+    if top.type == "module":
+        # A local module shows in its own code what it does with an argument.
+        is_opaque = not is_local_source(literal_source(declaration) or "") and attribute.name != "source"
+    else:
+        is_opaque = top.type in ("resource", "data") and top.labels[0] not in READ_TYPES
+    return is_opaque and attribute.name != _written(block)
+
+
+@cache
+def _is_path_name(name: str) -> bool:
+    return bool(_PATH_NAME.fullmatch(name))
+
+
+def _written(block: Block) -> str | None:
+    is_read = block.type == "data" and block.labels[0] in _DATA_PATHS
+    return _WRITTEN.get(block.labels[0]) if block.type in ("resource", "data") and not is_read else None
+
+
+def _calls_file_function(expr: Expr) -> bool:
+    return any(FILE_FUNCTION.fullmatch(node.name) for node in walk(expr) if type(node) is Call)
+
+
+def _is_worthwhile(closure: Closure) -> bool:
+    return any(map(_suspects, closure.modules.values()))
+
+
+class _Search:
+    def __init__(self, tracked: TrackedReads) -> None:
+        self._tracked = tracked
+        self._once = tracked.inspector.reader.once
+        self._templates: dict[str, Expr] = {}
+        self._rendering: set[str] = set()
+        # Candidates: those that turn out not to be files are dropped later.
+        self.files: set[str] = set()
+        self.patterns: set[tuple[str, Text]] = set()
+        self.archived: set[str] = set()
+        self.written: set[str] = set()
+        self._climbs: dict[ModuleInstance, list[str]] = {}
+
+    def visit(self, instance: ModuleInstance, declaration: Declaration) -> None:
+        may_call = declaration.may_mention("file")
+
+        def wanted(block: Block, attribute: Attribute) -> bool:
+            is_named = attribute.name in (
+                *_commands(declaration.block, block),
+                *_paths(block),
+                _written(block),
+            )
+            is_path = is_named or _may_be_path(declaration, block, attribute)
+            return is_path or (may_call and self._calls_one(attribute.expr))
+
+        for block, attribute, names in instance.arguments(declaration, wanted):
+            file = declaration.file
+            self._follow_calls(instance, attribute.expr, file, names)
+            if attribute.name in _paths(block):
+                for path in _strings(instance.evaluate(attribute.expr, file, names)):
+                    self._add_named(instance, path)
+                    if attribute.name == "source_dir" and GAP not in path:
+                        self.archived.add(instance.root.path(path))
+            elif attribute.name == _written(block):
+                paths = _strings(instance.evaluate(attribute.expr, file, names))
+                self.written.update(instance.root.path(path) for path in paths if GAP not in path)
+            elif attribute.name in _commands(declaration.block, block):
+                places = (owner.body.attributes for owner in (block, declaration.block))
+                working = next((found[n] for found in places for n in _WORKING_FOLDERS if n in found), None)
+                start = instance.evaluate(working.expr, file, names) if working else None
+                words = _words(instance.evaluate(attribute.expr, file, names))
+                self._add_scripts(instance, words, "." if start is None else marked(text_of(start)))
+            elif _may_be_path(declaration, block, attribute):
+                for path in _strings(instance.evaluate(attribute.expr, file, names)):
+                    self._add_guess(instance, re.sub(r"\*+/?", GAP, path))
+
+    def _calls_one(self, expr: Expr) -> bool:
+        return type(expr) is not Literal and self._once(_calls_file_function, expr)
+
+    def _follow_calls(self, instance: ModuleInstance, expr: Expr, file: str, names: Names) -> None:
+        if not self._calls_one(expr):
+            return
+        if isinstance(expr, For):
+            self._follow_calls(instance, expr.collection, file, names)
+            for key, value in instance.root.affordable(instance.evaluate(expr.collection, file, names)):
+                bound = {**names, expr.key_name or expr.value_name: key, expr.value_name: value}
+                for part in filter(None, (expr.key, expr.value, expr.condition)):
+                    self._follow_calls(instance, part, file, bound)
+            return
+        if isinstance(expr, Call) and expr.arguments and FILE_FUNCTION.fullmatch(expr.name):
+            self._add_call(instance, expr, file, names)
+        for child in expr.children:
+            self._follow_calls(instance, child, file, names)
+
+    def _add_call(self, instance: ModuleInstance, call: Call, file: str, names: Names) -> None:
+        first = instance.evaluate(call.arguments[0], file, names)
+        if first is None:
+            return
+        path = GAP if call.expands else marked(text_of(first))
+        if call.name.endswith("fileset"):
+            found = instance.evaluate(call, file, names)
+            if isinstance(found, list):
+                self.files.update(instance.root.path(f"{path}/{name}") for name in found)
+            else:
+                glob = marked(text_of(instance.evaluate(call.arguments[-1], file, names)))
+                self.add(instance, f"{path}/" + re.sub(r"\*\*/|[*?]|\[.*?\]|\{.*\}", GAP, glob))
+            return
+        self.add(instance, path)
+        if path.startswith(GAP):
+            for known in self._paths_that_climb(instance):
+                self._add_guess(instance, known)
+        if call.name.endswith("templatefile") and GAP not in path:
+            self._follow_template(instance, instance.root.path(path), call.arguments[-1], file, names)
+
+    def _paths_that_climb(self, instance: ModuleInstance) -> list[str]:
+        """An unknown path can be any that the code spells, and these leave the folders that are searched."""
+        if instance not in self._climbs:
+            found = list(self._paths_that_climb(instance.caller[0])) if instance.caller else []
+            for address, declaration in instance.module.named.items():
+                if declaration.block.type == "variable":
+                    found += _strings(instance.named(address))
+                for _, attribute in all_arguments(declaration.block) if declaration.may_mention("..") else ():
+                    is_call = (declaration.block.type, attribute.name) == ("module", "source")
+                    for node in () if is_call else walk(attribute.expr):
+                        if type(node) in (Literal, Template):
+                            found += _strings(instance.evaluate(node, declaration.file))
+            self._climbs[instance] = [path for path in dict.fromkeys(found) if "../" in path]
+        return self._climbs[instance]
+
+    def _add_guess(self, instance: ModuleInstance, path: str) -> None:
+        """Text that may name a file or a folder. What git ignores there is more likely made than read."""
+        if GAP not in path:
+            file = instance.root.path(path)
+            self.patterns.update([(parent(file), (file,)), (file, unmarked(join(file, GAP)))])
+        elif not path.startswith(GAP):
+            self.add(instance, path)
+
+    def _follow_template(
+        self, instance: ModuleInstance, path: str, given: Expr, file: str, names: Names
+    ) -> None:
+        """A template can read files in its turn."""
+        if path not in self._templates:
+            self._templates[path] = Literal("", 1)
+            with contextlib.suppress(TfgateError):
+                text = (self._tracked.read(path) or b"").decode(errors="replace")
+                if MAY_CALL_FILE_FUNCTION.search(text):
+                    self._templates[path] = parse_template(text, path)
+        template = self._templates[path]
+        if self._calls_one(template) and path not in self._rendering:
+            variables = instance.evaluate(given, file, names)
+            self._rendering.add(path)
+            self._follow_calls(instance, template, path, variables if isinstance(variables, dict) else {})
+            self._rendering.remove(path)
+
+    def _add_scripts(self, instance: ModuleInstance, words: list[str], start: str) -> None:
+        """The programs and scripts of a command. What it writes to is no input, or a run would change it."""
+        starts, previous = [start], ";"
+        for word in words:
+            if previous == "cd":
+                starts.append(posixpath.join(starts[-1], word))
+            is_run = previous[-1] in ";&|(\n`" or _INTERPRETER.fullmatch(posixpath.basename(previous))
+            # A gap with no suffix is far more often an id than the name of a script.
+            if not previous.endswith(">") and (_SCRIPT.search(word) or (is_run and GAP not in word)):
+                for place in starts:
+                    self.add(instance, posixpath.join(place, re.sub(r"\*+", GAP, word)))
+            # Options and settings of the environment stand between a program and what it runs.
+            if not (is_run and re.match(r"-|\w+=", word)):
+                previous = word
+
+    def _add_named(self, instance: ModuleInstance, path: str) -> None:
+        """A file or a folder. A name that is wholly unknown is one that another resource makes."""
+        if path != GAP:
+            self.add(instance, path)
+            self.add(instance, f"{path}/{GAP}")
+
+    def add(self, instance: ModuleInstance, path: str) -> None:
+        if GAP not in path:
+            self.files.add(instance.root.path(path))
+        elif path.startswith(GAP):
+            # With no known start, look where a relative path would: in the root and in the module.
+            for folder in (instance.root.folder, instance.module.folder):
+                self.patterns.add((folder, unmarked(re.sub(f"^{GAP}/", GAP, path.replace("/../", GAP)))))
+        else:
+            head, _, rest = path.partition(GAP)
+            if "/../" in rest and cleaned(path) != path:
+                self.add(instance, cleaned(path))
+            start = instance.root.path(head + "_")[:-1]
+            self.patterns.add((parent(start), unmarked(start + GAP + rest.replace("/./", "/"))))
+
+
+def _commands(top: Block, block: Block) -> tuple[str, ...]:
+    """An unlabelled block, such as an action's `config`, holds the arguments of the block around it."""
+    owner = block if block.labels else top
+    own = _COMMANDS.get(owner.labels[0], ()) if owner.labels and owner.type != "module" else ()
+    return _NESTED_COMMANDS.get(block.type, own)
+
+
+def _paths(block: Block) -> tuple[str, ...]:
+    if not block.labels or block.type not in ("provisioner", "resource", "data"):
+        return ()
+    return _PATHS.get(block.labels[0]) or (
+        _DATA_PATHS.get(block.labels[0], ()) if block.type == "data" else ()
+    )
+
+
+def _strings(value: Value) -> Iterator[str]:
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif value is not None and value != "":
+        yield marked(text_of(value))
+
+
+def _words(command: Value) -> list[str]:
+    """An argument can be a command in its turn, as after `sh -c`."""
+    outer = list(_strings(command))
+    if not isinstance(command, list):
+        outer = [word for text in outer for word in _split(text)]
+    inner = [word for text in outer if " " in text for word in (";", *_split(text))]
+    return [re.sub(r"^-[\w-]+=", "", word) or "-" for word in (*outer, *inner)]
+
+
+def _split(text: str) -> list[str]:
+    return [re.sub("[\"']", "", word) for word in _SHELL_WORD.findall(text)]

@@ -1,0 +1,298 @@
+"""Which states a stack reads, and which of their outputs it uses.
+
+Two passes look at outputs. References give every output that may be used, and never miss one.
+Evaluation gives those that the engine is sure to ask for, and never adds one.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from tfgate.hcl.references import Part, Reference, references
+from tfgate.hcl.syntax import (
+    Attribute,
+    Block,
+    Conditional,
+    Expr,
+    For,
+    Literal,
+    ObjectExpr,
+    Operation,
+    Traversal,
+    walk,
+)
+from tfgate.model.values import Unknown, Value
+from tfgate.terraform.formats.addresses import READ_TYPES, StateAddress, read_address
+from tfgate.terraform.source.closure import state_reads
+from tfgate.terraform.source.facts import OutputUse, Read
+from tfgate.terraform.source.instances import ANY_KEY, ModuleInstance, Names, all_arguments, collected
+from tfgate.terraform.source.modules import Declaration, Module, address_of
+from tfgate.terraform.source.root import AnyElement, Lazy
+
+_OUTPUT_ATTRIBUTES = ("outputs", "values", "nonsensitive_values")
+_READ_PREFIXES = tuple(f"data.{kind}." for kind in READ_TYPES)
+
+Mention = tuple[Declaration, Attribute, Reference]
+
+
+@dataclass
+class _Uses:
+    """What evaluation asked of one instance of a data source."""
+
+    reader: "_Reader"
+    # Each with whether some condition may keep it from being evaluated.
+    unguarded: dict[OutputUse, bool] = field(default_factory=dict)
+    guarded: set[str] = field(default_factory=set)
+
+
+class _State(Unknown):
+    """An instance of a data source, or its outputs. Selecting an output records a use."""
+
+    __slots__ = ("_is_outputs", "_uses")
+
+    def __init__(self, why: str, uses: _Uses, is_outputs: bool = False) -> None:
+        super().__init__(why)
+        self._uses, self._is_outputs = uses, is_outputs
+
+    def select(self, key: Value, guarded: bool) -> Value:
+        if not self._is_outputs:
+            return _State(self.why, self._uses, True) if key in _OUTPUT_ATTRIBUTES else Unknown(self.why)
+        if isinstance(key, str) and guarded:
+            self._uses.guarded.add(key)
+        elif isinstance(key, str):
+            self._uses.reader.demand(self._uses, key)
+        return Unknown(self.why)
+
+
+def find_reads(top: ModuleInstance, environ: Mapping[str, str]) -> tuple[Read, ...]:
+    return _Reader(top, environ).reads()
+
+
+class _Reader:
+    def __init__(self, top: ModuleInstance, environ: Mapping[str, str]) -> None:
+        self._top = top
+        self._environ = environ
+        self._sources: dict[tuple[ModuleInstance, str], tuple[Value, list[_Uses]]] = {}
+        self._indexes: dict[tuple[str, bool], dict[str, list[Mention]]] = {}
+        self._references: dict[int, list[Reference]] = {}
+        self._shapes: dict[int, tuple[dict[Part, int], bool]] = {}
+        self._doubtful = False
+        self._lists_keys = cache(_lists_keys)
+        top.root.data_source = self._data_source
+
+    def reads(self) -> tuple[Read, ...]:
+        instances = self._top.descendants(lambda closure: closure.has_reads)
+        found = [(instance, address) for instance in instances for address in state_reads(instance.module)]
+        self._evaluate_users(found)
+        reads = (read for instance, address in found for read in self._instances_of(instance, address))
+        return tuple(dict.fromkeys(reads))
+
+    def _data_source(self, instance: ModuleInstance, kind: str, name: str) -> Value:
+        address = f"data.{kind}.{name}"
+        if kind not in READ_TYPES or address not in instance.module.named:
+            return Unknown(address)
+        return self._source(instance, address)[0]
+
+    def _source(self, instance: ModuleInstance, address: str) -> tuple[Value, list[_Uses]]:
+        if (instance, address) not in self._sources:
+            declaration = instance.module.named[address]
+            uses = [(key, _Uses(self)) for key, _ in instance.expand(declaration)]
+            value = collected(declaration, address, [(key, _State(address, use)) for key, use in uses])
+            self._sources[instance, address] = value, [use for _, use in uses]
+        return self._sources[instance, address]
+
+    def _instances_of(self, instance: ModuleInstance, address: str) -> Iterator[Read]:
+        declaration = instance.module.named[address]
+        paths = self._paths_used(instance.module, address)
+        listed = any(map(_stops_short, paths)) and self._lists_keys(instance.module)
+        by_key: dict[str | None, set[tuple[Part, ...]]] = {None: set()}
+        for path in paths:
+            by_key.setdefault(str(path[0]) if path and path[0] is not None else None, set()).add(path)
+        for (key, names), uses in zip(
+            instance.expand(declaration), self._source(instance, address)[1], strict=False
+        ):
+            defaults = instance.argument(declaration, "defaults", names)
+            demands = () if isinstance(defaults, Unknown) else _demands(uses, defaults, listed)
+            own = paths if key is None or key is ANY_KEY else by_key[None].union(by_key.get(str(key), ()))
+            yield Read(
+                self._address(instance, declaration, names),
+                instance.prefix + address,
+                declaration.file,
+                declaration.block.line,
+                _outputs_among(own, is_repeated=key is not None),
+                demands,
+            )
+
+    def _address(self, instance: ModuleInstance, declaration: Declaration, names: Names) -> StateAddress:
+        kind = declaration.block.labels[0]
+        wanted = ("organization", "workspace") if kind == "tfe_outputs" else ("backend", "workspace")
+        attributes = {name: instance.argument(declaration, name, names) for name in wanted}
+        if kind == "tfe_outputs":
+            for name in ("hostname", "organization"):
+                attributes[name] = attributes.get(name) or self._provider_setting(declaration, name)
+        else:
+            attributes["config"] = _config(instance, declaration, names)
+        root = instance.root
+        return read_address(
+            kind, attributes, root.folder, root.tracked.tree.root, self._environ, root.tracked.real
+        )
+
+    def _provider_setting(self, read: Declaration, name: str) -> Value:
+        chosen = read.expr("provider")
+        alias = chosen.steps[0] if isinstance(chosen, Traversal) and chosen.steps else None
+        for provider in self._top.module.unnamed:
+            is_tfe = (provider.block.type, provider.block.labels) == ("provider", ("tfe",))
+            if is_tfe and self._top.argument(provider, "alias") == alias:
+                return self._top.argument(provider, name)
+        return None
+
+    def _paths_used(self, module: Module, address: str) -> set[tuple[Part, ...]]:
+        """The steps that references take from a data source, seen through locals that only rename it."""
+        found: set[tuple[Part, ...]] = set()
+        pending: list[tuple[str, tuple[Part, ...]]] = [(address, ())]
+        renamed = set()
+        while pending:
+            name, before = pending.pop()
+            for declaration, attribute, reference in self._mentions(module, name):
+                path = before + reference.parts[name.count(".") + 1 :]
+                is_alias = declaration.block.type == "local" and type(attribute.expr) is Traversal
+                # After a splat, an index would count elements and not name an output.
+                if is_alias and None not in path and _stops_short(path) and id(declaration) not in renamed:
+                    renamed.add(id(declaration))
+                    pending.append((f"local.{declaration.block.labels[0]}", path))
+                elif attribute.name != "depends_on":
+                    found.add(path)
+        return found
+
+    def _mentions(self, module: Module, address: str) -> list[Mention]:
+        # Most modules need only the few declarations that name a state read.
+        narrow = address.startswith(_READ_PREFIXES)
+        if (module.folder, narrow) not in self._indexes:
+            index: dict[str, list[Mention]] = {}
+            for declaration in module.declarations():
+                if not narrow or any(map(declaration.may_mention, READ_TYPES)):
+                    for _, attribute in all_arguments(declaration.block):
+                        for reference in self._references_in(attribute.expr):
+                            index.setdefault(_subject(reference), []).append(
+                                (declaration, attribute, reference)
+                            )
+            self._indexes[module.folder, narrow] = index
+        return self._indexes[module.folder, narrow].get(address, [])
+
+    def _references_in(self, expr: Expr) -> list[Reference]:
+        if type(expr) is Literal:
+            return []
+        if id(expr) not in self._references:
+            self._references[id(expr)] = references(expr)
+        return self._references[id(expr)]
+
+    def _evaluate_users(self, sources: list[tuple[ModuleInstance, str]]) -> None:
+        """Evaluate whatever refers to a read, and then whatever refers to a value that carries one."""
+        pending, seen = list(sources), set(sources)
+        done: set[tuple[ModuleInstance, int]] = set()
+        while pending:
+            instance, address = pending.pop()
+            users: dict[int, tuple[Declaration, set[int]]] = {}
+            for declaration, attribute, _ in self._mentions(instance.module, address):
+                if (instance, id(attribute)) not in done:
+                    done.add((instance, id(attribute)))
+                    users.setdefault(id(declaration), (declaration, set()))[1].add(id(attribute))
+            for declaration, attributes in users.values():
+                carriers = [c for c in self._evaluate(instance, declaration, attributes) if c not in seen]
+                seen.update(carriers)
+                pending += carriers
+
+    def _evaluate(
+        self, instance: ModuleInstance, declaration: Declaration, attributes: set[int]
+    ) -> Iterator[tuple[ModuleInstance, str]]:
+        block = declaration.block
+        loops = [a for _, a in all_arguments(block) if a.name == "for_each" and id(a) in attributes]
+
+        def wanted(_: Block, attribute: Attribute) -> bool:
+            if id(attribute) in attributes:
+                return attribute.name != "depends_on"
+            # What a loop over a read hands on is only known by evaluating it.
+            found = self._references_in(attribute.expr) if loops else ()
+            return any(reference.parts[1:2] == ("value",) for reference in found)
+
+        self._doubtful = instance.doubtful or any(key is ANY_KEY for key, _ in instance.expand(declaration))
+        self._doubtful |= any(nested.type == "dynamic" for nested in block.body.blocks)
+        carrying = set()
+        for inner, attribute, names in instance.arguments(declaration, wanted):
+            file = declaration.file_of(attribute.name if inner is block else inner.type)
+            if _carries(instance.evaluate(attribute.expr, file, names)) and inner is block:
+                carrying.add(attribute.name)
+        if block.type == "local" and carrying:
+            yield instance, address_of(block) or ""
+        elif block.type == "output" and carrying and instance.caller:
+            yield instance.caller[0], f"module.{instance.caller[1]}"
+        elif block.type == "module" and carrying:
+            for _, child in instance.children(block.labels[0]):
+                yield from ((child, f"var.{name}") for name in sorted(carrying))
+
+    def demand(self, uses: _Uses, name: str) -> None:
+        expr, file = self._top.root.under_way[-1]
+        if id(expr) not in self._shapes:
+            lines = {part: r.line for r in reversed(self._references_in(expr)) for part in r.parts[2:]}
+            branches = type(expr) is not Traversal and any(
+                isinstance(n, Conditional | For | Operation) for n in walk(expr)
+            )
+            self._shapes[id(expr)] = lines, branches
+        lines, branches = self._shapes[id(expr)]
+        use = OutputUse(name, file, lines.get(name, expr.line))
+        uses.unguarded[use] = uses.unguarded.get(use) or branches or self._doubtful
+
+
+def _lists_keys(module: Module) -> bool:
+    return any(declaration.may_mention("keys(") for declaration in module.declarations())
+
+
+def _demands(uses: _Uses, defaults: Value, listed: bool) -> tuple[OutputUse, ...]:
+    """Code that tests for an output, and uses it behind a condition, can do without it."""
+    covered = defaults if isinstance(defaults, dict) else {}
+    return tuple(
+        use
+        for use, conditional in uses.unguarded.items()
+        if use.name not in covered and not (conditional and (use.name in uses.guarded or listed))
+    )
+
+
+def _config(instance: ModuleInstance, declaration: Declaration, names: Names) -> Value:
+    """Each setting on demand, so that one that does not locate the state is never evaluated."""
+    expr, file = declaration.expr("config"), declaration.file_of("config")
+    if not isinstance(expr, ObjectExpr) or not all(isinstance(key, Literal) for key, _ in expr.items):
+        return instance.argument(declaration, "config", names)
+    items = {key.value: value for key, value in expr.items if isinstance(key, Literal)}
+    return Lazy(lambda name: instance.evaluate(items[name], file, names) if name in items else None)
+
+
+def _subject(reference: Reference) -> str:
+    return ".".join(map(str, reference.parts[: 3 if reference.parts[0] == "data" else 2]))
+
+
+def _stops_short(path: tuple[Part, ...]) -> bool:
+    return len(path) < 2 or path[-1] in _OUTPUT_ATTRIBUTES
+
+
+def _outputs_among(paths: set[tuple[Part, ...]], is_repeated: bool) -> tuple[str, ...] | None:
+    found = set()
+    for path in (path[is_repeated:] for path in paths):
+        if not path or not isinstance(path[0], str):
+            return None
+        if path[0] in _OUTPUT_ATTRIBUTES:
+            if len(path) < 2 or not isinstance(path[1], str):
+                return None
+            found.add(path[1])
+    return tuple(sorted(found))
+
+
+def _carries(value: Value) -> bool:
+    pending, seen = [value], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _State | AnyElement | Lazy):
+            return True
+        if isinstance(item, list | dict) and id(item) not in seen:
+            seen.add(id(item))
+            pending += item.values() if isinstance(item, dict) else item
+    return False

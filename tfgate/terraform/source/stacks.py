@@ -1,0 +1,168 @@
+"""Inspects one root module from its source."""
+
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stack
+from tfgate.model.values import Unknown
+from tfgate.terraform.formats.addresses import state_address
+from tfgate.terraform.formats.filenames import config_names
+from tfgate.terraform.source.arguments import RootArguments
+from tfgate.terraform.source.facts import (
+    Addresses,
+    ArgumentFault,
+    FolderSummary,
+    Inspection,
+    OutputFacts,
+    Read,
+    VariableFacts,
+)
+from tfgate.terraform.source.inspector import Environment, TrackedReads
+from tfgate.terraform.source.instances import ModuleInstance
+from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in, literal_source
+from tfgate.terraform.source.reads import find_reads
+from tfgate.terraform.source.resource_audit import resource_findings
+from tfgate.terraform.source.root import MAX_INSTANCES, TooManyInstances
+
+_CONTENT = ("resource", "data", "module", "output")
+
+
+def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
+    tracked.saw_module(folder)
+    reader = tracked.inspector.reader
+    module = reader.read(folder)
+    sources = (literal_source(call) or "" for call in module.of_type("module").values())
+    bare = RootArguments(tracked, module, Stack(), {})
+    address = bare.address()
+    required = [name for name, found in module.of_type("variable").items() if not found.expr("default")]
+    return FolderSummary(
+        *_place(module),
+        has_backend=module.backend is not None,
+        has_content=any(declaration.block.type in _CONTENT for declaration in module.named.values()),
+        calls=tuple(filter(None, (reader.child_folder(module, source) for source in sources))),
+        is_partial=not address.known,
+        unset=tuple(name for name in required if not bare.sets(name)),
+        faults=tuple(module.faults),
+    )
+
+
+def addresses(tracked: TrackedReads, folder: str) -> Addresses:
+    tracked.saw_module(folder)
+    reader = tracked.inspector.reader
+    try:
+        root = reader.read(folder)
+    except TfgateError:
+        return Addresses((), False)
+    closure = tracked.inspector.closures.of(root)
+    for source in closure.sources:
+        tracked.saw_module(source)
+    if closure.findings or not root.files:
+        return Addresses((), False)
+    found = [f"output.{name}" for name in root.of_type("output")]
+    pending = [("", root)]
+    while pending and len(found) < MAX_INSTANCES:
+        prefix, module = pending.pop()
+        for declaration in module.declarations():
+            block = declaration.block
+            if block.type in ("resource", "data", "ephemeral", "action", "module"):
+                found.append(f"{prefix}{address_of(block)}")
+            elif block.type in ("moved", "removed"):
+                found += (prefix + address for address in addresses_in(declaration))
+            if block.type == "module" and (child := reader.child(module, declaration)):
+                pending.append((f"{found[-1]}.", child))
+    return Addresses(
+        tuple(found), not (pending or closure.has_remote_modules or closure.has_computed_sources)
+    )
+
+
+def _place(module: Module) -> tuple[str, int]:
+    if module.backend:
+        return module.backend.file, module.backend.block.line
+    return next((file for file in module.files if "main." in file), (*module.files, module.folder)[0]), 1
+
+
+def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environment) -> Inspection:
+    tracked.saw_module(folder)
+    root = tracked.tree.root
+    try:
+        module = tracked.inspector.reader.read(folder)
+        fault = None if module.files else _no_configuration(tracked, folder)
+    except TfgateError as error:
+        fault = ArgumentFault("path", "unreadable", str(error), "Keep the stack in the repository.")
+    if fault:
+        nowhere = state_address("none", Unknown(), stack.workspace, folder, root, {})
+        return Inspection(nowhere, file=folder, folders=(folder,), faults=(fault,))
+
+    arguments = RootArguments(tracked, module, stack, env)
+    top, closure = arguments.top, arguments.root.closure
+    reads: tuple[Read, ...] = ()
+    address = arguments.address()
+    try:
+        reads = find_reads(top, arguments.environ)
+    except TooManyInstances as error:
+        arguments.findings.append(error.finding)
+    if not any(finding.code == "limit" for finding in closure.findings):
+        arguments.findings += resource_findings(tracked.inspector.module_graphs, module)
+    for source in closure.sources:
+        tracked.saw_module(source)
+    if stack.backend_config and module.backend is None and not module.faults:
+        arguments.faults.append(_no_backend(folder))
+    file, line = _place(module)
+    return Inspection(
+        address=address,
+        backend=module.backend_type,
+        file=file,
+        line=line,
+        folders=tuple(closure.modules),
+        variables={name: _variable(top, found) for name, found in module.of_type("variable").items()},
+        outputs={
+            name: OutputFacts(_flag(top, found, "sensitive"), found.file, found.block.line)
+            for name, found in module.of_type("output").items()
+        },
+        complete=not module.faults,
+        has_remote_modules=closure.has_remote_modules,
+        has_providers=closure.has_providers,
+        has_encryption=any(map(_sets_encryption, module.unnamed)),
+        reads=reads,
+        findings=(*closure.findings, *arguments.findings),
+        faults=tuple(arguments.faults),
+        local_settings={
+            name: value
+            for name in ("path", "workspace_dir")
+            if module.backend_type == "local" and isinstance(value := arguments.backend_setting(name), str)
+        },
+    )
+
+
+def _sets_encryption(declaration: Declaration) -> bool:
+    body = declaration.block.body
+    names = (*body.attributes, *(inner.type for inner in body.blocks))
+    return declaration.block.type == "terraform" and "encryption" in names
+
+
+def _flag(top: ModuleInstance, declaration: Declaration, name: str) -> bool:
+    """Whatever is not plainly false counts as set."""
+    return top.argument(declaration, name) not in (None, False, "false")
+
+
+def _variable(top: ModuleInstance, declaration: Declaration) -> VariableFacts:
+    return VariableFacts(_flag(top, declaration, "sensitive"), _flag(top, declaration, "ephemeral"))
+
+
+def _no_configuration(tracked: TrackedReads, folder: str) -> ArgumentFault:
+    if not tracked.tree.is_folder(folder):
+        return ArgumentFault(
+            "path", "missing-stack", f"The folder {folder} does not exist.", "Correct its path."
+        )
+    if config_names(tracked.tree.entries(folder), "tofu"):
+        message = f"{folder} holds only .tofu files, which Terraform does not read."
+        return ArgumentFault("path", "missing-stack", message, 'Set engine = "tofu" in settings.')
+    remedy = "Point path at the folder of the root module."
+    return ArgumentFault("path", "missing-stack", f"{folder} holds no .tf file.", remedy)
+
+
+def _no_backend(folder: str) -> ArgumentFault:
+    return ArgumentFault(
+        "backend_config",
+        "missing-backend",
+        f"{folder} has no backend block, so the engine would ignore backend_config and use local state.",
+        'Add a block such as terraform { backend "local" {} } to the stack.',
+    )

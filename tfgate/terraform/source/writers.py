@@ -1,0 +1,97 @@
+"""Decides which stack writes the state that each read names. It never picks one of two candidates."""
+
+from collections.abc import Collection, Mapping
+
+from tfgate.terraform.formats.addresses import ANY_SERVICE, StateAddress, StateIndex, compare
+from tfgate.terraform.formats.texts import telling_words
+from tfgate.terraform.source.facts import Inspection, Read
+
+# How many candidates a message names.
+_NAMED = 3
+
+# The writer, the match and the doubt.
+_Verdict = tuple[str | None, str, str]
+
+
+class Writers:
+    def __init__(self, inspections: Mapping[str, Inspection], idle: Collection[str] = ()) -> None:
+        """`idle` holds the stacks that never run."""
+        self._addresses = {stage: found.address for stage, found in inspections.items()}
+        self._idle = idle
+        self.index = StateIndex(self._addresses)
+        self._searches: dict[StateAddress, tuple[list[str], list[str]]] = {}
+        self._by_hint: dict[tuple[bool, str], list[str]] = {}
+        for stage, address in self._addresses.items():
+            for place, hint in enumerate(address.hints):
+                self._by_hint.setdefault((place > 0, hint), []).append(stage)
+        self.reads = {stage: self._resolved(stage, found.reads) for stage, found in inspections.items()}
+
+    def _resolved(self, reader: str, reads: tuple[Read, ...]) -> tuple[Read, ...]:
+        return tuple(
+            Read(r.address, r.resource, r.file, r.line, r.outputs, r.demands, *self._judge(reader, r.address))
+            for r in reads
+        )
+
+    def _running_first(self, stages: list[str]) -> list[str]:
+        return (
+            stages
+            if len(stages) < 2 or not self._idle
+            else [s for s in stages if s not in self._idle] or stages
+        )
+
+    def _judge(self, reader: str, address: StateAddress) -> _Verdict:
+        if certain := self._running_first(self.index.certain(address)):
+            if len(certain) == 1:
+                return certain[0], "certain", ""
+            return None, "possible", f"{_listed(certain, 'and')} write that state"
+        if address not in self._searches:
+            self._searches[address] = self._search(address)
+        likely, possible = self._searches[address]
+        has_name = len(address.parts[-1]) == 1
+        if len(likely) == 1 and (likely[0] != reader or has_name):
+            return likely[0], "likely", self._doubt(address, likely[0]) + ", and no other stack fits as well"
+        if not likely and (hinted := self._hinted(address)) not in (None, reader):
+            return (
+                hinted,
+                "likely",
+                f"{hinted} picks its workspace by tags, and its folder or a tag has that name",
+            )
+        others = [stage for stage in (likely + possible)[: _NAMED + 2] if stage != reader]
+        if others:
+            return None, "possible", f"{self._doubt(address, others[0])}; it could be {_listed(others, 'or')}"
+        if not has_name and (likely or possible or not telling_words(address.parts[-1])):
+            return None, "possible", address.why
+        return None, "no", ""
+
+    def _search(self, address: StateAddress) -> tuple[list[str], list[str]]:
+        """Enough of the likely and the possible writers to decide and to explain."""
+        name = address.parts[-1]
+        hopeless = address.service == ANY_SERVICE or (len(name) > 1 and not telling_words(name))
+        found: dict[str, list[str]] = {"likely": [], "possible": []}
+        for stages, match in self.index.matches(address, _NAMED + 2):
+            found[match] += self._running_first(stages)[: _NAMED + 2]
+            if len(found["possible" if hopeless else "likely"]) > _NAMED + 1:
+                break
+        return self._running_first(found["likely"]), found["possible"]
+
+    def _hinted(self, address: StateAddress) -> str | None:
+        """The one stack whose folder, or else tag, is all that is known of the workspace's name."""
+        words = [word for piece in address.parts[-1] if (word := piece.strip("-_"))]
+        for by_tag in (False, True) if len(words) == 1 else ():
+            named = self._by_hint.get((by_tag, words[0]), ())
+            fitting = [stage for stage in named if compare(address, self._addresses[stage]) != "no"]
+            if fitting:
+                return fitting[0] if len(set(fitting)) == 1 else None
+        return None
+
+    def _doubt(self, address: StateAddress, writer: str) -> str:
+        if not address.known:
+            return f"its {address.why}"
+        if not self._addresses[writer].known:
+            return f"in the backend of {writer}, {self._addresses[writer].why}"
+        return f"only one of it and {writer} names a server"
+
+
+def _listed(stages: list[str], conjunction: str) -> str:
+    names = [*stages[:_NAMED], "others"] if len(stages) > _NAMED else stages
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if len(names) > 1 else names[0]

@@ -1,1 +1,0 @@
-"""Findings, graphs and runs as text for people and machines."""
