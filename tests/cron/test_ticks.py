@@ -15,7 +15,7 @@ from tfgate.cron.intervals import intervals_ending, latest_interval
 from tfgate.cron.ticks import Request, Ticker, exit_code
 from tfgate.model.schedules import Interval, Schedule
 from tfgate.run.options import Observer
-from tfgate.run.session import execute
+from tfgate.run.runner import execute
 from tfgate.store import intervals, journal
 from tfgate.store.intervals import History
 

@@ -6,13 +6,12 @@ import click
 from tfgate.cli.options import complete_stage, variable_options
 from tfgate.cli.output import show
 from tfgate.cli.running import open_manifest
+from tfgate.gate.approvals import project_approvals
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.platform.selectors import select_one
 from tfgate.report.findings import printable
-from tfgate.run.approvals import approve, revoke
-from tfgate.run.ledger import Ledger
+from tfgate.run.runner import project_store
 from tfgate.run.selection import refuse_errors
-from tfgate.run.session import project_store
 from tfgate.store.claims import whoami
 
 
@@ -38,11 +37,11 @@ def command(
         raise WrongUsage(
             f"{found.id} is not an approval. A held {found.kind} goes on with apply --plan FILE."
         )
-    ledger = Ledger(project, project_store(project, os.environ), os.environ)
+    approvals, by = project_approvals(project, project_store(project, os.environ), os.environ), by or whoami()
     if revoking:
-        revoke(ledger, found.id)
+        approvals.revoke(found.id)
         show(printable(f"{found.id} is not approved."))
-        return 0
-    approval = approve(ledger, found.id, by or whoami(), note)
-    show(printable(f"{approval.by} approved {found.id}. It stands until a stage above or below it changes."))
+    else:
+        approvals.approve(found.id, by, note)
+        show(printable(f"{by} approved {found.id}. It stands until a stage above or below it changes."))
     return 0

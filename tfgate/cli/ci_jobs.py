@@ -16,6 +16,7 @@ from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.output import show, show_report
 from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.gate.approvals import project_approvals
 from tfgate.gate.decision import Permission
 from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import WrongUsage
@@ -25,11 +26,9 @@ from tfgate.platform.selectors import select_one, select_stages
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
 from tfgate.report.findings import printable
-from tfgate.run.approvals import approve
-from tfgate.run.ledger import Ledger
 from tfgate.run.options import Options
+from tfgate.run.runner import execute, project_store
 from tfgate.run.selection import refuse_errors
-from tfgate.run.session import execute, project_store
 from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
 
@@ -172,7 +171,7 @@ def _approve(host: Host, project: Project, deliverer: Deliverer, selector: str) 
         raise WrongUsage(f"{stage.id} is not an approval.")
     environment = job_ids(project.platform.stages)[stage.id]
     if person := host.approver(environment):
-        approve(Ledger(project, deliverer.store, os.environ), stage.id, person, "")
+        project_approvals(project, deliverer.store, os.environ).approve(stage.id, person, "")
     else:
         _say(f"Nobody let this job start, so it approves nothing. Protect the environment {environment}.")
 

@@ -8,7 +8,7 @@ from tfgate.cli.records import open_record
 from tfgate.cli.running import open_manifest
 from tfgate.platform.selectors import select_one
 from tfgate.report.findings import printable
-from tfgate.run.doubts import resolve
+from tfgate.run.recovery import resolve
 from tfgate.store import journal
 from tfgate.store.claims import whoami
 from tfgate.store.states import read_other_states
@@ -38,7 +38,7 @@ def command(
     project = open_manifest(var, var_file, required=False)
     store = open_record(var, var_file)
     # A stage that has left the manifest can still be unknown, or hold resources.
-    removed = [*journal.doubts(store), *read_other_states(store, project.platform.stages)]
+    removed = [*journal.unfinished(store), *read_other_states(store, project.platform.stages)]
     stage_id = next((name for name in removed if stage in (name, name.replace('"', ""))), None)
     stage_id = stage_id or select_one(project.platform.stages, stage).id
     show(printable(resolve(project, store, stage_id, succeeded, by or whoami())))

@@ -35,9 +35,8 @@ from tfgate.model.reviewed import encode_review_file, read_review_file
 from tfgate.platform.manifest.arguments import parse_duration
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
-from tfgate.run.conduct import Finished
 from tfgate.run.options import Options
-from tfgate.run.session import execute
+from tfgate.run.runner import Finished, execute
 from tfgate.terraform.formats.filenames import is_state_file, is_terraform_file
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

@@ -24,7 +24,7 @@ def command(
       tfgate status --format junit > report.xml
     """
     store = open_record(var, var_file)
-    report = recorded_report(store, find_run(store, run_id), with_all_doubts=run_id is None)
+    report = recorded_report(store, find_run(store, run_id), with_all_unknown=run_id is None)
     if format_ == "markdown":
         from tfgate.report.run_markdown import run_markdown
 

@@ -18,7 +18,7 @@ from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.report.findings import printable
-from tfgate.run.session import project_store
+from tfgate.run.runner import project_store
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:

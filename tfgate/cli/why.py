@@ -10,8 +10,8 @@ from tfgate.history.why import explain
 from tfgate.platform.selectors import select_one
 from tfgate.report.findings import printable
 from tfgate.report.run_text import status_word
+from tfgate.run.runner import project_store
 from tfgate.run.selection import refuse_errors
-from tfgate.run.session import project_store
 
 
 @click.command("why")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfgate.engine.modules import installed_modules, share_modules
-from tfgate.engine.program import Driver, EngineFailed
+from tfgate.engine.program import Cli, EngineFailed
 from tfgate.engine.providers import init_with_providers
 from tfgate.files.tree import disk_digest
 from tfgate.hcl.printing import quoted
@@ -25,39 +25,37 @@ NEEDS_INIT = re.compile(
 )
 
 
-def stamp_of(driver: Driver, facts: StackFacts, backend_config: Sequence[str]) -> str:
+def stamp_of(cli: Cli, facts: StackFacts, backend_config: Sequence[str]) -> str:
     """All that an engine would not notice for itself. Above all, changed backend arguments."""
-    arguments = [item if "=" in item else disk_digest(driver.folder / item) for item in backend_config]
-    modules = installed_modules(driver.folder / ".terraform") if facts.has_remote_modules else None
-    where = [str(driver.folder), facts.backend, facts.address.label, driver.workspace]
-    return digest([driver.engine.label, where, arguments, modules])
+    arguments = [item if "=" in item else disk_digest(cli.folder / item) for item in backend_config]
+    modules = installed_modules(cli.folder / ".terraform") if facts.has_remote_modules else None
+    where = [str(cli.folder), facts.backend, facts.address.label, cli.workspace]
+    return digest([cli.engine.label, where, arguments, modules])
 
 
-def is_current(driver: Driver, stamp: str) -> bool:
-    return (driver.data / f"stamp-{stamp}").exists()
+def is_current(cli: Cli, stamp: str) -> bool:
+    return (cli.data / f"stamp-{stamp}").exists()
 
 
-def initialise(
-    driver: Driver, project: Project, stage: str, backend_config: Sequence[str], home: Path
-) -> None:
+def initialise(cli: Cli, project: Project, stage: str, backend_config: Sequence[str], home: Path) -> None:
     """From an empty data directory, so that there is no earlier backend to migrate a state from."""
     facts = project.stacks[stage]
-    shutil.rmtree(driver.data, ignore_errors=True)
-    driver.data.mkdir(parents=True)
-    if facts.backend == "local" and facts.address.known and not _strands_a_state(driver, project):
-        _presume_backend(driver, facts)
-    arguments = ["-input=false", *_backend_arguments(backend_config, driver.data)]
+    shutil.rmtree(cli.data, ignore_errors=True)
+    cli.data.mkdir(parents=True)
+    if facts.backend == "local" and facts.address.known and not _strands_a_state(cli, project):
+        _presume_backend(cli, facts)
+    arguments = ["-input=false", *_backend_arguments(backend_config, cli.data)]
     if facts.has_remote_modules:
-        share_modules(driver, home)
+        share_modules(cli, home)
         arguments.append("-get=false")
     # Other backends can refuse a workspace that does not exist yet, and a plan creates it.
-    needs_workspace = facts.backend in ("cloud", "remote") and driver.workspace != "default"
+    needs_workspace = facts.backend in ("cloud", "remote") and cli.workspace != "default"
     env = {} if needs_workspace else {"TF_WORKSPACE": None}
     try:
         if facts.has_providers:
-            init_with_providers(driver, arguments, env, project.tree, home)
+            init_with_providers(cli, arguments, env, project.tree, home)
         else:
-            driver.run("init", *arguments, env=env)
+            cli.run("init", *arguments, env=env)
     except EngineFailed as error:
         if "state migration" in error.errors:
             raise TfgateError(
@@ -66,31 +64,31 @@ def initialise(
             ) from error
         raise
     finally:
-        for file in driver.data.glob("*.tfbackend"):
+        for file in cli.data.glob("*.tfbackend"):
             file.unlink()
-    (driver.data / f"stamp-{stamp_of(driver, facts, backend_config)}").touch()
+    (cli.data / f"stamp-{stamp_of(cli, facts, backend_config)}").touch()
 
 
-def _strands_a_state(driver: Driver, project: Project) -> bool:
+def _strands_a_state(cli: Cli, project: Project) -> bool:
     """Whether a state lies where this workspace had it before it had a backend, and no stage writes it."""
-    before = state_address("local", {}, driver.workspace, _folder(driver, project), project.tree.root, {})
+    before = state_address("local", {}, cli.workspace, _folder(cli, project), project.tree.root, {})
     file = project.tree.root / (before.local_path or "")
     in_use = (facts.address.label == before.label for facts in project.stacks.values())
     return file.exists() and file.stat().st_size > 0 and not any(in_use)
 
 
-def _folder(driver: Driver, project: Project) -> str:
-    return os.path.relpath(driver.folder, project.tree.root)
+def _folder(cli: Cli, project: Project) -> str:
+    return os.path.relpath(cli.folder, project.tree.root)
 
 
-def _presume_backend(driver: Driver, facts: StackFacts) -> None:
+def _presume_backend(cli: Cli, facts: StackFacts) -> None:
     """A first init offers to migrate any local state in the folder, even one that is already in place.
 
     So the data directory starts out knowing its backend. The engine still checks that against the code.
     """
     config = {"path": None, "workspace_dir": None, **facts.local_settings}
     record = {"version": 3, "backend": {"type": "local", "config": config, "hash": 0}}
-    (driver.data / "terraform.tfstate").write_text(json.dumps(record))
+    (cli.data / "terraform.tfstate").write_text(json.dumps(record))
 
 
 def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tfgate.engine.program import Driver
+from tfgate.engine.program import Cli
 from tfgate.files.locks import file_lock
 from tfgate.files.tree import disk_digest
 from tfgate.model.diagnostics import TfgateError
@@ -17,20 +17,20 @@ _SHARED = {"TF_DATA_DIR": None, "TF_WORKSPACE": None}
 _PINNED = re.compile(r"^(\.\.?[/\\]|$)|[?&](ref=[0-9a-f]{40}|checksum=)")
 
 
-def refresh_modules(driver: Driver, home: Path, work: Path) -> str:
+def refresh_modules(cli: Cli, home: Path, work: Path) -> str:
     """The engine keeps a module that it has, even if its tag or branch has moved. Gives a digest of those."""
-    shared = driver.folder / ".terraform"
+    shared = cli.folder / ".terraform"
     kept = _movable(shared)
-    driver.run("get", env=_SHARED)
+    cli.run("get", env=_SHARED)
     # The shared copy can also hold what a module has built in its own folder, so its digest may be another.
-    fetched, note = _digest(shared), home / "locks" / f"{digest(str(driver.folder))}.modules"
+    fetched, note = _digest(shared), home / "locks" / f"{digest(str(cli.folder))}.modules"
     if kept and fetched:
         fresh = Path(tempfile.mkdtemp(dir=work))
-        driver.run("get", env={**_SHARED, "TF_DATA_DIR": str(fresh)})
+        cli.run("get", env={**_SHARED, "TF_DATA_DIR": str(fresh)})
         now, before = _digest(fresh), note.read_text() if note.exists() else ""
         # Another run may be using the shared copy, so it is replaced only if it is out of date.
         if now != fetched and not (now == before and _contains(shared, fresh)):
-            driver.run("get", "-update", env=_SHARED)
+            cli.run("get", "-update", env=_SHARED)
         fetched = now
         shutil.rmtree(fresh, ignore_errors=True)
     note.write_text(fetched)
@@ -60,22 +60,22 @@ def _contains(kept: Path, fresh: Path) -> bool:
     return all(disk_digest(kept / f) == disk_digest(fresh / f) for f in files if ".git" not in f.parts)
 
 
-def share_modules(driver: Driver, home: Path) -> None:
+def share_modules(cli: Cli, home: Path) -> None:
     """Point the stack's own data directory at the shared modules."""
-    shared = driver.folder / ".terraform"
-    with file_lock(home / "locks" / digest(str(driver.folder))):
+    shared = cli.folder / ".terraform"
+    with file_lock(home / "locks" / digest(str(cli.folder))):
         if (shared / _MODULES).exists():
-            (driver.data / _MODULES).parent.mkdir()
-            shutil.copyfile(shared / _MODULES, driver.data / _MODULES)
+            (cli.data / _MODULES).parent.mkdir()
+            shutil.copyfile(shared / _MODULES, cli.data / _MODULES)
 
 
 def installed_modules(data: Path) -> list[str]:
     return sorted(f"{m.get('Key')} {m.get('Source')} {m.get('Version')}" for m in _listed(data))
 
 
-def confirm_modules(driver: Driver) -> None:
+def confirm_modules(cli: Cli) -> None:
     """The fetched modules are shared by every instance of the folder."""
-    if installed_modules(driver.data) != installed_modules(driver.folder / ".terraform"):
+    if installed_modules(cli.data) != installed_modules(cli.folder / ".terraform"):
         raise TfgateError(
             "the modules in its .terraform folder changed while it was planned. "
             "Instances that need different module sources need a folder each"

@@ -1,12 +1,14 @@
-"""Drives Terraform or OpenTofu for one stack instance, in a data directory of its own."""
+"""Finds Terraform or OpenTofu, and runs its commands in one stack's folder and data directory."""
 
 import os
 import re
 import shutil
 import subprocess
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -49,7 +51,21 @@ def engine_environment(environ: Mapping[str, str]) -> dict[str, str]:
     return kept | {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}
 
 
-def identify(program: str, environ: Mapping[str, str], root: Path) -> Engine:
+def lazy_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> Callable[[], Engine]:
+    """No engine starts, even to give its version, until a stack needs it."""
+    lock, find = (
+        threading.Lock(),
+        cache(lambda: _identify(find_engine(configured, environ, root), environ, root)),
+    )
+
+    def engine() -> Engine:
+        with lock:
+            return find()
+
+    return engine
+
+
+def _identify(program: str, environ: Mapping[str, str], root: Path) -> Engine:
     done = subprocess.run(
         [program, "version"],
         cwd=root,
@@ -73,9 +89,12 @@ class EngineFailed(TfgateError):
         # The engine's words stay out of the reason, which is stored: they can quote a value.
         super().__init__(f"{command} {exit_ if exit_.cause or exit_.code < 0 else 'failed'}")
 
+    def excerpt(self, mask: Callable[[str], str]) -> str:
+        return logs.excerpt(mask(self.errors), 30, from_end=not self.errors.startswith("Error: "))
+
 
 @dataclass
-class Driver:
+class Cli:
     engine: Engine
     supervisor: Supervisor
     folder: Path
@@ -99,7 +118,7 @@ class Driver:
     ) -> tuple[int, str]:
         """The exit code and the output. A None in `env` unsets."""
         if self.budget is not None and self.budget <= 0 and not finishing:
-            raise EngineFailed(command, Exit(1, "timed out"), "")
+            raise EngineFailed(command, Exit(1, "timeout"), "")
         variables = self.var_files if self.engine.takes_variables(command) else ()
         words = [*command.split(), "-no-color", *(f"-var-file={path}" for path in variables), *arguments]
         merged = {**self.env, "TF_DATA_DIR": str(self.data), "TF_WORKSPACE": self.workspace, **(env or {})}
@@ -122,6 +141,6 @@ class Driver:
             self.budget -= time.monotonic() - began
         output = logs.read_from(self.log, offset)
         # An engine that ends well after an interrupt has done all its work.
-        if exit_.code not in accept or exit_.cause == "timed out":
+        if exit_.code not in accept or exit_.cause == "timeout":
             raise EngineFailed(command, exit_, output)
         return exit_.code, output

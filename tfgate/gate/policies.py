@@ -76,7 +76,7 @@ def command_verdicts(
             exit_ = supervisor.run(
                 [*command.words, str(plan_json)], command.folder, own, log, timeout=command.timeout
             )
-            if exit_.cause == "was interrupted":
+            if exit_.cause == "interrupt":
                 raise Stopped
             verdicts.append(Verdict(command.name, exit_.ok, "" if exit_.ok else f"its command {exit_}"))
         except CannotStart as error:

@@ -1,8 +1,21 @@
 """Whether the state that a stack finds is the one that the record knows."""
 
-from collections.abc import Sequence
+import shlex
+import threading
+from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
+from tfgate.hcl.convert import to_json
+from tfgate.model.digests import digest
+from tfgate.model.reviewed import TargetState
+from tfgate.model.secrets import Secrets
+from tfgate.project.load import Project
 from tfgate.store.records import KnownState
+from tfgate.store.states import forgetting, keeping_states, read_other_states, read_states
+from tfgate.store.store import Store
+from tfgate.terraform.formats.addresses import StateAddress
+from tfgate.terraform.formats.snapshots import Snapshot
 
 
 def is_same_state(known: KnownState, found: KnownState) -> bool:
@@ -37,3 +50,136 @@ def lost_state(known: Sequence[KnownState], found: KnownState) -> str:
         )
     now = "holds other resources" if found.resources else "is empty"
     return f"its state {found.label} {now}, and its resources are in {lost.label or 'another state'}"
+
+
+class StateRecord:
+    """Checks each stack's state against those on record, and keeps the record up to date."""
+
+    def __init__(self, store: Store, project: Project, stages: Iterable[str]) -> None:
+        self._store, self._project = store, project
+        self._own = read_states(store, (stage for stage in stages if stage in project.stacks))
+        # Of the stacks that have left the manifest, or have been renamed.
+        self._others = read_other_states(store, project.platform.stages)
+        self._lock = threading.Lock()
+        # Only the manifest's own, which are the same in the plan and the apply.
+        self._secrets = Secrets()
+        self._secrets.add(project.manifest.secret_values())
+
+    def target(self, address: StateAddress, snapshot: Snapshot | None) -> TargetState:
+        """The state as a review file names it."""
+        snapshot = snapshot or Snapshot()
+        empty = not (snapshot.resources or snapshot.outputs)
+        return TargetState(self._secrets.mask(address.label), address.workspace, snapshot.lineage, empty)
+
+    def _describe(self, stage: str, address: StateAddress, snapshot: Snapshot) -> KnownState:
+        salted = self._store.digest
+        return KnownState(
+            address=salted(address.label),
+            label=self._secrets.mask(address.label),
+            folder=self._project.platform.stages[stage].path or ".",
+            lineage=snapshot.lineage,
+            serial=snapshot.serial,
+            resources=snapshot.resources,
+            objects=salted(snapshot.objects),
+            content=salted(snapshot.content),
+            outputs=digest({name: salted(to_json(value)) for name, value in snapshot.outputs.items()}),
+        )
+
+    def key(self, stack: str) -> str:
+        """A short digest of the address that the stack's code gives."""
+        return self._store.digest(self._project.stacks[stack].address.label)[:8]
+
+    def has_resources(self, stage: str) -> bool:
+        return any(state.resources for state in self._own.get(stage, ()))
+
+    def knows(self, stage: str, address: StateAddress, snapshot: Snapshot) -> bool:
+        """Whether this very content is on record for this lineage and serial."""
+        return self._describe(stage, address, snapshot) in self._own.get(stage, ())
+
+    def _accepted(self, stage: str) -> list[KnownState]:
+        """Without the addresses that are on record only because the stack was held there."""
+        return [state for state in self._own.get(stage, ()) if state.resources or not state.disputed]
+
+    def _known(self, stage: str, found: KnownState) -> list[KnownState]:
+        """A new stack answers for the states of a removed one that had its folder, its block or its state."""
+        own = self._accepted(stage)
+        block, is_new = stage.partition("[")[0], not own
+        in_use = self._addresses_in_use() - {found.address} if self._others and is_new else ()
+        inherited = [
+            state
+            for other, states in self._others.copy().items()
+            for state in states
+            if state.address == found.address
+            or is_same_state(state, found)
+            or (
+                is_new
+                and (state.folder == found.folder or other.partition("[")[0] == block)
+                and state.address not in in_use
+            )
+        ]
+        return [*inherited, *own]
+
+    def _addresses_in_use(self) -> set[str]:
+        return {self._store.digest(facts.address.label) for facts in self._project.stacks.values()}
+
+    def problem(self, stage: str, address: StateAddress, snapshot: Snapshot) -> str:
+        """Why the stack must be held. That goes on record, so that `resolve` can accept the state."""
+        found = self._describe(stage, address, snapshot)
+        reason = lost_state(self._known(stage, found), found)
+        own = self._own.get(stage, ())
+        if reason:
+            here = next((state for state in own if state.address == found.address), None)
+            marked = replace(here, disputed=True) if here else KnownState(found.address, disputed=True)
+            self._keep(stage, [*(state for state in own if state is not here), marked])
+        return reason
+
+    def remember(self, stage: str, address: StateAddress, snapshot: Snapshot) -> None:
+        self._replace(stage, self._describe(stage, address, snapshot))
+
+    def _replace(self, stage: str, found: KnownState) -> None:
+        """It takes the place of the same state under an earlier address or an earlier name."""
+
+        def unrelated(states: Iterable[KnownState]) -> list[KnownState]:
+            return [s for s in states if s.address != found.address and not is_same_state(s, found)]
+
+        self._keep(stage, [*unrelated(self._accepted(stage)), found])
+        with self._lock:
+            for other, states in self._others.copy().items():
+                if len(left := unrelated(states)) < len(states):
+                    self._store.write(keeping_states(other, left) if left else forgetting(other))
+                    self._others[other] = tuple(left)
+
+    def _keep(self, stage: str, states: list[KnownState]) -> None:
+        if set(states) != set(self._own.get(stage, ())):
+            self._store.write(keeping_states(stage, states))
+            self._own[stage] = tuple(states)
+
+    def accept(self, stage: str, address: StateAddress | None, local: Snapshot | None) -> bool:
+        """Let the next run take the state as it finds it. False when there is nothing to accept.
+
+        The address is None for an instance that exists only with variables that were not given.
+        """
+        own = self._own.setdefault(stage, self._others.pop(stage, ()))
+        # A remote state takes an init to read, so there it goes by a run that has held the stack.
+        places = [state.address for state in own if state.disputed]
+        if address and address.known:
+            found = self._describe(stage, address, local or Snapshot())
+            can_tell = local or all(state.address != found.address for state in own)
+            places += [found.address] if can_tell and lost_state(self._known(stage, found), found) else []
+        if places:
+            self._replace(stage, KnownState(places[-1]))
+        return bool(places)
+
+    def removed(self) -> dict[str, str]:
+        """A note on each stack that has left the manifest while its state holds resources."""
+        in_use = self._addresses_in_use() if self._others else set()
+        notes = {}
+        for stage, states in sorted(self._others.items()):
+            if left := [state for state in states if state.resources and state.address not in in_use]:
+                places = " and ".join(state.label for state in left if state.label)
+                what = f"its resources remain in {places}" if places else "its state may still hold resources"
+                notes[stage] = (
+                    f"{stage} has left the manifest, and {what}. Put it back to destroy it, or forget it "
+                    f"with: tfgate resolve {shlex.quote(stage)}"
+                )
+        return notes

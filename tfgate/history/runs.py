@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, Report
-from tfgate.run.doubts import doubt_reason
+from tfgate.run.recovery import unknown_reason
 from tfgate.scheduler.frontier import replay
 from tfgate.scheduler.loop import measured_path
 from tfgate.scheduler.triggers import exit_code
@@ -25,29 +25,29 @@ def find_run(store: Store, run_id: str | None) -> RunHead:
     return head
 
 
-def recorded_report(store: Store, head: RunHead, with_all_doubts: bool = False) -> Report:
-    """`with_all_doubts` adds the stages that other runs left unknown."""
+def recorded_report(store: Store, head: RunHead, with_all_unknown: bool = False) -> Report:
+    """`with_all_unknown` adds the stages that other runs left unknown."""
     running = {stage for holder in live_holders(store) for stage in holder.exclusive}
-    doubts = journal.doubts(store)
+    unfinished = journal.unfinished(store)
     kinds = {node.id: node.kind for node in head.nodes}
     recorded: dict[str, Outcome] = {}
     for stage, entry in journal.entries(store, head.run_id).items():
-        if stage in doubts and doubts[stage].turn == entry.turn:
-            reason = doubt_reason(stage, doubts[stage])
+        if stage in unfinished and unfinished[stage].turn == entry.turn:
+            reason = unknown_reason(stage, unfinished[stage])
         else:
             reason = (
                 "it started and has no result. It changes nothing before that, so it will simply run again"
             )
         reason = "it is still running" if stage in running else reason
-        unfinished = Outcome(
+        no_result = Outcome(
             stage, "unknown", reason, kind=kinds.get(stage, ""), started=entry.started, attempts=1
         )
-        recorded[stage] = entry.outcome or unfinished
+        recorded[stage] = entry.outcome or no_result
     # With `planning`, a stage that never had its turn would pass; but then none below it has an entry.
     outcomes = replay(head.nodes, recorded, head.planning)
-    for stage, doubt in doubts.items() if with_all_doubts else ():
+    for stage, started in unfinished.items() if with_all_unknown else ():
         if stage not in outcomes:
-            reason = "it is still running" if stage in running else doubt_reason(stage, doubt)
+            reason = "it is still running" if stage in running else unknown_reason(stage, started)
             outcomes[stage] = Outcome(stage, "unknown", reason, kind=stage.partition(".")[0], selected=False)
     needs = dict.fromkeys(outcomes, ()) | {n.id: tuple(need.source for need in n.needs) for n in head.nodes}
     unfinished_run = head.ended is None and any(o.status == "not_started" for o in outcomes.values())
@@ -62,6 +62,8 @@ def recorded_report(store: Store, head: RunHead, with_all_doubts: bool = False) 
         stages=tuple(outcomes.values()),
         critical_path=measured_path(needs, outcomes),
         needs=needs,
-        notes=tuple(note for stage, note in head.removed.items() if stage in doubts or stage in on_record),
+        notes=tuple(
+            note for stage, note in head.removed.items() if stage in unfinished or stage in on_record
+        ),
     )
     return replace(report, error="This run has not finished.") if unfinished_run else report

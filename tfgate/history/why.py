@@ -4,14 +4,16 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from tfgate.changes.stages import Fingerprints
+from tfgate.engine.program import lazy_engine
+from tfgate.gate.approvals import Approvals
 from tfgate.history.runs import recorded_report
-from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Stage
+from tfgate.model.stage_graph import StageGraph
 from tfgate.project.load import Project
-from tfgate.run.approvals import covered_code, standing
-from tfgate.run.doubts import doubt_reason, doubts_by_stage, errored_state
-from tfgate.run.ledger import Ledger
+from tfgate.run.receipts import Receipts
+from tfgate.run.recovery import errored_state, unfinished_by_stage, unknown_reason
 from tfgate.run.selection import forward_nodes
 from tfgate.scheduler.triggers import Ending, decide
 from tfgate.store import journal
@@ -36,11 +38,12 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 
 def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id: str) -> Explanation:
-    ledger = Ledger(project, store, environ)
-    involved = {stage_id, *reachable(ledger.above, [stage_id])}
-    writers = {edge.source for stage in involved for edge in ledger.edges_into[stage]}
-    ledger.stored = store.receipts(involved | writers)
-    doubts = doubts_by_stage(project, store)
+    graph, fingerprints = StageGraph(project.platform, project.edges), Fingerprints(project, environ)
+    involved = {stage_id, *graph.all_above(stage_id)}
+    engine = lazy_engine(project.platform.settings.engine, environ, project.tree.root)
+    receipts = Receipts(store, graph, fingerprints, engine, environ, involved)
+    approvals = Approvals(store, graph, fingerprints)
+    unfinished = unfinished_by_stage(project, store)
     # A plan runs no deploy, so it says less than the apply before it.
     runs = sorted(journal.heads(store), key=lambda head: head.planning)
     head = next((head for head in runs if any(node.id == stage_id for node in head.nodes)), None)
@@ -49,15 +52,15 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
     endings: dict[str, Ending] = {}
     for node in forward_nodes(project, dict.fromkeys(sorted(involved), "run"), False):
         stage = project.platform.stages[node.id]
-        doubt = errored_state(project, stage.id) or (
-            doubt_reason(stage.id, doubts[stage.id]) if stage.id in doubts else ""
+        unknown = errored_state(project, stage.id) or (
+            unknown_reason(stage.id, unfinished[stage.id]) if stage.id in unfinished else ""
         )
-        reasons = [doubt] if doubt else _reasons(ledger, stage)
+        reasons = [unknown] if unknown else _reasons(project, receipts, approvals, stage)
         outcome = last.get(stage.id)
-        if reasons and not doubt and outcome and outcome.status in ("failed", "held"):
+        if reasons and not unknown and outcome and outcome.status in ("failed", "held"):
             reasons.insert(0, f"{outcome.status}: {outcome.reason}")
         found[stage.id] = reasons
-        ledger.close(stage.id)
+        receipts.close(stage.id)
         # The triggers say which of the stages above really stand in the way.
         decision = decide(node, endings)
         own = frozenset([stage.id] if reasons and decision.status != "skipped" else ())
@@ -77,23 +80,16 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
     )
 
 
-def _reasons(ledger: Ledger, stage: Stage) -> list[str]:
+def _reasons(project: Project, receipts: Receipts, approvals: Approvals, stage: Stage) -> list[str]:
     if stage.kind == "approval":
-        stands, reason = standing(ledger, stage.id, covered_code(ledger, stage.id))
+        stands, reason = approvals.stands(stage.id)
         return [] if stands else [reason]
-    receipt = ledger.stored.get(stage.id)
-    if receipt is None:
-        return ["no success is on record"]
-    reasons = ledger.staleness(stage).reasons
-    # Reading any but a local state would take an init.
-    facts = ledger.project.stacks.get(stage.id)
-    snapshot = local_snapshot(facts.address, ledger.project.tree.root) if facts else None
-    if (
-        snapshot
-        and not receipt.void
-        and (snapshot.lineage, snapshot.serial) != (receipt.lineage, receipt.serial)
-    ):
-        reasons.append("its state has changed")
-    # Those below are judged against its last outputs, so that each is blamed only for its own changes.
-    ledger.earned[stage.id] = receipt
+    reasons = receipts.staleness(stage).reasons
+    if receipt := receipts.stored.get(stage.id):
+        # Reading any but a local state would take an init.
+        state = local_snapshot(project.stacks[stage.id].address, project.tree.root) if stage.stack else None
+        if state and not receipt.void and (state.lineage, state.serial) != (receipt.lineage, receipt.serial):
+            reasons.append("its state has changed")
+        # Those below are judged against its last outputs, so that each is blamed only for its own changes.
+        receipts.assume(stage.id)
     return reasons

@@ -1,6 +1,6 @@
 """A run's graph, as the scheduler sees it and the journal keeps it."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tfgate.model.platform import Trigger
 
@@ -29,9 +29,9 @@ class Node(Struct, frozen=True, omit_defaults=True):
     # Work below it may be done ahead before it has ended.
     transparent: bool = False
     # Unselected, with no success on record: it is named as unmet even if its turn never comes.
-    unproven: bool = False
+    never_succeeded: bool = field(default=False, name="unproven")
     # Why an earlier run left it unknown.
-    doubt: str = ""
+    why_unknown: str = field(default="", name="doubt")
     # A review file lets it change something, so a skip that the review did not foresee holds it.
     reviewed: bool = False
     # The review could not tell what its `when` would be.

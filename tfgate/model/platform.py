@@ -36,12 +36,20 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     # Inside try() or can(), so that a missing output is no error.
     guarded: bool = False
 
+    @property
+    def carries_data(self) -> bool:
+        return self.reason in ("outputs", "artifacts", "state")
+
 
 class Edge(Struct, frozen=True):
     source: str = field(name="from")
     target: str = field(name="to")
     declared: bool
     evidence: tuple[Evidence, ...]
+
+    @property
+    def carries_data(self) -> bool:
+        return any(item.carries_data for item in self.evidence)
 
     def has(self, *reasons: Reason) -> bool:
         return any(item.reason in reasons for item in self.evidence)

@@ -42,3 +42,9 @@ class Work(Struct, frozen=True):
     interval: float
     successes: int
     skip_on_timeout: bool
+
+
+class Observation(Struct, frozen=True):
+    passed: bool
+    # It is stored, so it holds no header, query or body.
+    text: str

@@ -18,7 +18,8 @@ from tfgate.model.diagnostics import TfgateError
 
 MAX_COMMAND_OUTPUT = 256 * 2**20
 
-Cause = Literal["timed out", "was interrupted", "printed more than 256 MiB"]
+Cause = Literal["timeout", "interrupt", "output"]
+_CAUSES = {"timeout": "timed out", "interrupt": "was interrupted", "output": "printed more than 256 MiB"}
 
 
 class Stopped(Exception):
@@ -41,9 +42,9 @@ class Exit(Struct, frozen=True):
         return self.code == 0 and self.cause is None
 
     def __str__(self) -> str:
-        return self.cause or (
-            f"exited {self.code}" if self.code >= 0 else f"was killed by signal {-self.code}"
-        )
+        if self.cause:
+            return _CAUSES[self.cause]
+        return f"exited {self.code}" if self.code >= 0 else f"was killed by signal {-self.code}"
 
 
 @dataclass(eq=False)
@@ -56,10 +57,17 @@ class _Child:
 class Supervisor:
     def __init__(self, locks: Path, umask: int = -1) -> None:
         self.stopping = threading.Event()
+        # What stopped the run itself, such as a store that cannot be written.
+        self.error = ""
         self._locks, self._umask = locks, umask
         self._children: set[_Child] = set()
         self._guard = threading.Lock()
         self._interrupted = False
+
+    def abort(self, error: str) -> None:
+        """Start nothing more. What is running goes on to its end."""
+        self.error = self.error or error
+        self.stopping.set()
 
     def interrupt(self) -> None:
         """Start nothing more, and tell each child once."""
@@ -68,7 +76,7 @@ class Supervisor:
             self._interrupted = True
             children = list(self._children)
         for child in children:
-            self._signal(child, "was interrupted")
+            self._signal(child, "interrupt")
 
     def run(
         self,
@@ -119,7 +127,7 @@ class Supervisor:
                 self._children.add(child)
             missed_signal = self._interrupted
         if missed_signal:
-            self._signal(child, "was interrupted")
+            self._signal(child, "interrupt")
         ended = threading.Event()
         if timeout is not None or not child.is_engine:
             threading.Thread(target=self._watch, args=(child, timeout, log, ended), daemon=True).start()
@@ -136,10 +144,10 @@ class Supervisor:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while not ended.wait(max(0.0, min(0.25, deadline - time.monotonic()))):
             if time.monotonic() >= deadline:
-                return self._signal(child, "timed out")
+                return self._signal(child, "timeout")
             with suppress(OSError):
                 if not child.is_engine and log.stat().st_size > MAX_COMMAND_OUTPUT:
-                    return self._signal(child, "printed more than 256 MiB")
+                    return self._signal(child, "output")
 
     def _signal(self, child: _Child, cause: Cause) -> None:
         with self._guard, suppress(ProcessLookupError, PermissionError):

@@ -1,65 +1,82 @@
-"""Whether a stage's last success stands in for its turn."""
+"""Whether a stage's last success stands in for its turn, and what it then hands on."""
 
-from collections.abc import Iterable
-
-from tfgate.changes.fingerprint import Part
-from tfgate.engine.program import Driver
+from tfgate.engine.driver import StackDriver
+from tfgate.files.home import HOME
+from tfgate.gate.state_reads import StateReads
+from tfgate.hcl.convert import from_json
 from tfgate.model.platform import Stage
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.manifest.evaluation import Published
 from tfgate.run.context import Run
-from tfgate.run.ledger import Ledger, Staleness
-from tfgate.run.state_reads import outside_change
-from tfgate.run.workspaces import Workspace
-from tfgate.store import journal
+from tfgate.run.receipts import Receipts, Staleness
+from tfgate.store import artifacts, journal
+from tfgate.store.records import Receipt
+from tfgate.store.store import Store
 
 
-def staleness(run: Run, ledger: Ledger, stage: Stage) -> Staleness:
+def staleness(run: Run, store: Store, receipts: Receipts, stage: Stage) -> Staleness:
     """From the record and the files. It has no reasons when the receipt stands."""
     role = run.roles[stage.id]
     if role == "run" or (role == "verified" and stage.kind in ("check", "probe")):
         return Staleness(["it runs every time"])
-    in_this_run = role in ("resumed", "joined")
-    stale = ledger.staleness(stage, credentials(run, stage.id) if in_this_run else ())
+    in_this_run = role in ("resumed", "other_job")
+    stale = receipts.staleness(stage, receipts.credentials(stage.id) if in_this_run else ())
     if stale.own:
         return stale
-    receipt = ledger.stored[stage.id]
+    receipt = receipts.stored[stage.id]
+    is_older = receipt.run_id != run.id
     if in_this_run:
-        entry = journal.entry_of(run.store, run.id, stage.id)
-        foreign = role == "joined" and stage.kind != "stack" and receipt.run_id != run.id
-        if entry is None or entry.token != receipt.token or foreign:
+        entry = journal.entry_of(store, run.id, stage.id)
+        if (
+            not entry
+            or entry.token != receipt.token
+            or (is_older and role == "other_job" and not stage.stack)
+        ):
             return Staleness([f"its last success is not that of run {run.id}"])
     # A plan can see what a receipt cannot, such as drift.
-    if stage.id in run.reviewed_changes and receipt.run_id != run.id and run.is_selected(stage.id):
+    if is_older and stage.stack and run.is_selected(stage.id) and stage.id in run.reviewed_with_changes:
         return Staleness(["the review file has changes for it"])
     return stale
 
 
-def state_staleness(run: Run, space: Workspace, stage: Stage, driver: Driver) -> str:
+def state_staleness(run: Run, receipt: Receipt, driver: StackDriver, reads: StateReads) -> str:
     """What has moved under a stack whose code is the same. Empty when nothing has."""
-    receipt, snapshot = run.ledger.stored[stage.id], space.state(stage, driver)
+    snapshot = driver.state()
     if snapshot.lineage is None or (snapshot.lineage, snapshot.serial) != (receipt.lineage, receipt.serial):
         return "its state has changed"
-    if run.roles[stage.id] == "joined":
+    if run.roles[receipt.stage] == "other_job":
         return ""
-    if space.modules(driver) != receipt.modules:
+    if driver.modules() != receipt.modules:
         return "one of its remote modules has changed"
-    return outside_change(run, stage, snapshot.reads)
+    return reads.outside_change(driver.stage, snapshot.reads)
 
 
-def credentials(run: Run, stage: str) -> set[Part]:
-    """The secrets that the stage takes from checks, which make them anew whenever they are needed."""
-    return {
-        Part("result", f"{source.id}.outputs{name}")
-        for source in _checks_above(run, stage)
-        if source.sensitive
-        for name in ("", *(f".{output}" for output in source.sensitive))
-    }
+def needs_its_secret(run: Run, store: Store, receipt: Receipt) -> bool:
+    """Whether a stage of this run needs an output of this command that was secret, and so was not stored."""
+    withheld = receipt.digests.keys() - receipt.outputs.keys()
+    for edge in run.graph.edges_from[receipt.stage] if withheld else ():
+        role = run.roles.get(edge.target)
+        if role and any(use.reason == "outputs" and use.output in (None, *withheld) for use in edge.evidence):
+            entry = journal.entry_of(store, run.id, edge.target) if role == "resumed" else None
+            # A deploy does not run again for a reader that this same run has already taken through.
+            if run.graph.stages[receipt.stage].kind != "deploy" or not (
+                role == "other_job" or (entry and entry.token)
+            ):
+                return True
+    return False
 
 
-def rebuilt_artifacts(run: Run, stage: str) -> set[Part]:
-    """A build is seldom the same twice. The `watch` of its check says what it is made from."""
-    return {Part("result", f"{source.id}.artifacts") for source in _checks_above(run, stage) if source.watch}
+def stored_results(run: Run, store: Store, receipt: Receipt) -> Published | None:
+    """What an earlier success of a command hands on. None if a stage here needs a secret of it."""
+    if needs_its_secret(run, store, receipt):
+        return None
+    outputs: dict[str, Value] = {name: Unknown(f"{receipt.stage}.outputs.{name}") for name in receipt.digests}
+    outputs |= {name: from_json(text) for name, text in receipt.outputs.items()}
+    return Published(outputs, artifacts=fetch_artifacts(run, store, receipt))
 
 
-def _checks_above(run: Run, stage: str) -> Iterable[Stage]:
-    sources = (run.project.platform.stages[source] for source in run.ledger.above[stage])
-    return (source for source in sources if source.kind == "check")
+def fetch_artifacts(run: Run, store: Store, receipt: Receipt) -> str | None:
+    """The path of a verified copy, if any stage uses them."""
+    if not any(edge.has("artifacts") for edge in run.graph.edges_from[receipt.stage]):
+        return None
+    return str(artifacts.fetch(store, receipt.stage, receipt.artifacts or artifacts.NONE, run.root / HOME))

@@ -1,137 +1,217 @@
-"""One stage's turn: its files, and the journal entries around its work."""
+"""One stage's turn: its files, the journal entries around its work, and its outcome."""
 
 import time
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from tfgate.changes.fingerprint import Difference, Fingerprint, diff
-from tfgate.model.outcomes import Outcome, Status
+from tfgate.engine.driver import StackDriver
+from tfgate.files.home import HOME
+from tfgate.files.tree import WorkTree
+from tfgate.gate.decision import Ruling, decide
+from tfgate.model.graphs import reachable
+from tfgate.model.outcomes import Change, Outcome, Status, Verdict
 from tfgate.model.platform import Stage
-from tfgate.platform.manifest.evaluation import Published
+from tfgate.platform.manifest.arguments import BlockArguments
+from tfgate.platform.manifest.evaluation import KnownValues, Published
+from tfgate.platform.manifest.stages import read_stage
 from tfgate.process import logs
 from tfgate.process.supervisor import Stopped
-from tfgate.run.context import Run
+from tfgate.project.secrets import learn_derived
+from tfgate.run.context import Progress, Run, Services
 from tfgate.run.selection import Role
 from tfgate.store import journal
+from tfgate.store.claims import Claimed
 from tfgate.store.records import Entry, Receipt, Unfinished
 
 
 @dataclass
-class Turn:
-    run: Run
-    # Replaced by the resolved stage once its prerequisites' results are filled in.
-    stage: Stage
-    entry: Entry
+class Details:
+    """What the outcome says whatever its status."""
+
+    selected: bool
     attempts: int = 0
-    # A receipt to store with the outcome.
-    receipt: Receipt | None = None
-    at_risk: bool = False
-    # The earlier pass of a check or probe that runs again only to confirm it. Its results are handed on.
-    earlier: Receipt | None = None
-    # What the outcome says whatever its status, such as the plan's changes.
-    details: dict[str, Any] = field(default_factory=dict)
+    changes: tuple[Change, ...] = ()
+    drift: tuple[Change, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    evidence: tuple[str, ...] = ()
+    error: str = ""
 
-    @property
-    def role(self) -> Role:
-        return self.run.roles[self.stage.id]
 
-    @cached_property
-    def log(self) -> Path:
-        return logs.log_path(self.run.home, self.run.id, self.stage.id)
+class Turn:
+    def __init__(self, run: Run, services: Services, progress: Progress, stage: str, folder: Path) -> None:
+        """`folder` is private to the turn, and takes its plans and other working files."""
+        self.run, self.services, self.progress, self.folder = run, services, progress, folder
+        # As the manifest gives it, and after `resolve` with the results of its prerequisites.
+        self.stage = run.graph.stages[stage]
+        self.arguments = run.project.manifest.arguments(stage)
+        self.role: Role = run.roles[stage]
+        self.is_selected = run.is_selected(stage)
+        self.details = Details(self.is_selected)
+        self.log = logs.log_path(run.root / HOME, run.id, stage)
+        self.raw_log = logs.raw_path(self.log)
+        self.entry = journal.new_entry(stage)
+        # Whether it has begun to change things, so that a crash would leave it unknown.
+        self.is_changing = False
+        # Whether it is a check or probe that only confirms its earlier pass, and hands on those results.
+        self.keeps_results = False
+        self._receipt: Receipt | None = None
 
-    @cached_property
-    def raw(self) -> Path:
-        return logs.raw_path(self.log)
+    def resolve(
+        self, stage: str, results: Mapping[str, Published] | None = None
+    ) -> tuple[Stage, BlockArguments]:
+        """A stage with the results of its prerequisites filled in. `results` stand in for some of them."""
+        run = self.run
+        published = {source: self.progress.published(source) for source in run.graph.above[stage]}
+        known = KnownValues(
+            WorkTree(run.root), {**published, **(results or {})}, {**run.options.context, "id": run.id}
+        )
+        arguments = run.project.manifest.arguments(stage, known)
+        if arguments.flag("when") is False and not run.options.destroying:
+            # Its other arguments may have no value now, as `run.interval_start` has none outside a schedule.
+            return replace(run.graph.stages[stage], when=False), arguments
+        learn_derived(self.services.secrets, arguments)
+        return read_stage(run.project.manifest.instances[stage], arguments), arguments
 
-    @cached_property
-    def work(self) -> Path:
-        return self.run.work / logs.file_name(self.stage.id)
+    def driver(self) -> StackDriver:
+        return self.services.drivers.of(self.stage, self.folder, self.raw_log)
 
     def doing(self, activity: str) -> None:
-        self.run.observer.doing(self.stage.id, self.run.secrets.mask(activity))
+        self.services.observer.doing(self.stage.id, self.services.secrets.mask(activity))
 
-    def edits_since(self, code: Fingerprint) -> list[Difference]:
-        """What a person has changed in the stage's code since it was `code`."""
-        run, stage = self.run, self.stage.id
-        found = diff(code, run.ledger.fingerprints.look([stage])[stage])
-        return [difference for difference in found if not run.is_built(stage, difference)]
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep other runs and jobs off the stage's `exclusive` name, and off a stage that they verify too."""
+        names = [f"exclusive {self.stage.exclusive}"] if self.stage.exclusive is not None else []
+        names += [] if self.is_selected else [f"the verification of {self.stage.id}"]
+        try:
+            with self.services.claim.also(names, self.services.supervisor.stopping.wait):
+                yield
+        except Claimed:
+            raise Stopped from None
 
-    def begin(self, voids: bool = True) -> None:
-        """Make the start durable. Nothing of the stage may run before this returns."""
-        run = self.run
-        self._confirm()
-        stored = run.ledger.stored.get(self.stage.id)
-        why = f"run {run.id} started it again, and recorded no success"
-        run.store.write(
-            journal.voiding([stored] if stored and voids else [], why) | self._entering(self.entry)
+    def pass_gate(self, shown: str, lost_state: str = "") -> Outcome | None:
+        """None lets a deploy, or a stack's plan, go ahead. `shown` is what a person at the prompt sees."""
+        stage, services, stopping = self.stage, self.services, self.services.supervisor.stopping
+        old_passes = self._old_passes()
+
+        def ruling(answer: bool | None = None) -> Ruling:
+            seen = self.progress.seen[stage.id]
+            facts = services.gate.facts(stage, seen, self.details.changes, lost_state, old_passes)
+            return decide(replace(facts, answer=answer))
+
+        found = ruling()
+        if found.action == "ask" and services.observer.can_ask:
+            question = f"Run {stage.id}?" if stage.kind == "deploy" else f"Apply this plan to {stage.id}?"
+            with services.pause(stage.id):
+                agreed = services.observer.confirm(stage.id, services.secrets.mask(shown), question, stopping)
+            if stopping.is_set():
+                raise Stopped
+            found = ruling(agreed)
+        if found.action == "go":
+            return None
+        if old_passes:
+            stale = (services.receipts.stored[name] for name in old_passes)
+            services.store.write(journal.voiding(stale, f"{stage.id} below it has changes"))
+        return self.held(found)
+
+    def _old_passes(self) -> list[str]:
+        """The checks and probes above a change that this run has not run."""
+        if self.role == "run" or not (self.details.changes or self.stage.kind == "deploy"):
+            return []
+        above = (
+            self.progress.outcomes.get(name)
+            for name in sorted(reachable(self.run.relies_on, [self.stage.id]))
         )
-        self.attempts = 1
+        return [
+            o.id
+            for o in above
+            if o and o.kind in ("check", "probe") and o.reused and self.run.is_selected(o.id)
+        ]
 
-    def risk(
-        self,
-        state: str | None = None,
-        receipt: Receipt | None = None,
-        voids: Collection[str] = (),
-        live: journal.Records | None = None,
+    def begin(self, keep_receipt: bool = False) -> None:
+        """Make the start durable. Nothing of the stage may run before this returns."""
+        self._confirm_claim()
+        stored = None if keep_receipt else self.services.receipts.stored.get(self.stage.id)
+        why = f"run {self.run.id} started it again, and recorded no success"
+        self.services.store.write(
+            journal.voiding([stored] if stored else [], why) | self._entering(self.entry)
+        )
+        self.details.attempts = 1
+
+    def begin_change(
+        self, state: str | None = None, receipt: Receipt | None = None, destroys: Collection[str] = ()
     ) -> None:
         """From here, a crash leaves the stage unknown until a person resolves it."""
-        run = self.run
-        self._confirm()
-        doubt = Unfinished(self.stage.id, run.id, self.entry.turn, state and run.store.digest(state), receipt)
-        why = f"run {run.id} began to destroy {self.stage.id}"
-        run.store.write(
-            journal.voiding(run.store.receipts(voids).values(), why) | (live or {}) | journal.doubting(doubt)
+        stage, store, receipts = self.stage, self.services.store, self.services.receipts
+        self._confirm_claim()
+        records = journal.voiding(
+            store.receipts(destroys).values(), f"run {self.run.id} began to destroy {stage.id}"
         )
-        self.at_risk = True
+        if self.details.changes or stage.kind == "deploy":
+            was_live = stage.id in receipts.stored and not receipts.edits(stage)
+            records |= self.services.gate.going_live(stage.id, self.progress.seen[stage.id], was_live)
+        started = Unfinished(stage.id, self.run.id, self.entry.turn, state and store.digest(state), receipt)
+        store.write(records | journal.starting(started))
+        self.is_changing = True
 
     def end(self, outcome: Outcome) -> None:
         """Make the result durable. No dependent may be released before this returns."""
-        earned = self.run.ledger.earned.get(self.stage.id)
-        entry = replace(self.entry, outcome=outcome, token=earned.token if earned else "")
-        settled = journal.settling(self.stage.id) if self.at_risk and outcome.status != "unknown" else {}
-        receipts = journal.keeping(self.receipt)
-        stored = self.run.ledger.stored.get(self.stage.id)
-        if stored and self.stage.kind == "check" and outcome.status == "failed":
+        stage, receipts = self.stage, self.services.receipts
+        current, records = receipts.current.get(stage.id), journal.keeping(self._receipt)
+        if stage.kind == "check" and outcome.status == "failed" and stage.id in receipts.stored:
             # A plan leaves a check's receipt alone, unless the check no longer passes.
-            receipts = journal.voiding([stored], f"it failed in run {self.run.id}")
-        self.run.store.write(receipts | self._entering(entry) | settled)
+            records = journal.voiding([receipts.stored[stage.id]], f"it failed in run {self.run.id}")
+        records |= self._entering(
+            replace(self.entry, outcome=outcome, token=current.token if current else "")
+        )
+        if self.is_changing and outcome.status != "unknown":
+            records |= journal.finishing(stage.id)
+        self.services.store.write(records)
 
     def _entering(self, entry: Entry) -> journal.Records:
         # One job never writes over what another recorded.
-        return {} if self.role == "joined" else journal.entering(self.run.id, entry)
+        return {} if self.role == "other_job" else journal.entering(self.run.id, entry)
 
-    def _confirm(self) -> None:
-        if self.run.supervisor.stopping.is_set():
+    def _confirm_claim(self) -> None:
+        if self.services.supervisor.stopping.is_set():
             raise Stopped
-        self.run.claim.confirm()
+        self.services.claim.confirm()
 
-    def succeed(self, reason: str, receipt: Receipt, published: Published, keep: bool = True) -> Outcome:
-        self.run.ledger.earned[self.stage.id] = receipt
-        self.run.published[self.stage.id] = published
-        self.receipt = receipt if keep and not self.run.options.planning else None
+    def succeed(self, reason: str, receipt: Receipt, published: Published, store: bool = True) -> Outcome:
+        """Without `store` the receipt serves the stages below in this run, and no later run."""
+        self.services.receipts.current[self.stage.id] = receipt
+        self.progress.publish(self.stage.id, published)
+        self._receipt = receipt if store else None
         return self.outcome("succeeded", reason)
 
-    def reuse(self, receipt: Receipt, published: Published) -> Outcome:
-        self.details |= {"reused": True, "selected": self.role == "resumed"}
-        return self.succeed(f"unchanged since run {receipt.run_id}", receipt, published, keep=False)
+    def reuse(self, published: Published) -> Outcome:
+        receipt = self.services.receipts.stored[self.stage.id]
+        self.details.selected = self.role == "resumed"
+        return replace(
+            self.succeed(f"unchanged since run {receipt.run_id}", receipt, published, False), reused=True
+        )
+
+    def held(self, ruling: Ruling) -> Outcome:
+        """A hold on a stage outside the selection leaves it unmet."""
+        self.details.evidence = ruling.evidence
+        return (
+            self.outcome("held", ruling.reason, ruling.waits_for)
+            if self.is_selected
+            else self.unmet(ruling.reason)
+        )
 
     def unmet(self, reason: str) -> Outcome:
-        return self.outcome("not_started", f"not selected, and {reason}", unmet=True)
+        return replace(self.outcome("not_started", f"not selected, and {reason}"), unmet=True)
 
-    def outcome(self, status: Status, reason: str = "", **details: Any) -> Outcome:
-        fields = {"selected": self.run.is_selected(self.stage.id), **self.details, **details}
-        return Outcome(
-            self.stage.id,
-            status,
-            reason,
-            kind=self.stage.kind,
-            started=self.entry.started,
-            seconds=round(time.time() - self.entry.started, 3),
-            attempts=self.attempts,
-            **fields,
+    def outcome(
+        self, status: Status, reason: str = "", waits_for: tuple[str, ...] = (), error: str = ""
+    ) -> Outcome:
+        found = Outcome(
+            self.stage.id, status, reason, kind=self.stage.kind, waits_for=waits_for, **vars(self.details)
         )
+        seconds = round(time.time() - self.entry.started, 3)
+        return replace(found, started=self.entry.started, seconds=seconds, error=error or found.error)

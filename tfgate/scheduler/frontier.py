@@ -160,7 +160,7 @@ class Frontier:
     def _clear(self, cleared: list[str]) -> None:
         while cleared:
             stage = cleared.pop()
-            if self.nodes[stage].ahead and self.nodes[stage].enabled and not self.nodes[stage].doubt:
+            if self.nodes[stage].ahead and self.nodes[stage].enabled and not self.nodes[stage].why_unknown:
                 self._push("prepare", stage)
             cleared += _count_down(self._unclear, self._below[stage])
 

@@ -44,8 +44,8 @@ WHEN_IS_FALSE = "when is false"
 
 
 def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
-    if node.doubt:
-        return Decision("unknown", node.doubt, Ending("halt", frozenset([node.id])))
+    if node.why_unknown:
+        return Decision("unknown", node.why_unknown, Ending("halt", frozenset([node.id])))
     bad = [need for need in node.needs if endings[need.source].effect != "success"]
     if not bad and node.enabled:
         return START
@@ -60,7 +60,7 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
     halts, failures = having("halt", bad), having("failure", fatal)
     if halts or failures:
         roots = causes(halts + failures)
-        if node.unproven and halts:
+        if node.never_succeeded and halts:
             roots |= {node.id}
         return Decision("blocked", "", Ending("halt" if halts else "failure", roots))
     if having("stop", fatal):

@@ -18,7 +18,6 @@ from msgspec.structs import replace
 from tfgate.files.locks import any_alive, life_lock
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.records import Holder
-from tfgate.store.revisions import revise
 from tfgate.store.storage import Stored, StoreError
 from tfgate.store.store import Store
 
@@ -57,7 +56,7 @@ def live_holders(store: Store) -> list[Holder]:
 
 
 def update(store: Store, change: Callable[[Holders], Holders]) -> None:
-    revise(store, "claims", Holders, lambda holders: change(holders or {}))
+    store.revise("claims", Holders, lambda holders: change(holders or {}))
 
 
 def _own(holders: Holders, name: str) -> Holder:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from msgspec import Struct
 
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
-from tfgate.store.revisions import revise
 from tfgate.store.store import Store
 
 _KEY = "delivery"
@@ -35,4 +34,4 @@ def read_delivery(store: Store) -> Delivery | None:
 
 
 def revise_delivery(store: Store, change: Callable[[Delivery | None], Delivery]) -> Delivery:
-    return revise(store, _KEY, Delivery, change)
+    return store.revise(_KEY, Delivery, change)

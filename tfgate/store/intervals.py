@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfgate.model.schedules import Interval
-from tfgate.store.revisions import revise
 from tfgate.store.store import Store, key_of
 
 MAX_SPANS = 1000
@@ -72,4 +71,4 @@ def read_history(store: Store, schedule: str) -> History:
 
 
 def revise_history(store: Store, schedule: str, change: Callable[[History], History]) -> History:
-    return revise(store, key_of("schedules", schedule), History, lambda found: change(found or History()))
+    return store.revise(key_of("schedules", schedule), History, lambda found: change(found or History()))

@@ -74,49 +74,49 @@ def entering(run_id: str, entry: Entry) -> Records:
     return {key_of(f"entries/{run_id}", entry.stage): stored}
 
 
-def doubting(doubt: Unfinished) -> Records:
-    return {key_of("doubts", doubt.stage): doubt}
+def starting(started: Unfinished) -> Records:
+    return {key_of("doubts", started.stage): started}
 
 
-def settling(stage: str) -> Records:
+def finishing(stage: str) -> Records:
     """Write it after the result, so that a crash between the two never shows less than happened."""
     return {key_of("doubts", stage): None}
 
 
-def doubts(store: Store) -> dict[str, Unfinished]:
+def unfinished(store: Store) -> dict[str, Unfinished]:
     """The applies and deploys that started and have no result. Some may be running now."""
     found = {}
-    for doubt in store.read_many(store.storage.keys("doubts"), Unfinished):
-        entry = entry_of(store, doubt.run_id, doubt.stage)
+    for started in store.read_many(store.storage.keys("doubts"), Unfinished):
+        entry = entry_of(store, started.run_id, started.stage)
         has_result = (
-            entry and entry.turn == doubt.turn and entry.outcome and entry.outcome.status != "unknown"
+            entry and entry.turn == started.turn and entry.outcome and entry.outcome.status != "unknown"
         )
         if not has_result:
-            found[doubt.stage] = doubt
+            found[started.stage] = started
     return found
 
 
-def drop_settled_doubts(store: Store, stages: Collection[str], open_doubts: Collection[str]) -> None:
+def drop_finished(store: Store, stages: Collection[str], still_unknown: Collection[str]) -> None:
     """Finish what a crash left half written, before a new turn replaces the entry that settled it."""
     left = set(store.storage.keys("doubts"))
-    keys = (key_of("doubts", stage) for stage in stages if stage not in open_doubts) if left else ()
+    keys = (key_of("doubts", stage) for stage in stages if stage not in still_unknown) if left else ()
     if stale := [key for key in keys if key in left]:
         store.write(dict.fromkeys(stale))
 
 
-def resolve_doubt(store: Store, doubt: Unfinished, outcome: Outcome, receipt: Receipt | None) -> None:
-    entry = entry_of(store, doubt.run_id, doubt.stage) or new_entry(doubt.stage)
+def resolve(store: Store, started: Unfinished, outcome: Outcome, receipt: Receipt | None) -> None:
+    entry = entry_of(store, started.run_id, started.stage) or new_entry(started.stage)
     ended = replace(entry, outcome=outcome, token=receipt.token if receipt else "")
-    verdict = keeping(receipt) or voiding(store.receipts([doubt.stage]).values(), outcome.reason)
-    store.write(verdict | entering(doubt.run_id, ended) | settling(doubt.stage))
+    verdict = keeping(receipt) or voiding(store.receipts([started.stage]).values(), outcome.reason)
+    store.write(verdict | entering(started.run_id, ended) | finishing(started.stage))
 
 
 def prune(store: Store, busy: Collection[str]) -> set[str]:
-    """Drop all but the newest runs, those still running and those in doubt. Gives the ids kept."""
+    """Drop all but the newest runs, those still running and those left unknown. Gives the ids kept."""
     ids = run_ids(store)
     old = set(ids[KEPT_RUNS:]) - set(busy)
     if old:
-        old -= {doubt.run_id for doubt in store.read_many(store.storage.keys("doubts"), Unfinished)}
+        old -= {started.run_id for started in store.read_many(store.storage.keys("doubts"), Unfinished)}
         doomed = [
             key for run_id in old for key in (*store.storage.keys(f"entries/{run_id}"), f"runs/{run_id}")
         ]

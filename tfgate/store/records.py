@@ -31,7 +31,7 @@ class RunHead(Struct, frozen=True):
     exit_code: int | None = None
     # What stages see as `run`, kept for --resume.
     context: Mapping[str, str | None] = {}
-    # A note on each stage that had left the manifest with something unsettled.
+    # A note on each stage that had left the manifest while it held resources or was unknown.
     removed: Mapping[str, str] = {}
 
 
@@ -43,7 +43,7 @@ class Entry(Struct, frozen=True):
     turn: str
     started: float
     outcome: Outcome | None = None
-    # Of the receipt that it earned or reused.
+    # The token of the receipt that it wrote or reused.
     token: str = ""
 
 
@@ -88,14 +88,17 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
 
 
 class Unfinished(Struct, frozen=True):
-    """Written before an apply or a deploy starts, and removed once its result is recorded."""
+    """Written before an apply or a deploy starts, and removed once its result is recorded.
+
+    The store keeps these under "doubts".
+    """
 
     stage: str
     run_id: str
     turn: str
     # A digest of its address, so that renaming a stack does not hide it.
     state: str | None = None
-    # What a deploy would have earned, for `resolve --succeeded`.
+    # The receipt that a deploy would have written, for `resolve --succeeded`.
     receipt: Receipt | None = None
 
 

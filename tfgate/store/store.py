@@ -1,8 +1,10 @@
 """Opens the store, and keeps typed records in it."""
 
 import os
+import random
 import re
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -61,6 +63,17 @@ class Store:
     def write(self, records: Mapping[str, object]) -> None:
         """In order. None deletes."""
         self.storage.write({k: None if r is None else msgspec.json.encode(r) for k, r in records.items()})
+
+    def revise(self, key: str, shape: type[T], change: Callable[[T | None], T]) -> T:
+        """`change` runs again whenever another writer came first."""
+        for attempt in range(200):
+            stored = self.storage.get(key)
+            found = self.parse(key, stored, shape) if stored else None
+            changed = change(found)
+            if changed == found or self.storage.swap(key, msgspec.json.encode(changed), stored):
+                return changed
+            time.sleep(random.uniform(0, min(0.5, 0.01 * (attempt + 1))))
+        raise StoreError(f"The store {self.storage.name} is too busy to change its record {key}.")
 
     def digest(self, data: object) -> str:
         return digest(data, self.salt)

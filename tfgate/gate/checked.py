@@ -1,30 +1,22 @@
 """The code that a check vouches for: that of the stages below it, as it was when the check began."""
 
 import threading
-from collections.abc import Mapping, Sequence
 from functools import cache
 
 from tfgate.changes.fingerprint import CODE, Fingerprint, by_label, in_version, pick
 from tfgate.changes.stages import Fingerprints
 from tfgate.model.digests import Fold, digest
 from tfgate.model.platform import Stage
-from tfgate.project.load import Project
+from tfgate.model.stage_graph import StageGraph
 
 
 class CheckedCode:
-    def __init__(
-        self,
-        project: Project,
-        fingerprints: Fingerprints,
-        below: Mapping[str, Sequence[str]],
-        gated_by: Mapping[str, Sequence[str]],
-    ) -> None:
-        self._stages, self._fingerprints = project.platform.stages, fingerprints
-        self._below, self._gated_by = below, gated_by
+    def __init__(self, graph: StageGraph, fingerprints: Fingerprints) -> None:
+        self._graph, self._fingerprints = graph, fingerprints
         self._lock = threading.Lock()
         # For each stage: the first check above it to begin, and its code at that time.
         self.seen: dict[str, tuple[str, Fingerprint]] = {}
-        self._fold = cache(lambda version: Fold(below, lambda stage: self._own(stage, version)))
+        self._fold = cache(lambda version: Fold(graph.below, lambda stage: self._own(stage, version)))
 
     def note(self, check: str) -> None:
         """If a stage is still the same at its turn, every later check has seen that code too."""
@@ -34,7 +26,7 @@ class CheckedCode:
             while pending:
                 found = [
                     stage
-                    for stage in self._below[pending.pop()]
+                    for stage in self._graph.below[pending.pop()]
                     if stage not in self.seen and stage not in new
                 ]
                 new |= dict.fromkeys(found)
@@ -43,9 +35,11 @@ class CheckedCode:
 
     def code_below(self, stage: Stage, version: int) -> dict[str, object]:
         """What the receipt of a check or a probe is good for."""
-        gates = self._gated_by.get(stage.id, ()) if stage.kind in ("check", "probe") else ()
+        edges = self._graph.edges_from[stage.id] if stage.kind in ("check", "probe") else ()
+        gates = [edge.target for edge in edges if edge.has("gates")]
         found: dict[str, object] = {other: by_label(self._code(other, version)) for other in gates}
         if stage.kind == "check" and (below := self._fold(version)[stage.id]):
+            # This key is part of the digest that stored receipts hold.
             found["the stacks below"] = below
         return found
 
@@ -54,7 +48,7 @@ class CheckedCode:
         return pick(code, in_version(CODE, version))
 
     def _own(self, stage: str, version: int) -> str:
-        kind = self._stages[stage].kind
+        kind = self._graph.stages[stage].kind
         if kind == "deploy" and version > 1:
             # What git ignores can be what this very check builds.
             parts = self._code(stage, version).items()

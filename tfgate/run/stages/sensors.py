@@ -11,19 +11,11 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from msgspec import Struct
-
 from tfgate import __version__
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.work import File, Http, Tcp
+from tfgate.model.work import File, Http, Observation, Tcp
 
 MAX_BODY_BYTES = 8 * 2**20
-
-
-class Observation(Struct, frozen=True):
-    passed: bool
-    # It is stored, so it holds no header, query or body.
-    text: str
 
 
 def observe(sensor: Http | Tcp | File, root: Path) -> Observation:

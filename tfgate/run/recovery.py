@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from tfgate.changes.fingerprint import Part, from_stored
 from tfgate.changes.stages import Fingerprints
 from tfgate.engine.unsaved import recovery_steps
+from tfgate.gate.states import StateRecord
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, Status
 from tfgate.project.load import Project
-from tfgate.run.known_states import StateRecord
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
 from tfgate.store.records import Unfinished
@@ -20,40 +20,40 @@ from tfgate.store.store import Store
 from tfgate.terraform.formats.snapshots import local_snapshot
 
 
-def doubts_by_stage(project: Project, store: Store) -> dict[str, Unfinished]:
+def unfinished_by_stage(project: Project, store: Store) -> dict[str, Unfinished]:
     """A stack answers for its state, and a deploy for its definition, under whatever name they had."""
-    doubts = journal.doubts(store)
-    by_state = {doubt.state: doubt for doubt in doubts.values() if doubt.state}
+    unfinished = journal.unfinished(store)
+    by_state = {started.state: started for started in unfinished.values() if started.state}
     states = {stage: store.digest(facts.address.label) for stage, facts in project.stacks.items() if by_state}
     renamed = {stage: by_state[state] for stage, state in states.items() if state in by_state}
     by_definition = {
-        from_stored(doubt.receipt.fingerprint).get(Part("definition")): doubt
-        for doubt in doubts.values()
-        if doubt.receipt and doubt.stage not in project.platform.stages
+        from_stored(started.receipt.fingerprint).get(Part("definition")): started
+        for started in unfinished.values()
+        if started.receipt and started.stage not in project.platform.stages
     }
     if by_definition:
         deploys = [stage.id for stage in project.platform.stages.values() if stage.kind == "deploy"]
         fingerprints, have_run = Fingerprints(project), store.receipts(deploys)
         for stage in (stage for stage in deploys if stage not in have_run):
-            if doubt := by_definition.get(store.digest(fingerprints.code(stage)[Part("definition")])):
-                renamed[stage] = doubt
-    return renamed | doubts
+            if started := by_definition.get(store.digest(fingerprints.code(stage)[Part("definition")])):
+                renamed[stage] = started
+    return renamed | unfinished
 
 
-def removed_in_doubt(project: Project, store: Store) -> dict[str, str]:
+def removed_and_unknown(project: Project, store: Store) -> dict[str, str]:
     """A note on each unknown stage that has left the manifest."""
-    doubts = doubts_by_stage(project, store)
-    answered = {doubt.stage for stage, doubt in doubts.items() if stage in project.platform.stages}
+    unfinished = unfinished_by_stage(project, store)
+    answered = {started.stage for stage, started in unfinished.items() if stage in project.platform.stages}
     return {
-        stage: f"{stage} has left the manifest, and is unknown: {doubt_reason(stage, doubt)}"
-        for stage, doubt in doubts.items()
-        if doubt.stage not in answered
+        stage: f"{stage} has left the manifest, and is unknown: {unknown_reason(stage, started)}"
+        for stage, started in unfinished.items()
+        if started.stage not in answered
     }
 
 
-def doubt_reason(stage: str, doubt: Unfinished) -> str:
+def unknown_reason(stage: str, started: Unfinished) -> str:
     return (
-        f"run {doubt.run_id} started it and recorded no result. "
+        f"run {started.run_id} started it and recorded no result. "
         f"See what it did, then run: tfgate resolve {shlex.quote(stage)}"
     )
 
@@ -65,39 +65,41 @@ def errored_state(project: Project, stage: str) -> str:
     )
 
 
-def open_doubts(project: Project, store: Store, stages: Collection[str]) -> dict[str, str]:
+def unknown_stages(project: Project, store: Store, stages: Collection[str]) -> dict[str, str]:
     """Why each of these stages is unknown. The caller holds their claim, so none of them is running."""
-    doubts = doubts_by_stage(project, store)
-    journal.drop_settled_doubts(store, stages, doubts)
-    reasons = {s: errored_state(project, s) or (s in doubts and doubt_reason(s, doubts[s])) for s in stages}
+    unfinished = unfinished_by_stage(project, store)
+    journal.drop_finished(store, stages, unfinished)
+    reasons = {
+        s: errored_state(project, s) or (s in unfinished and unknown_reason(s, unfinished[s])) for s in stages
+    }
     return {stage: reason for stage, reason in reasons.items() if reason}
 
 
 def resolve(project: Project, store: Store, stage: str, succeeded: bool, by: str) -> str:
     """Gives a sentence on what was decided."""
-    doubt = doubts_by_stage(project, store).get(stage)
+    started = unfinished_by_stage(project, store).get(stage)
     if steps := errored_state(project, stage):
         raise TfgateError(f"{stage} cannot be resolved yet: {steps} again.")
-    if doubt is None:
+    if started is None:
         return _resolve_state(project, store, stage)
     for holder in live_holders(store):
-        if doubt.stage in holder.exclusive:
+        if started.stage in holder.exclusive:
             raise TfgateError(
                 f"Run {holder.run_id} ({holder.who}) is still running {stage}, or its engine is."
             )
-    users = [e.target for e in project.platform.edges if e.source == stage and e.has("outputs", "artifacts")]
-    if succeeded and doubt.receipt and users:
+    users = [e.target for e in project.platform.edges if e.source == stage and e.carries_data]
+    if succeeded and started.receipt and users:
         raise TfgateError(
             f"{users[0]} uses the outputs or artifacts of {stage}, and those were never recorded. "
             "Resolve it as failed, so that it runs again."
         )
     # A stack has no receipt to hand out: only its next plan can show that it succeeded.
-    receipt = doubt.receipt if succeeded else None
+    receipt = started.receipt if succeeded else None
     status: Status = "succeeded" if succeeded else "failed"
-    reason = f"{by} resolved it as {status}, after run {doubt.run_id} left it unknown"
-    kind = doubt.stage.partition(".")[0]
+    reason = f"{by} resolved it as {status}, after run {started.run_id} left it unknown"
+    kind = started.stage.partition(".")[0]
     receipt = receipt and replace(receipt, stage=stage)
-    journal.resolve_doubt(store, doubt, Outcome(doubt.stage, status, reason, kind=kind), receipt)
+    journal.resolve(store, started, Outcome(started.stage, status, reason, kind=kind), receipt)
     return f"{stage} is resolved as {status}."
 
 

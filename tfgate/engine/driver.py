@@ -1,0 +1,272 @@
+"""Drives the engine for one stack: its state, a plan and an apply. It needs no run, claim or loop."""
+
+import json
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from tfgate.engine.init import NEEDS_INIT, initialise, is_current, stamp_of
+from tfgate.engine.modules import confirm_modules, refresh_modules
+from tfgate.engine.program import Cli, EngineFailed, engine_environment, lazy_engine
+from tfgate.engine.unsaved import may_be_unsaved, recovery_steps, rescue_state, rescued_state, room_for_state
+from tfgate.files.home import HOME
+from tfgate.files.locks import file_lock
+from tfgate.hcl.convert import from_python, to_json
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.digests import digest
+from tfgate.model.platform import Stage
+from tfgate.model.secrets import Secrets
+from tfgate.model.values import Unknown, is_known
+from tfgate.process import logs
+from tfgate.process.environment import child_environment
+from tfgate.process.supervisor import Exit, Supervisor
+from tfgate.project.load import Project
+from tfgate.project.secrets import learn_stack_variables
+from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
+from tfgate.terraform.formats.plans import Plan, parse_plan
+from tfgate.terraform.formats.snapshots import (
+    Snapshot,
+    StateRead,
+    local_snapshot,
+    parse_snapshot,
+    snapshot_in_plan,
+)
+
+T = TypeVar("T")
+_HAS_CHANGES = 2
+# A stack that reads a workspace ahead of its turn can lock it for a moment, to create it.
+_LOCK_WAIT = "-lock-timeout=10s"
+
+
+class StateNotSaved(EngineFailed):
+    """An apply that may have changed things which its state does not show."""
+
+    def __init__(self, reason: str, exit_: Exit, output: str) -> None:
+        super().__init__("apply", exit_, output)
+        self.args = (reason,)
+
+
+@dataclass(frozen=True)
+class SavedPlan:
+    driver: "StackDriver"
+    file: Path
+    has_changes: bool
+    # The engine's own words.
+    text: str
+    # The state that it starts from, refreshed. Its outputs can already be the planned ones.
+    snapshot: Snapshot
+    # None when there are no changes, and nobody asked for it.
+    parsed: Plan | None
+
+    @property
+    def json_file(self) -> Path:
+        return self.file.with_suffix(".json")
+
+    @property
+    def reads(self) -> tuple[StateRead, ...]:
+        return (self.parsed or self.snapshot).reads
+
+
+@dataclass
+class _DataDirectory:
+    """What one stack's drivers have learnt, so that none repeats the work of another."""
+
+    path: Path
+    address: StateAddress
+    is_fresh: bool = False
+    state: Snapshot | None = None
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+class Drivers:
+    """Makes the drivers of one command. `work` is a private folder that goes when the command ends."""
+
+    def __init__(
+        self,
+        project: Project,
+        environ: Mapping[str, str],
+        supervisor: Supervisor,
+        secrets: Secrets,
+        work: Path,
+    ) -> None:
+        self.project, self.environ, self.supervisor, self.secrets, self.work = (
+            project,
+            environ,
+            supervisor,
+            secrets,
+            work,
+        )
+        self.root = project.tree.root
+        self.engine = lazy_engine(project.platform.settings.engine, environ, self.root)
+        # Which stack writes each state, and the digest of each folder's remote modules.
+        self.writers: dict[str, str] = {}
+        self.modules: dict[Path, str] = {}
+        self._data: dict[str, _DataDirectory] = {}
+
+    def of(self, stage: Stage, folder: Path, log: Path) -> "StackDriver":
+        """`folder` takes its inputs and plans. An unknown input is left out, which suits all but a plan."""
+        assert stage.stack and stage.path
+        stack, facts = stage.stack, self.project.stacks[stage.id]
+        if stack.backend_config and facts.backend is None:
+            raise TfgateError("it has backend_config and no backend block, so the engine would ignore it")
+        env = engine_environment(child_environment(self.environ, stage.env))
+        learn_stack_variables(self.secrets, self.project, stage, env)
+        folder.mkdir(parents=True, exist_ok=True)
+        var_files = [str(path) for path in stack.var_files]
+        if inputs := {} if isinstance(stack.inputs, Unknown) else stack.inputs:
+            var_files.append(str(folder / "inputs.tfvars.json"))
+            # One to a line, since an engine quotes the line of a value that it refuses.
+            known = (
+                f"{to_json(name)}: {to_json(value)}" for name, value in inputs.items() if is_known(value)
+            )
+            Path(var_files[-1]).write_text("{\n" + ",\n".join(known) + "\n}\n", encoding="utf-8")
+        data = self._data.get(stage.id) or self._data.setdefault(
+            stage.id, _DataDirectory(self._data_path(stage), facts.address)
+        )
+        place = self.root / stage.path, data.path, env, str(stack.workspace)
+        cli = Cli(self.engine(), self.supervisor, *place, var_files, log, stage.timeout)
+        return StackDriver(self, stage, cli, folder, data)
+
+    def _data_path(self, stage: Stage) -> Path:
+        """The engine keeps the backend's settings there, so with a secret among them it is not kept."""
+        assert stage.stack
+        kept = self.root / HOME / "data" / logs.file_name(stage.id)
+        settings = [item for item in stage.stack.backend_config if isinstance(item, str)]
+        if not self.secrets.would_mask([settings, [item.partition("=")[2] for item in settings]]):
+            return kept
+        shutil.rmtree(kept, ignore_errors=True)
+        return self.work / "data" / kept.name
+
+
+class StackDriver:
+    def __init__(self, drivers: Drivers, stage: Stage, cli: Cli, folder: Path, data: _DataDirectory) -> None:
+        self.stage, self.cli, self.facts = stage, cli, drivers.project.stacks[stage.id]
+        self._drivers, self._folder, self._data = drivers, folder, data
+        self._home = drivers.root / HOME
+
+    @property
+    def address(self) -> StateAddress:
+        """As the code gives it, and after `initialise` as the engine does."""
+        return self._data.address
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.cli.engine.is_tofu and (self.facts.has_encryption or "TF_ENCRYPTION" in self.cli.env)
+
+    def modules(self) -> str:
+        """Bring the remote modules up to date, once a folder. Gives a digest of those that can move."""
+        if not self.facts.has_remote_modules:
+            return ""
+        folder, known = self.cli.folder, self._drivers.modules
+        with file_lock(self._home / "locks" / digest(str(folder))):
+            if folder not in known:
+                known[folder] = refresh_modules(self.cli, self._home, self._drivers.work)
+            return known[folder]
+
+    def initialise(self, force: bool = False) -> None:
+        assert self.stage.stack
+        stage, data = self.stage.id, self._data
+        backend_config = [str(item) for item in self.stage.stack.backend_config]
+        self.modules()
+        with data.lock, file_lock(data.path.with_name(f"{data.path.name}.lock")):
+            if force or not is_current(self.cli, stamp_of(self.cli, self.facts, backend_config)):
+                initialise(self.cli, self._drivers.project, stage, backend_config, self._home)
+                data.is_fresh = True
+            data.address = self._confirmed_address()
+        other = self._drivers.writers.setdefault(data.address.label, stage) if data.address.known else stage
+        if other != stage:
+            raise TfgateError(f"it would write {data.address.label}, which is the state of {other}")
+
+    def _confirmed_address(self) -> StateAddress:
+        """The engine's record of its backend must agree with what the code was read to say."""
+        cli, expected = self.cli, self.facts.address
+        record = cli.data / "terraform.tfstate"
+        backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else None) or {}
+        config = from_python(backend.get("config") or {})
+        assert isinstance(config, dict)
+        kind, folder = backend.get("type") or "local", self.stage.path or "."
+        actual = state_address(kind, config, cli.workspace, folder, self._drivers.root, cli.env)
+        if compare(actual, expected) == "no":
+            raise TfgateError(
+                f"the engine uses the state {actual.label}, where tfgate expected {expected.label}"
+            )
+        return expected if expected.known else actual
+
+    def _after_init(self, action: Callable[[], T]) -> T:
+        self.initialise()
+        try:
+            return action()
+        except EngineFailed as error:
+            if self._data.is_fresh or error.exit.cause or not NEEDS_INIT.search(error.errors):
+                raise
+        self.initialise(force=True)
+        return action()
+
+    def state(self, after_apply: bool = False) -> Snapshot:
+        """It is read once, and again after an apply."""
+        data = self._data
+        with data.lock:
+            if data.state is None or after_apply:
+                data.state = local_snapshot(data.address, self._drivers.root) or self._pull(after_apply)
+                self._drivers.secrets.add(*data.state.secrets)
+            return data.state
+
+    def _pull(self, after_apply: bool) -> Snapshot:
+        pulled = self._drivers.work / f"{self.cli.data.name}.tfstate"
+
+        def pull() -> object:
+            return self.cli.run("state pull", stdout=pulled, finishing=after_apply)
+
+        try:
+            pull() if after_apply else self._after_init(pull)
+            snapshot = parse_snapshot(pulled.read_bytes())
+        finally:
+            pulled.unlink(missing_ok=True)
+        if snapshot is None:
+            raise TfgateError("its state has a format that this tfgate does not know")
+        return snapshot
+
+    def plan(self, destroy: bool = False, always_parse: bool = False) -> SavedPlan:
+        file, secrets = self._folder / "plan.tfplan", self._drivers.secrets
+        flags = ["-input=false", _LOCK_WAIT, "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
+
+        def plan() -> tuple[int, str]:
+            # The engine keeps the mode of a file that is already there.
+            file.touch()
+            return self.cli.run("plan", *flags, accept=(0, _HAS_CHANGES))
+
+        code, text = self._after_init(plan)
+        if self.facts.has_remote_modules:
+            confirm_modules(self.cli)
+        # With no changes, the state inside the plan file answers all that is asked, and saves a process.
+        snapshot, parsed = snapshot_in_plan(file), None
+        if code == _HAS_CHANGES or snapshot is None or always_parse:
+            self.cli.run("show", "-json", str(file), stdout=file.with_suffix(".json"))
+            parsed = parse_plan(file.with_suffix(".json").read_bytes(), "The engine's plan")
+            secrets.add(*parsed.secrets)
+        snapshot = snapshot or self.state()
+        secrets.add(*snapshot.secrets)
+        return SavedPlan(self, file, code == _HAS_CHANGES, text, snapshot, parsed)
+
+    def apply(self, saved: SavedPlan) -> None:
+        """Raises StateNotSaved, or plain EngineFailed when the state says how far it got."""
+        offset = logs.size_of(self.cli.log)
+        try:
+            self.cli.run(
+                "apply", "-input=false", _LOCK_WAIT, str(saved.file), reserve=room_for_state(saved.file)
+            )
+        except EngineFailed as error:
+            output = rescue_state(self.cli.log, offset, rescued_state(self._home, self.stage.id))
+            reason = recovery_steps(self._drivers.root, self.stage)
+            # An engine exits 1 once it has saved its state. SIGINT kills it only before it has begun.
+            if not reason and error.exit.code not in (0, 1, -signal.SIGINT):
+                reason = f"the engine {Exit(error.exit.code)}, and may have lost state"
+            if not reason and may_be_unsaved(output, error.exit):
+                reason = "the engine may not have saved its state. See what it made, then run tfgate resolve"
+            if reason:
+                raise StateNotSaved(reason, error.exit, output) from None
+            raise

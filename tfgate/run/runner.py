@@ -1,0 +1,293 @@
+"""One run from start to end: the selection, the claim, the loop and the report."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfgate.changes.builds import Builds
+from tfgate.changes.stages import Fingerprints
+from tfgate.engine.driver import Drivers
+from tfgate.engine.program import find_engine
+from tfgate.files.home import HOME, private_folder
+from tfgate.gate.approvals import Approvals
+from tfgate.gate.bindings import Bindings
+from tfgate.gate.decision import expected_work
+from tfgate.gate.facts import Gate
+from tfgate.gate.review_use import ReviewRecord
+from tfgate.gate.state_reads import StateReads
+from tfgate.gate.states import StateRecord
+from tfgate.model.diagnostics import TfgateError, WrongUsage
+from tfgate.model.graphs import reachable
+from tfgate.model.nodes import Node
+from tfgate.model.outcomes import Outcome, Report, new_run_id
+from tfgate.model.reviewed import ReviewFile
+from tfgate.model.secrets import Secrets
+from tfgate.model.stage_graph import StageGraph
+from tfgate.process import logs
+from tfgate.process.signals import catching_signals
+from tfgate.process.supervisor import Supervisor
+from tfgate.project.load import Project
+from tfgate.project.secrets import learn_project_secrets
+from tfgate.run.context import Progress, Run, Services
+from tfgate.run.forecast import passes_to_repeat
+from tfgate.run.housekeeping import private_files, prune, work_folder
+from tfgate.run.options import Observer, Options
+from tfgate.run.receipts import Receipts
+from tfgate.run.recovery import removed_and_unknown, unknown_stages
+from tfgate.run.selection import SELECTED, destroy_graph, forward_nodes, forward_roles, refuse_errors, select
+from tfgate.run.stages.executors import take_turn
+from tfgate.run.stages.planning import prepare
+from tfgate.run.summary import dropped_work, notes, review_file, run_exit_code
+from tfgate.scheduler.frontier import Frontier
+from tfgate.scheduler.loop import Loop, measured_path
+from tfgate.store import journal
+from tfgate.store.claims import Claim, Claimed, whoami
+from tfgate.store.records import Receipt, RunHead
+from tfgate.store.storage import StoreError
+from tfgate.store.store import Store, open_store, store_location
+
+
+class Finished(Struct, frozen=True):
+    report: Report
+    # From a plan that was asked for one, and from any run that holds a stack or a deploy.
+    review: ReviewFile | None
+
+
+def project_store(project: Project, environ: Mapping[str, str]) -> Store:
+    return open_store(project.tree.root, store_location(project.platform.settings.store, environ))
+
+
+def execute(
+    project: Project,
+    options: Options,
+    environ: Mapping[str, str],
+    observer: Observer,
+    edited: Collection[str] | None = None,
+) -> Finished:
+    """`edited` limits the selection to these stages and their dependents."""
+    refuse_errors(project)
+    chosen = select(project.platform, options, edited)
+    if options.review and (options.review.operation == "destroy") != options.destroying:
+        raise TfgateError(f"The review file is refused: it is for tfgate {options.review.operation}.")
+    with private_files() as umask:
+        home, store = private_folder(project.tree.root), project_store(project, environ)
+        run = _new_run(project, store, options, environ, chosen)
+        claim = Claim(store, home, run.id)
+        supervisor = Supervisor(claim.locks, umask)
+        own = {stage for stage, role in run.roles.items() if role in SELECTED}
+        relied_on = {*run.roles, *reachable(run.graph.above, own)} - own
+        with catching_signals(partial(_interrupt, supervisor, observer)) as signals:
+            try:
+                with (
+                    claim.held(own, relied_on, options.lock_timeout, supervisor.stopping.wait),
+                    work_folder(home, claim.name) as work,
+                ):
+                    return _carry_out(run, claim, supervisor, observer, work, signals)
+            except Claimed:
+                if signals:
+                    raise SystemExit(128 + signals[0]) from None
+                raise
+
+
+def _new_run(
+    project: Project, store: Store, options: Options, environ: Mapping[str, str], chosen: set[str]
+) -> Run:
+    # A schedule brings its own selection, since a past interval leaves its stacks out of the record.
+    if options.resume and not options.run_id:
+        options, chosen = _resumed(store, project, options)
+    run_id = options.job or options.resume or options.run_id or new_run_id()
+    if not journal.RUN_ID.fullmatch(run_id):
+        raise WrongUsage(f"A run id has only letters, digits, _, . and -, so it cannot be {run_id!r}.")
+    if options.destroying:
+        roles, nodes = destroy_graph(project, chosen)
+    else:
+        roles = forward_roles(project.platform, chosen, options)
+        nodes = forward_nodes(project, roles, options.planning)
+    refuse_errors(project, roles)
+    if options.review:
+        expected, stages = set(expected_work(options.review)), options.review.stages
+        may_skip = {
+            s.id for s in stages if not (s.status == "succeeded" if s.when_known is None else s.when_known)
+        }
+        nodes = [
+            replace(n, reviewed=n.selected and n.id in expected, may_skip=n.id in may_skip) for n in nodes
+        ]
+    if any(node.kind == "stack" for node in nodes):
+        find_engine(project.platform.settings.engine, environ, project.tree.root)
+    graph = StageGraph(project.platform, project.edges)
+    return Run(run_id, project, graph, options, environ, roles, tuple(nodes))
+
+
+def _resumed(store: Store, project: Project, options: Options) -> tuple[Options, set[str]]:
+    if options.resume == "latest":
+        head = next((head for head in journal.heads(store) if head.operation == "apply"), None)
+    else:
+        head = journal.read_head(store, str(options.resume))
+    if head is None or head.operation != "apply":
+        raise TfgateError(f"The store {store.storage.name} has no such apply to resume.")
+    chosen = {node.id for node in head.nodes if node.selected and node.id in project.platform.stages}
+    if not head.partial:
+        chosen = set(project.platform.stages)
+    return replace(options, resume=head.run_id, changed=head.changed, context=head.context), chosen
+
+
+def _interrupt(supervisor: Supervisor, observer: Observer, count: int) -> None:
+    supervisor.interrupt()
+    if count == 1:
+        observer.note("Stopping: nothing more starts, and each running process has been told once.")
+    else:
+        observer.note("Still waiting. A second signal would make an engine lose state, so none is sent.")
+
+
+def _carry_out(
+    run: Run, claim: Claim, supervisor: Supervisor, observer: Observer, work: Path, signals: list[int]
+) -> Finished:
+    project, options, store, graph = run.project, run.options, claim.store, run.graph
+    secrets, progress = Secrets(), Progress(graph)
+    learn_project_secrets(secrets, project, run.environ)
+    drivers = Drivers(project, run.environ, supervisor, secrets, work)
+    fingerprints = Fingerprints(project, run.environ, options.context)
+    involved = {*run.roles, *reachable(graph.above, run.roles)}
+    receipts = Receipts(store, graph, fingerprints, drivers.engine, run.environ, involved)
+    durations, states = store.durations(), StateRecord(store, project, run.roles)
+    run = dataclasses.replace(run, nodes=_with_record(run, store, receipts.stored, durations))
+
+    unknown = removed_and_unknown(project, store)
+    head = _head(run, states.removed() | unknown)
+    place = journal.open_run(store, head, shared=bool(options.job))
+    (run.root / HOME / "logs" / run.id).mkdir(parents=True, exist_ok=True)
+    salt = options.review.salt if options.review else os.urandom(16).hex()
+    gate = Gate(
+        *(store, graph, fingerprints, Builds(run.root, graph, fingerprints), receipts.checked),
+        approvals=Approvals(store, graph, fingerprints),
+        states=states,
+        reads=StateReads(project, graph, run.environ),
+        bindings=Bindings(
+            salt, run.root, graph, fingerprints, lambda s: (progress.published(s), receipts.current.get(s))
+        ),
+        reviews=ReviewRecord(store, options.review, run.id, place, bool(options.job)),
+        permission=options.permission,
+        destroying=options.destroying,
+    )
+    loop = Loop(Frontier(run.nodes, run.parallelism, fail_fast=options.fail_fast, planning=options.planning))
+    services = Services(
+        store, claim, supervisor, secrets, drivers, receipts, gate, observer, loop.slot_given_up, work
+    )
+
+    outcomes = _take_turns(run, services, progress, loop) | dropped_work(run)
+
+    removed = states.removed() | unknown
+    code = (
+        128 + signals[0]
+        if signals
+        else 1
+        if supervisor.error
+        else run_exit_code(run, outcomes, bool(removed))
+    )
+    try:
+        expected = (stage for stage in expected_work(options.review) if stage in graph.stages)
+        if not options.job:
+            if code == 0 and all(map(run.is_selected, expected)):
+                gate.reviews.spend()
+            journal.close_run(store, head, code, _new_durations(run, outcomes, durations))
+        with suppress(OSError):
+            prune(store, run.root / HOME)
+    except StoreError as error:
+        supervisor.abort(str(error))
+        code = code if signals else 1
+    needs = dict.fromkeys(outcomes, ()) | {n.id: tuple(need.source for need in n.needs) for n in run.nodes}
+    report = Report(
+        run_id=run.id,
+        operation=options.operation,
+        exit_code=code,
+        started=head.started,
+        seconds=round(time.time() - head.started, 3),
+        stages=tuple(outcomes.values()),
+        critical_path=measured_path(needs, outcomes),
+        needs=needs,
+        notes=(*notes(run, progress, outcomes), *removed.values()),
+        error=supervisor.error,
+    )
+    return Finished(report, None if signals else review_file(run, gate, progress, outcomes, removed.values()))
+
+
+def _take_turns(run: Run, services: Services, progress: Progress, loop: Loop) -> dict[str, Outcome]:
+    def ended(outcome: Outcome) -> None:
+        services.receipts.close(outcome.id)
+        if outcome.kind == "stack" and outcome.status != "succeeded":
+            progress.note_changes(outcome.id)
+        if services.supervisor.stopping.is_set():
+            loop.frontier.stop()
+        services.observer.ended(outcome)
+
+    secrets, known_at_start = services.secrets, len(services.secrets)
+    services.observer.began(run.id, run.nodes)
+    progress.to_repeat = passes_to_repeat(run, services, progress)
+    outcomes = loop.run(
+        partial(take_turn, run, services, progress), partial(prepare, run, services, progress), ended
+    )
+    # A secret can have come to light after an earlier stage ended.
+    for log in (o.log for o in outcomes.values() if o.log and len(secrets) > known_at_start):
+        with suppress(OSError):
+            logs.mask_again(run.root / log, secrets.mask)
+    return {stage: secrets.mask_outcome(outcome) for stage, outcome in outcomes.items()}
+
+
+def _with_record(
+    run: Run, store: Store, receipts: Mapping[str, Receipt], durations: Mapping[str, float]
+) -> tuple[Node, ...]:
+    """The nodes, with what the record knows of them. The caller holds their claim."""
+    unknown = unknown_stages(run.project, store, run.roles)
+    usual = sum(durations.values()) / len(durations) if durations else 1.0
+
+    def never_succeeded(node: Node) -> bool:
+        if node.selected or node.kind in ("check", "probe"):
+            return False
+        if node.kind == "approval":
+            return store.approval(node.id) is None
+        return node.id not in receipts or bool(receipts[node.id].void)
+
+    return tuple(
+        replace(
+            node,
+            cost=max(durations.get(node.id, usual), 0.001),
+            why_unknown=unknown.get(node.id, ""),
+            never_succeeded=never_succeeded(node),
+        )
+        for node in run.nodes
+    )
+
+
+def _head(run: Run, removed: Mapping[str, str]) -> RunHead:
+    options, stages = run.options, run.graph.stages
+    # With jobs, the run is the whole platform, whichever job comes first.
+    nodes = forward_nodes(run.project, dict.fromkeys(stages, "run"), False) if options.job else run.nodes
+    is_partial = options.only or (options.resume and not all(map(run.is_selected, stages)))
+    return RunHead(
+        run_id=run.id,
+        operation=options.operation,
+        started=time.time(),
+        by=whoami(),
+        nodes=tuple(nodes),
+        planning=options.planning,
+        changed=options.changed,
+        partial=bool(is_partial and not options.job),
+        context=options.context,
+        removed=removed,
+    )
+
+
+def _new_durations(run: Run, outcomes: Mapping[str, Outcome], before: dict[str, float]) -> dict[str, float]:
+    """Empty when there is nothing new. A stack counts only when it was applied."""
+    worked = (o for o in outcomes.values() if o.status == "succeeded" and o.attempts)
+    timed = {o.id: o.seconds for o in worked if o.kind != "stack" or o.changes}
+    if not timed or run.options.operation != "apply":
+        return {}
+    return {stage: took for stage, took in (before | timed).items() if stage in run.project.platform.stages}

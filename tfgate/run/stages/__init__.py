@@ -1,0 +1,1 @@
+"""One executor for each kind of stage. `executors.py` has their protocol."""

@@ -1,0 +1,44 @@
+"""A check: assert blocks and a command. It changes nothing, so a plan runs it too."""
+
+from tfgate.model.outcomes import Outcome
+from tfgate.platform.manifest.stages import read_work
+from tfgate.process import logs
+from tfgate.run.stages.commands import publish, reuse, run_with_retries, stand_in, verify_artifacts
+from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
+from tfgate.run.turn import Turn
+
+
+def plan(turn: Turn) -> Outcome:
+    if isinstance(found := _reuse(turn), Outcome):
+        return found
+    if waits := awaited_inputs(turn) or turn.progress.pending_prerequisites(turn.stage.id):
+        stand_in(turn)
+        return defer(turn, waits)
+    return _run(turn, store=False)
+
+
+drift = plan
+
+
+def apply(turn: Turn) -> Outcome:
+    found = _reuse(turn)
+    return found if isinstance(found, Outcome) else _run(turn, store=True)
+
+
+def _reuse(turn: Turn) -> Outcome | str:
+    verify_artifacts(turn)
+    turn.services.gate.checked.note(turn.stage.id)
+    return reuse(turn)
+
+
+def _run(turn: Turn, store: bool) -> Outcome:
+    require_inputs(turn)
+    work = read_work(turn.arguments)
+    with turn.alone():
+        turn.begin(keep_receipt=not store)
+        if broken := [assertion.message for assertion in work.assertions if not assertion.holds]:
+            logs.note(turn.raw_log, "\n".join(broken))
+            return turn.outcome("failed", " ".join(broken))
+        if turn.stage.command:
+            return run_with_retries(turn, work.backoff, "passed", store)
+        return publish(turn, None, "passed", store)

@@ -1,0 +1,201 @@
+"""What checks, deploys and probes share: reuse, the tries of a command, and what it publishes."""
+
+import os
+import shlex
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfgate.gate.bindings import Seen
+from tfgate.hcl.convert import from_json, to_json
+from tfgate.model.diagnostics import TfgateError, did_you_mean
+from tfgate.model.digests import digest
+from tfgate.model.documents import read_document
+from tfgate.model.outcomes import Outcome
+from tfgate.model.values import BadValue, Value
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.process.environment import child_environment
+from tfgate.process.supervisor import Exit
+from tfgate.run.reuse import fetch_artifacts, staleness, stored_results
+from tfgate.run.stages.deferral import awaited_inputs, not_run
+from tfgate.run.turn import Turn
+from tfgate.store import artifacts, journal
+
+MAX_OUTPUT_BYTES = 2**20
+MAX_BACKOFF = 300.0
+
+
+class Attempt(Struct, frozen=True):
+    exit: Exit
+    folder: Path
+    # Where its part of the log begins.
+    offset: int
+
+
+def reuse(turn: Turn) -> Outcome | str:
+    """The outcome that an earlier success gives, or else why the stage must run."""
+    run, services, stage = turn.run, turn.services, turn.stage
+    turn.progress.seen[stage.id] = Seen(services.gate.fingerprints.code(stage.id))
+    stale = staleness(run, services.store, services.receipts, stage)
+    reason = ", ".join(stale.reasons[:3])
+    if not reason and stage.id not in turn.progress.to_repeat:
+        try:
+            if published := stored_results(run, services.store, services.receipts.stored[stage.id]):
+                return turn.reuse(published)
+            reason = "its sensitive outputs are needed, and are never stored"
+            turn.doing(f"its earlier success cannot stand in: {reason}")
+        except artifacts.BadArtifact as error:
+            reason = str(error)
+    elif not stale.own and turn.role == "changed":
+        # It is unchanged itself, and runs as the prerequisite of what has changed.
+        turn.details.selected = False
+    elif not reason:
+        turn.keeps_results = _results_are_in_use(turn)
+    return turn.unmet(reason) if turn.role == "other_job" and awaited_inputs(turn) else reason
+
+
+def _results_are_in_use(turn: Turn) -> bool:
+    """Whether a resumed run has reviewed or shipped what this check built. It goes on with that build."""
+    readers = (edge.target for edge in turn.run.graph.edges_from[turn.stage.id] if edge.carries_data)
+    entries = (journal.entry_of(turn.services.store, turn.run.id, reader) for reader in readers)
+    return any(turn.run.options.review or (entry and entry.token) for entry in entries)
+
+
+def stand_in(turn: Turn) -> list[str]:
+    """For a stage that a plan does not run: let its last success count below, or say why it would not."""
+    receipts, stage = turn.services.receipts, turn.stage
+    stale = receipts.staleness(
+        stage, receipts.credentials(stage.id) | receipts.rebuilt_artifacts(stage.id)
+    ).own
+    if not stale:
+        receipts.assume(stage.id)
+    return stale
+
+
+def drift(turn: Turn) -> Outcome:
+    """For a deploy or a probe. What exists now was built with the outputs of its last success."""
+    if isinstance(found := reuse(turn), Outcome):
+        return found
+    receipt = turn.services.receipts.stored.get(turn.stage.id)
+    if receipt and (published := stored_results(turn.run, turn.services.store, receipt)):
+        turn.progress.publish(turn.stage.id, published)
+    stand_in(turn)
+    return not_run(turn)
+
+
+def verify_artifacts(turn: Turn) -> None:
+    """Again for each consumer, since an earlier one can have changed the files."""
+    for edge in turn.run.graph.edges_into[turn.stage.id]:
+        if edge.has("artifacts") and (receipt := turn.services.receipts.current.get(edge.source)):
+            fetch_artifacts(turn.run, turn.services.store, receipt)
+
+
+def run_with_retries(turn: Turn, backoff: float, reason: str, store: bool = True) -> Outcome:
+    stage, services, details = turn.stage, turn.services, turn.details
+    turn.doing("running")
+    while not (attempt := attempt_command(turn, stage.timeout)).exit.ok:
+        shutil.rmtree(attempt.folder, ignore_errors=True)
+        pause = min(backoff * 2 ** (details.attempts - 1), max(MAX_BACKOFF, backoff))
+        is_last = details.attempts > stage.retries or services.supervisor.stopping.is_set()
+        if not is_last:
+            turn.doing(f"{attempt.exit}; trying again in {pause:g}s")
+        if is_last or services.supervisor.stopping.wait(pause):
+            tries = f" on the last of {details.attempts} tries" if details.attempts > 1 else ""
+            return turn.outcome(
+                "failed", f"its command {attempt.exit}{tries}", error=own_error(turn, attempt)
+            )
+        services.claim.confirm()
+        if stage.kind == "deploy":
+            now = services.gate.fingerprints.look([stage.id])[stage.id]
+            details.evidence = tuple(
+                map(str, services.gate.builds.edits(stage.id, turn.progress.seen[stage.id].code, now))
+            )
+        if details.evidence:
+            reason = f"its command {attempt.exit}, and it was edited before its next try"
+            return turn.outcome("failed", reason, error=own_error(turn, attempt))
+        details.attempts += 1
+    return publish(
+        turn, attempt, reason if details.attempts == 1 else f"{reason} on try {details.attempts}", store
+    )
+
+
+def command_line(turn: Turn) -> str:
+    return shlex.join(turn.services.secrets.mask(str(word)) for word in turn.stage.command)
+
+
+def attempt_command(turn: Turn, timeout: float | None) -> Attempt:
+    run, services, stage = turn.run, turn.services, turn.stage
+    folder = turn.folder / f"attempt-{turn.details.attempts}"
+    (folder / "artifacts").mkdir(parents=True)
+    env = child_environment(run.environ, stage.env) | {
+        "TFGATE_OUTPUT": str(folder / "output.json"),
+        "TFGATE_ARTIFACTS": str(folder / "artifacts"),
+        "TFGATE_RUN_ID": run.id,
+        "TFGATE_STAGE": stage.id,
+        "TFGATE_ATTEMPT": str(turn.details.attempts),
+        "TFGATE_IDEMPOTENCY_KEY": digest([run.id, stage.id]),
+    }
+    logs.note(turn.raw_log, f"$ {command_line(turn)}")
+    offset, words = logs.size_of(turn.raw_log), [str(word) for word in stage.command]
+    with services.gate.builds.working(stage.id):
+        exit_ = services.supervisor.run(
+            words, run.root / (stage.path or "."), env, turn.raw_log, timeout=timeout
+        )
+    attempt = Attempt(exit_, folder, offset)
+    # A failed attempt can have printed its secret too.
+    with suppress(TfgateError):
+        services.secrets.add(
+            {name: value for name, value in _outputs(attempt).items() if name in stage.sensitive}
+        )
+    return attempt
+
+
+def own_error(turn: Turn, attempt: Attempt) -> str:
+    return logs.excerpt(turn.services.secrets.mask(logs.read_from(turn.raw_log, attempt.offset)))
+
+
+def _outputs(attempt: Attempt) -> dict[str, Value]:
+    path = attempt.folder / "output.json"
+    if not path.exists():
+        return {}
+    if not path.is_file() or path.stat().st_size > MAX_OUTPUT_BYTES:
+        raise TfgateError(f"$TFGATE_OUTPUT must be a file of at most {MAX_OUTPUT_BYTES >> 20} MiB")
+    text = read_document(path)
+    try:
+        outputs = from_json(text) if text.strip() else {}
+    except BadValue:
+        outputs = None
+    if not isinstance(outputs, dict):
+        raise TfgateError('$TFGATE_OUTPUT must hold one JSON object, such as {"name": "value"}')
+    return outputs
+
+
+def publish(turn: Turn, attempt: Attempt | None, reason: str, store: bool = True) -> Outcome:
+    """The commit point of a check, deploy or probe that has passed."""
+    run, services, stage = turn.run, turn.services, turn.stage
+    outputs = _outputs(attempt) if attempt else {}
+    for name in stage.sensitive:
+        if name not in outputs and (close := did_you_mean(name, set(outputs) - set(stage.sensitive))):
+            raise TfgateError(f"sensitive names {name}, which it did not publish.{close}")
+    earlier = services.receipts.stored[stage.id] if turn.keeps_results else None
+    if earlier and (results := stored_results(run, services.store, earlier)):
+        kept = ", and keeps the results of its earlier pass" if outputs or earlier.artifacts else ""
+        return turn.succeed(reason + kept, earlier, results, store)
+
+    # A deploy does something each time. A check or probe that passes again has changed nothing.
+    is_deploy = stage.kind == "deploy"
+    receipt = services.receipts.new(stage, run.id, outputs, turn.entry.turn if is_deploy else None)
+    receipt = receipt if is_deploy else services.receipts.renewed(stage, receipt)
+    secret = {n for n, value in outputs.items() if n in stage.sensitive or services.secrets.appear_in(value)}
+    receipt = replace(receipt, outputs={n: to_json(value) for n, value in outputs.items() if n not in secret})
+    if unmarked := sorted(secret.difference(stage.sensitive)):
+        reason += f"; its output {unmarked[0]} holds a secret, so it is not stored"
+    if attempt and os.listdir(attempt.folder / "artifacts"):
+        files = artifacts.publish(services.store, stage.id, turn.entry.turn, attempt.folder / "artifacts")
+        receipt = replace(receipt, artifacts=files)
+    published = Published(outputs, frozenset(secret), fetch_artifacts(run, services.store, receipt))
+    return turn.succeed(reason, receipt, published, store)

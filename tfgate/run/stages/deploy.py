@@ -1,0 +1,44 @@
+"""A deploy: a command that changes things, and so passes the gate."""
+
+from tfgate.model.outcomes import Change, Outcome
+from tfgate.model.wording import some
+from tfgate.platform.manifest.stages import read_work
+from tfgate.run.stages.commands import (
+    command_line,
+    drift,
+    reuse,
+    run_with_retries,
+    stand_in,
+    verify_artifacts,
+)
+from tfgate.run.stages.deferral import not_run, require_inputs
+from tfgate.run.turn import Turn
+
+__all__ = ["apply", "drift", "plan"]
+
+
+def plan(turn: Turn) -> Outcome:
+    if isinstance(found := reuse(turn), Outcome):
+        return found
+    stale = stand_in(turn)
+    if not (stale and turn.is_selected):
+        return not_run(turn)
+    turn.details.changes = (Change(turn.stage.id, "deploy"),)
+    return not_run(turn, f"it has something to deploy: {some(stale)}")
+
+
+def apply(turn: Turn) -> Outcome:
+    if isinstance(found := reuse(turn), Outcome):
+        return found
+    require_inputs(turn)
+    work = read_work(turn.arguments)
+    if not turn.is_selected:
+        return turn.unmet(found)
+    with turn.alone():
+        # Another run's hold on `exclusive` can take any time, so the gate comes after it.
+        if held := turn.pass_gate(f"$ {command_line(turn)}"):
+            return held
+        verify_artifacts(turn)
+        turn.begin()
+        turn.begin_change(receipt=turn.services.receipts.new(turn.stage, turn.run.id, {}, turn.entry.turn))
+        return run_with_retries(turn, work.backoff, "deployed")

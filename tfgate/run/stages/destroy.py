@@ -1,0 +1,77 @@
+"""A stack's turn in a destroy, and in the plan of one."""
+
+from tfgate.engine.driver import SavedPlan
+from tfgate.gate.decision import hold_for_state, wrong_state
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.outcomes import Outcome, count_changes
+from tfgate.model.wording import counted
+from tfgate.run.stages.planning import from_current_states, has_known_env, has_known_inputs, plan_now
+from tfgate.run.stages.stack import apply_plan, judge, note_plan, pass_gate
+from tfgate.run.turn import Turn
+
+_NO_INPUTS = "its {} come from a stage whose outputs are gone, or were secret and not kept. Apply that first"
+
+
+def plan(turn: Turn) -> Outcome:
+    if ended := _look_at_state(turn, remember=False):
+        return ended
+    with turn.alone():
+        return judge(turn, _plan(turn)) or turn.outcome("succeeded", count_changes(turn.details.changes))
+
+
+def apply(turn: Turn) -> Outcome:
+    stage = turn.stage.id
+    if ended := _look_at_state(turn, remember=True) or _unapproved(turn):
+        return ended
+    with turn.alone():
+        saved = _plan(turn)
+        if stopped := pass_gate(turn, saved):
+            return stopped
+        destroys = [stage, *turn.run.graph.all_below(stage)]
+        snapshot = apply_plan(turn, saved, destroys) if saved.has_changes else saved.driver.state()
+        if snapshot.resources:
+            raise TfgateError(f"its state still holds {snapshot.resources} resources after the destroy")
+        return turn.outcome("succeeded", f"destroyed: {count_changes(turn.details.changes)}")
+
+
+def _look_at_state(turn: Turn, remember: bool) -> Outcome | None:
+    """None when there is something to destroy. The stage then has its inputs."""
+    stage, gate = turn.stage.id, turn.services.gate
+    turn.stage = from_current_states(turn, stage, env_only=True)
+    if not has_known_env(turn.stage) and turn.run.project.stacks[stage].address.local_path is None:
+        raise TfgateError(_NO_INPUTS.format("env values"))
+    driver = turn.driver()
+    snapshot = driver.state()
+    if wrong := wrong_state(gate.reviews.stages.get(stage), gate.states.target(driver.address, snapshot)):
+        return turn.held(wrong)
+    if lost := gate.states.problem(stage, driver.address, snapshot):
+        return turn.held(hold_for_state(stage, lost))
+    if remember:
+        gate.states.remember(stage, driver.address, snapshot)
+    if not turn.is_selected and snapshot.resources:
+        return turn.unmet(f"it still holds {counted(snapshot.resources, 'resource')}")
+    if not (turn.is_selected and (snapshot.resources or snapshot.outputs)):
+        return turn.outcome("succeeded", "nothing to destroy" if turn.is_selected else "it holds nothing")
+    turn.stage = from_current_states(turn, stage)
+    if not has_known_inputs(turn.stage):
+        raise TfgateError(_NO_INPUTS.format("inputs"))
+    return None
+
+
+def _plan(turn: Turn) -> SavedPlan:
+    turn.begin(keep_receipt=True)
+    saved = plan_now(turn, turn.driver(), may_use_early=False)
+    note_plan(turn, saved)
+    return saved
+
+
+def _unapproved(turn: Turn) -> Outcome | None:
+    """What needs an approval to change needs it to be destroyed."""
+    graph = turn.run.graph
+    for name in (
+        name for name in sorted(graph.all_above(turn.stage.id)) if graph.stages[name].kind == "approval"
+    ):
+        stands, reason = turn.services.gate.approvals.stands(name)
+        if not stands:
+            return turn.outcome("held", f"it needs {name}, and {reason}", (name,))
+    return None

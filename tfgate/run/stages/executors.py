@@ -1,0 +1,124 @@
+"""Takes a released stage through its turn, whatever its kind, and never lets an error pass as success."""
+
+import errno
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from tfgate.engine.driver import StateNotSaved
+from tfgate.engine.program import EngineFailed
+from tfgate.files.home import HOME
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.outcomes import Outcome
+from tfgate.model.platform import Kind
+from tfgate.process import logs
+from tfgate.process.supervisor import Stopped
+from tfgate.run.context import Progress, Run, Services
+from tfgate.run.stages import approval, check, deploy, destroy, probe, stack
+from tfgate.run.stages.planning import ahead_folder
+from tfgate.run.turn import Turn
+from tfgate.scheduler.triggers import WHEN_IS_FALSE
+from tfgate.store import artifacts, journal
+from tfgate.store.storage import StoreError
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
+
+
+class Executor(Protocol):
+    """A module with what one kind of stage does in each operation. Its turn has the stage resolved."""
+
+    def plan(self, turn: Turn) -> Outcome: ...
+
+    def drift(self, turn: Turn) -> Outcome: ...
+
+    def apply(self, turn: Turn) -> Outcome: ...
+
+
+EXECUTORS: Mapping[Kind, Executor] = {
+    "check": check,
+    "stack": stack,
+    "deploy": deploy,
+    "probe": probe,
+    "approval": approval,
+}
+
+
+def take_turn(run: Run, services: Services, progress: Progress, stage: str) -> Outcome:
+    turn = Turn(run, services, progress, stage, services.work / logs.file_name(stage))
+    outcome = services.secrets.mask_outcome(_guarded(turn))
+    with suppress(OSError):
+        if logs.seal(turn.log, services.secrets.mask):
+            outcome = replace(outcome, log=turn.log.relative_to(run.root).as_posix())
+    for folder in (turn.folder, ahead_folder(services, stage)):
+        shutil.rmtree(folder, ignore_errors=True)
+    progress.outcomes[stage] = outcome
+    try:
+        turn.end(outcome)
+        # Another job may still be reading the files of the success before this one.
+        kept = [
+            r.artifacts
+            for r in (services.receipts.current.get(stage), services.receipts.stored.get(stage))
+            if r
+        ]
+        if outcome.attempts and any(kept):
+            artifacts.drop_others(services.store, stage, kept)
+    except StoreError as error:
+        services.supervisor.abort(str(error))
+        if outcome.attempts:
+            return replace(outcome, status="unknown", reason="it ran, and its result could not be recorded")
+    return outcome
+
+
+def _guarded(turn: Turn) -> Outcome:
+    supervisor = turn.services.supervisor
+    try:
+        return _execute(turn)
+    except Stopped:
+        turn.details.attempts = 0
+        return turn.outcome("not_started", "the run stopped first")
+    except StoreError as error:
+        supervisor.abort(str(error))
+        if turn.is_changing:
+            return turn.outcome("unknown", "the store failed while it ran")
+        return turn.outcome("not_started", "the store could not record its start")
+    except EngineFailed as error:
+        shown = error.excerpt(turn.services.secrets.mask)
+        return turn.outcome(
+            "unknown" if isinstance(error, StateNotSaved) else "failed", str(error), error=shown
+        )
+    except UnicodeError:
+        return turn.outcome("failed", "one of its variables or file names is not valid UTF-8")
+    except (TfgateError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+            supervisor.abort(f"Cannot write below {turn.run.root / HOME}: {error.strerror}.")
+        return turn.outcome("failed", str(error))
+
+
+def _execute(turn: Turn) -> Outcome:
+    options, progress, (stage, kind) = turn.run.options, turn.progress, (turn.stage.id, turn.stage.kind)
+    if turn.services.supervisor.stopping.is_set():
+        raise Stopped
+    if options.destroying and kind == "stack":
+        return destroy.plan(turn) if options.operation == "plan" else destroy.apply(turn)
+    if turn.role == "other_job" and kind != "approval" and (recorded := _unless_succeeded(turn)):
+        return recorded
+    turn.services.gate.fingerprints.take(stage)
+    turn.stage, turn.arguments = turn.resolve(stage)
+    progress.when_known[stage] = turn.stage.when is not None
+    if turn.stage.when is False:
+        return turn.outcome("skipped", WHEN_IS_FALSE)
+    if progress.pending_prerequisites(stage):
+        progress.note_pending(stage)
+    executor = EXECUTORS[kind]
+    return {"plan": executor.plan, "drift": executor.drift}.get(options.operation, executor.apply)(turn)
+
+
+def _unless_succeeded(turn: Turn) -> Outcome | None:
+    """What another job of this run recorded for the stage, unless that was a success."""
+    entry = journal.entry_of(turn.services.store, turn.run.id, turn.stage.id)
+    if entry is None or entry.outcome is None or entry.outcome.status == "not_started":
+        return turn.unmet(f"run {turn.run.id} has no result for it")
+    return None if entry.outcome.status == "succeeded" else replace(entry.outcome, selected=False, log=None)

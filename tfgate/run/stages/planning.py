@@ -1,0 +1,159 @@
+"""Makes a stack's plan, at its turn or ahead of it. Nothing is ever applied ahead."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from tfgate.changes.fingerprint import CODE, diff
+from tfgate.engine.driver import SavedPlan, StackDriver
+from tfgate.gate.policies import guards_of
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stage
+from tfgate.model.values import Unknown, Value, is_known
+from tfgate.model.wording import some
+from tfgate.platform.manifest.evaluation import Published
+from tfgate.process import logs
+from tfgate.process.supervisor import Stopped
+from tfgate.run.context import Progress, Run, Services
+from tfgate.run.reuse import stored_results
+from tfgate.run.turn import Turn
+from tfgate.store.storage import StoreError
+from tfgate.terraform.formats.snapshots import Snapshot
+
+
+def plan_now(turn: Turn, driver: StackDriver, may_use_early: bool) -> SavedPlan:
+    """The plan that was made ahead serves only if it had the same code and inputs."""
+    stage, (code, early) = turn.stage, turn.progress.take_early_plan(turn.stage.id) or (None, None)
+    is_same = early and _arguments(early.driver.stage) == _arguments(stage)
+    if early and is_same and may_use_early and code == turn.services.gate.fingerprints.code(stage.id):
+        logs.note(turn.raw_log, logs.read_from(early.driver.cli.log))
+        early.driver.cli.log = turn.raw_log
+        return early
+    turn.doing("planning")
+    return _plan(turn, driver)
+
+
+def _arguments(stage: Stage) -> str:
+    """As text, since Python holds 1 and true to be equal."""
+    assert stage.stack
+    return repr([stage.env, stage.stack.inputs])
+
+
+def _plan(turn: Turn, driver: StackDriver) -> SavedPlan:
+    run, gate, stage = turn.run, turn.services.gate, turn.stage
+    has_command = any(guard.kind == "policy" for guard in guards_of(run.project.manifest, [stage]))
+    code = gate.fingerprints.take(stage.id)
+    # A data source can write a file that the stack reads, so a second plan may find the files at rest.
+    for _ in range(2):
+        with gate.builds.working(stage.id):
+            saved = driver.plan(run.options.destroying, has_command or run.options.operation == "drift")
+        before, code = code, gate.fingerprints.take(stage.id)
+        if before == code:
+            turn.services.secrets.add(*gate.reads.secrets(stage, saved.reads))
+            return saved
+    raise TfgateError(f"it was edited while it was planned: {some(map(str, diff(before, code)))}")
+
+
+def is_state_current(services: Services, saved: SavedPlan) -> bool:
+    """Whether applying a plan with no changes would leave the stored state as it is."""
+    driver = saved.driver
+    # Only the engine can tell whether a state has the encryption and the key that it should have.
+    if saved.snapshot.lineage is None or driver.is_encrypted:
+        return False
+    is_on_record = services.gate.states.knows(driver.stage.id, driver.address, saved.snapshot)
+    return is_on_record or driver.state().content == saved.snapshot.content
+
+
+def published_by(
+    driver: StackDriver, snapshot: Snapshot, pending: Mapping[str, Value] | None = None
+) -> Published:
+    """A declared output that is null is absent from the state."""
+    declared = driver.facts.outputs if snapshot.lineage or pending else ()
+    return Published({**dict.fromkeys(declared), **snapshot.outputs, **(pending or {})}, snapshot.sensitive)
+
+
+def has_known_env(stage: Stage) -> bool:
+    return _all_known(stage.env)
+
+
+def has_known_inputs(stage: Stage) -> bool:
+    return has_known_env(stage) and stage.stack is not None and _all_known(stage.stack.inputs)
+
+
+def _all_known(values: Mapping[str, Value] | Unknown) -> bool:
+    return not isinstance(values, Unknown) and all(map(is_known, values.values()))
+
+
+def from_current_states(turn: Turn, stage: str, env_only: bool = False) -> Stage:
+    """A stage, with the outputs of the stacks that have not ended taken from their states as they are."""
+    results = {}
+    for edge in (e for e in turn.run.graph.edges_into[stage] if not turn.progress.has_published(e.source)):
+        uses = (item for item in edge.evidence if item.reason in ("outputs", "artifacts"))
+        if any(not env_only or item.via.partition(".")[0] == "env" for item in uses):
+            results[edge.source] = _current_results(turn, edge.source) or turn.progress.published(edge.source)
+    return turn.resolve(stage, results)[0]
+
+
+def _current_results(turn: Turn, source: str) -> Published | None:
+    run, services = turn.run, turn.services
+    if source not in run.project.stacks:
+        # A destroy runs no deploy, so it takes what the last one published.
+        receipt = services.receipts.stored.get(source) if run.options.destroying else None
+        return stored_results(run, services.store, receipt) if receipt else None
+    stage = from_current_states(turn, source, env_only=True)
+    starts_engine = run.project.stacks[source].address.local_path is None
+    if not has_known_env(stage) or (stage.exclusive and starts_engine and not run.options.destroying):
+        return None
+    folder = Path(tempfile.mkdtemp(dir=services.work))
+    driver = services.drivers.of(stage, folder, folder / "log")
+    return published_by(driver, driver.state()) if driver.state().lineage else None
+
+
+def ahead_folder(services: Services, stage: str) -> Path:
+    return services.work / f"{logs.file_name(stage)}-ahead"
+
+
+def prepare(run: Run, services: Services, progress: Progress, stage: str) -> None:
+    """Work ahead of a stack's turn: init, a look at its state, and a plan."""
+    turn = Turn(run, services, progress, stage, ahead_folder(services, stage))
+    turn.raw_log, has_plan = turn.folder / "log", False
+    try:
+        services.claim.confirm()
+        turn.stage = from_current_states(turn, stage)
+        if has_known_env(turn.stage):
+            with turn.alone():
+                has_plan = _prepare(turn, turn.driver())
+    except StoreError as error:
+        services.supervisor.abort(str(error))
+    except (TfgateError, OSError, UnicodeError, Stopped):
+        # Its turn will meet the same error, if it is a real one.
+        pass
+    services.observer.idle(stage)
+    if not has_plan:
+        shutil.rmtree(turn.folder, ignore_errors=True)
+
+
+def _prepare(turn: Turn, driver: StackDriver) -> bool:
+    run, services, stage = turn.run, turn.services, turn.stage
+    receipt = services.receipts.stored.get(stage.id) if turn.role != "run" else None
+    if receipt and not receipt.void and not any(d.part.kind in CODE for d in services.receipts.edits(stage)):
+        # It will probably be reused, and then its state is all that needs a look.
+        driver.state()
+        return False
+    if turn.role == "other_job":
+        return False
+    turn.doing("preparing ahead")
+    driver.initialise()
+    applies = run.options.operation == "apply"
+    paths = (read.address.local_path for read in driver.facts.reads)
+    would_fail = not has_known_inputs(stage) or any(path and not (run.root / path).exists() for path in paths)
+    if would_fail or (applies and turn.progress.is_below_changes(stage.id)):
+        return False
+    saved = _plan(turn, driver)
+    if saved.has_changes:
+        turn.progress.note_changes(stage.id)
+    elif applies:
+        is_state_current(services, saved)
+    turn.progress.keep_early_plan(stage.id, services.gate.fingerprints.code(stage.id), saved)
+    return True
