@@ -1,6 +1,16 @@
+import base64
+import json
+import os
+import subprocess
+
+from tfgate.hcl.convert import to_json
 from tfgate.hcl.evaluator import Scope, evaluate
+from tfgate.hcl.files import file_functions
 from tfgate.hcl.parser import parse_expression
+from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.values import BadValue, Namespace
+
+SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 
 
 def value_of(text, strict=True, **names):
@@ -31,3 +41,32 @@ class Locals(Namespace):
 
 def locals_of(**texts):
     return Locals({name: parse_expression(text, "test.hcl") for name, text in texts.items()})
+
+
+def console_outcomes(project, engine, texts):
+    """What the engine's console gives for each expression: its JSON, or "error"."""
+    attempts = "".join(f'try(jsonencode({text}\n), "error"),\n' for text in texts)
+    project.write({"main.tf": f"locals {{\n all = [\n{attempts}]\n}}\n".encode()})
+    console = subprocess.run(
+        [engine, "console"],
+        input="base64encode(jsonencode(local.all))",
+        cwd=project.root,
+        text=True,
+        capture_output=True,
+    )
+    assert console.returncode == 0, console.stderr
+    return json.loads(base64.b64decode(json.loads(console.stdout)))
+
+
+def outcome(expr, scope):
+    try:
+        return to_json(evaluate(expr, scope))
+    except InvalidInput:
+        return "error"
+
+
+def functions_in(root):
+    return file_functions(
+        lambda path: (root / path).read_bytes() if (root / path).is_file() else None,
+        lambda folder: [str(p.relative_to(root / folder)) for p in (root / folder).rglob("*") if p.is_file()],
+    )

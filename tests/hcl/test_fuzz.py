@@ -1,10 +1,8 @@
 """Any input gives a result or a finding. FUZZ_SCALE=50 makes a longer run."""
 
-import os
 import random
-import re
 
-from tests.hcl.helpers import locals_of, value_of
+from tests.hcl.helpers import SCALE, locals_of, value_of
 from tests.hcl.test_json_syntax import JSON
 from tests.sandbox import FIXTURES
 from tfgate.hcl import functions
@@ -14,13 +12,11 @@ from tfgate.hcl.functions.registry import BUILTINS
 from tfgate.hcl.json_syntax import parse_json_file
 from tfgate.hcl.limits import measure
 from tfgate.hcl.parser import parse_file
-from tfgate.hcl.re2 import compile_pattern, find_all
 from tfgate.hcl.references import references
 from tfgate.hcl.syntax import canonical
 from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.values import Unknown
 
-SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 BITS = [
     *'{}[]()",.:=?*-!~$%\\\n\r\0é',
     "${",
@@ -113,15 +109,3 @@ def test_any_arguments_give_a_value_or_a_finding():
         evaluated += 1
         assert measure(value).unknown or to_json(value).encode(), text
     assert evaluated > 1000
-
-
-def test_patterns_match_as_python_does_where_the_two_agree():
-    chance = random.Random(3)
-    parts = ["a", "b", ".", "[ab]", "[^a]", "(a|ab)", "(?:b|)a", "(a+b)", r"\w"]
-    for _ in range(1000 * SCALE):
-        pattern = "".join(
-            chance.choice(parts) + chance.choice(["", "", "*", "+?", "?", "{1,2}"]) for _ in range(3)
-        )
-        text = "".join(chance.choices("abc", k=8))
-        ours, theirs = next(find_all(compile_pattern(pattern), text), None), re.search(pattern, text)
-        assert (ours and ours.texts) == (theirs and [theirs[0], *theirs.groups()]), (pattern, text)

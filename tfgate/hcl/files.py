@@ -51,7 +51,7 @@ def file_functions(
         return evaluate(template, Scope(variables, path, functions))
 
     def fileset(folder: str, pattern: str) -> Value:
-        from tfgate.hcl.re2 import compile_pattern, find_all
+        from tfgate.hcl.functions.patterns import compile_pattern, find_all
 
         # The plain folders at the start may lead out of `folder`, as in "../*.tf".
         pattern = posixpath.normpath(pattern)
