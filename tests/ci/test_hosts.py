@@ -3,7 +3,8 @@ import pytest
 from tests.ci.services import HEAD, MERGED, TOKEN
 from tfgate.ci import rest
 from tfgate.ci.delivery import empty_review, fetch_review
-from tfgate.ci.hosts import find_host, post_review
+from tfgate.ci.detect import find_host
+from tfgate.ci.hosts import post_review
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.reviewed import encode_review_file
 from tfgate.report.markdown import MARKER, marker

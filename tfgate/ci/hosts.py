@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from tfgate.ci.job_output import on_github
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.deliveries import Pipeline
 
@@ -62,18 +61,6 @@ class Host(ABC):
 
     @abstractmethod
     def how_to_continue(self, code: str) -> str: ...
-
-
-def find_host(environ: Mapping[str, str]) -> Host:
-    if on_github(environ):
-        from tfgate.ci.github import GitHub
-
-        return GitHub(environ)
-    if "CI_API_V4_URL" in environ:
-        from tfgate.ci.gitlab import GitLab
-
-        return GitLab(environ)
-    raise TfgateError("This command is for a job on GitHub Actions or GitLab CI, and this is neither.")
 
 
 def post_review(host: Host, text: str) -> str:

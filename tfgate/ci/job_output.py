@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 
+from tfgate.ci.detect import on_github
 from tfgate.model.diagnostics import Finding, Severity
 from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome, Report
@@ -14,14 +15,6 @@ from tfgate.report.findings import findings_github, printable
 # GitHub drops a step's whole summary once it is larger.
 MAX_SUMMARY_BYTES = 2**20
 MAX_LOG_CHARACTERS = 200_000
-
-
-def on_github(environ: Mapping[str, str]) -> bool:
-    return environ.get("GITHUB_ACTIONS") == "true"
-
-
-def on_gitlab(environ: Mapping[str, str]) -> bool:
-    return environ.get("GITLAB_CI") == "true"
 
 
 def log_group(title: str, log: str, environ: Mapping[str, str]) -> str:

@@ -14,7 +14,7 @@ import click
 from msgspec.structs import replace
 
 from tfgate.changes.commits import stages_to_plan
-from tfgate.ci.job_output import on_github, on_gitlab
+from tfgate.ci.detect import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.options import (
     Command,

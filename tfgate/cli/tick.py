@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 
 from tfgate.ci.delivery import refuse_old_commit
-from tfgate.ci.hosts import find_host
-from tfgate.ci.job_output import on_github, on_gitlab
+from tfgate.ci.detect import find_host, on_github, on_gitlab
 from tfgate.cli.options import format_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
 from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended

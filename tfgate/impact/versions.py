@@ -13,7 +13,7 @@ from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues
 from tfgate.project.load import Project
 from tfgate.terraform.source.arguments import RootArguments
-from tfgate.terraform.source.inspector import TrackedReads
+from tfgate.terraform.source.codebase import TrackedReads
 from tfgate.terraform.source.module_graphs import ModuleGraph
 from tfgate.terraform.source.modules import Module
 from tfgate.terraform.source.resources import ResourceGraph, resource_graph

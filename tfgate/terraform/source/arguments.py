@@ -14,8 +14,8 @@ from tfgate.terraform.formats.addresses import StateAddress, state_address
 from tfgate.terraform.formats.backends import GAP
 from tfgate.terraform.formats.filenames import automatic_var_names
 from tfgate.terraform.formats.texts import marked, text_of, unmarked
+from tfgate.terraform.source.codebase import Environment, TrackedReads
 from tfgate.terraform.source.facts import ArgumentFault
-from tfgate.terraform.source.inspector import Environment, TrackedReads
 from tfgate.terraform.source.instances import NOT_GIVEN, ModuleInstance
 from tfgate.terraform.source.modules import Declaration, Module, unreadable
 from tfgate.terraform.source.root import Lazy, Root, TooManyInstances
@@ -137,9 +137,9 @@ class RootArguments:
         try:
             data = self._tracked.read(file)
             if data is not None:
-                return self._tracked.inspector.reader.values(data, file), file
+                return self._tracked.codebase.reader.values(data, file), file
             # The engines pass over a broken link that they would load by themselves, but for this case.
-            if not argument and not (self._tracked.inspector.flavour == "tofu" and ".auto.tfvars" in file):
+            if not argument and not (self._tracked.codebase.flavour == "tofu" and ".auto.tfvars" in file):
                 return {}
             fault = ArgumentFault(
                 argument or "path",

@@ -19,8 +19,8 @@ from tfgate.terraform.formats.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNC
 from tfgate.terraform.formats.texts import Text, cleaned, marked, text_of, unmarked
 from tfgate.terraform.source.arguments import RootArguments
 from tfgate.terraform.source.closure import Closure
+from tfgate.terraform.source.codebase import Environment, TrackedReads
 from tfgate.terraform.source.facts import FileInputs
-from tfgate.terraform.source.inspector import Environment, TrackedReads
 from tfgate.terraform.source.instances import ModuleInstance, Names, all_arguments
 from tfgate.terraform.source.modules import Declaration, Module, is_local_source, literal_source
 from tfgate.terraform.source.root import TooManyInstances
@@ -68,7 +68,7 @@ _SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
 def file_inputs(tracked: TrackedReads, folder: str, stack: Stack, env: Environment) -> FileInputs:
     tracked.saw_module(folder)
     try:
-        module = tracked.inspector.reader.read(folder)
+        module = tracked.codebase.reader.read(folder)
     except TfgateError:
         return FileInputs((), ())
     arguments = RootArguments(tracked, module, stack, env)
@@ -161,7 +161,7 @@ def _is_worthwhile(closure: Closure) -> bool:
 class _Search:
     def __init__(self, tracked: TrackedReads) -> None:
         self._tracked = tracked
-        self._once = tracked.inspector.reader.once
+        self._once = tracked.codebase.reader.once
         self._templates: dict[str, Expr] = {}
         self._rendering: set[str] = set()
         # Candidates: those that turn out not to be files are dropped later.

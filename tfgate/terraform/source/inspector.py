@@ -1,101 +1,40 @@
 """Inspects root modules through the cache. The parser and evaluator load only on a miss."""
 
 import contextlib
-import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache as cache_calls
-from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from tfgate.files.cache import Cache, Observation, fingerprint
+from tfgate.files.cache import Cache, fingerprint
 from tfgate.files.tree import RunTree, Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
-from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.filenames import Flavour, automatic_var_names, config_names, is_state_file
 from tfgate.terraform.formats.texts import ANYTHING, could_equal
+from tfgate.terraform.source.codebase import Codebase, Environment, TrackedReads
 from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, Inspection
 
 if TYPE_CHECKING:
     from tfgate.terraform.source.arguments import RootArguments
-    from tfgate.terraform.source.closure import Closures
-    from tfgate.terraform.source.module_graphs import ModuleGraphs
-    from tfgate.terraform.source.modules import ModuleReader
 
 T = TypeVar("T")
-Environment = Mapping[str, Value] | Unknown
 
 # What an engine or a person leaves beside the code while running it.
 _LEFTOVER = re.compile(r"(^|/)(\.terraform\.lock\.hcl|crash\.log)$|\.tfplan$")
 
 
-class TrackedReads(Mapping[str, str]):
-    """The way to files and to the ambient environment for work that is cached. It notes what is asked."""
-
-    def __init__(self, inspector: "Inspector") -> None:
-        self.inspector = inspector
-        self.tree = inspector.tree
-        self._asked: dict[tuple[str, str], None] = {}
-        self.saw_secret = False
-        self._followed_link = False
-
-    def saw_module(self, folder: str) -> None:
-        self._asked["module", folder] = None
-
-    def read(self, path: str) -> bytes | None:
-        self._asked["file", path] = None
-        return self.tree.read(path)
-
-    def files_under(self, folder: str) -> list[str]:
-        self._asked["listing", folder] = None
-        return self.tree.files_reached(folder, ignored=True)
-
-    def real(self, path: str) -> str:
-        """Where a path of local state leads, which can be outside the repository."""
-        found = os.path.realpath(path)
-        self._followed_link |= found != os.path.normpath(path)
-        return found
-
-    def __getitem__(self, name: str) -> str:
-        self._asked["environ", name] = None
-        self.saw_secret |= name in self.inspector.environ
-        return self.inspector.environ[name]
-
-    def __iter__(self) -> Iterator[str]:
-        raise TypeError("Ask for each variable by name, so that the cache can depend on it.")
-
-    def __len__(self) -> int:
-        return len(self.inspector.environ)
-
-    def allows_keeping(self, result: object) -> bool:
-        """Code can try a secret as the name of a file, as in `try(file(var.key), var.key)`."""
-        if self._followed_link or not self.saw_secret:
-            return not self._followed_link
-        files = (subject for kind, subject in self._asked if kind == "file")
-        return not isinstance(result, FileInputs) and all(
-            self.inspector.answer("kind", file) == "file" for file in files
-        )
-
-    def observations(self) -> tuple[Observation, ...]:
-        return tuple((kind, subject, self.inspector.answer(kind, subject)) for kind, subject in self._asked)
-
-
-class Inspector:
+class Inspector(Codebase):
     def __init__(
         self,
         tree: Tree,
         flavour: Flavour,
         environ: Mapping[str, str],
         cache: Cache,
-        other: "Inspector | None" = None,
+        other: Codebase | None = None,
     ) -> None:
-        """`other` inspects another version, so that a file which both have is parsed once."""
-        self._other = other
-        self.tree = tree
-        self.flavour: Flavour = flavour
-        self.environ = environ
+        super().__init__(tree, flavour, environ, other)
         self.cache = cache
         self._answers: dict[tuple[str, str], str] = {}
         self._lock = threading.RLock()
@@ -112,27 +51,6 @@ class Inspector:
         """Keep these out of the cache. One slow digest of them all goes into the key of each."""
         if secrets := [pair for pair in arguments if _passes_values(*pair)]:
             self._disguise = self.cache.disguise(secrets)
-
-    @cached_property
-    def reader(self) -> "ModuleReader":
-        from tfgate.terraform.source.modules import ModuleReader
-
-        reader = ModuleReader(self.tree, self.flavour)
-        if self._other:
-            reader.borrow(self._other.reader)
-        return reader
-
-    @cached_property
-    def closures(self) -> "Closures":
-        from tfgate.terraform.source.closure import Closures
-
-        return Closures(self.reader)
-
-    @cached_property
-    def module_graphs(self) -> "ModuleGraphs":
-        from tfgate.terraform.source.module_graphs import ModuleGraphs
-
-        return ModuleGraphs(self.reader)
 
     def outline(self, folder: str) -> FolderSummary:
         def work(tracked: TrackedReads) -> FolderSummary:
@@ -197,9 +115,16 @@ class Inspector:
                 tracked = TrackedReads(self)
                 tracked.saw_secret = bool(disguise)
                 result = work(tracked)
-                if tracked.allows_keeping(result):
-                    self.cache.put(key, result, tracked.observations())
+                if self._may_cache(result, tracked):
+                    self.cache.put(key, result, tuple((*read, self.answer(*read)) for read in tracked.asked))
             return result
+
+    def _may_cache(self, result: object, tracked: TrackedReads) -> bool:
+        if tracked.followed_link or not tracked.saw_secret:
+            return not tracked.followed_link
+        # The cache stores paths, and a missing one may be a secret, as in `try(file(var.key), var.key)`.
+        files = (subject for kind, subject in tracked.asked if kind == "file")
+        return not isinstance(result, FileInputs) and all(self.answer("kind", f) == "file" for f in files)
 
     def answer(self, kind: str, subject: str) -> str:
         found = self._answers.get((kind, subject))

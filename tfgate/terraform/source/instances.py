@@ -38,6 +38,9 @@ class ModuleInstance:
         self.root = root
         self.module = module
         self.caller = caller
+        self.top: ModuleInstance = caller[0].top if caller else self
+        # Set on the top instance to give data sources a value. Otherwise they are unknown.
+        self.data_source: Callable[[ModuleInstance, str], Value] | None = None
         self._given = given
         # Such as "module.a.module.b.", with no keys.
         self.prefix: str = f"{caller[0].prefix}module.{caller[1]}." if caller else ""
@@ -61,7 +64,7 @@ class ModuleInstance:
             "var": Lazy(lambda name: self.named(f"var.{name}")),
             "local": Lazy(lambda name: self.named(f"local.{name}")),
             "module": Lazy(self._module_value),
-            "data": Lazy(lambda kind: Lazy(lambda name: self.root.data_source(self, kind, name))),
+            "data": Lazy(lambda kind: Lazy(lambda name: self._data_value(kind, name))),
             "path": {"module": here, "root": ".", "cwd": posixpath.normpath(folder)},
             "terraform": engine,
             "tofu": engine,
@@ -169,18 +172,18 @@ class ModuleInstance:
         """The local module behind a call, if it can be read."""
         call = self.module.named[f"module.{name}"]
         source = literal_source(call)
-        closure, inspector = self.root.closure, self.root.tracked.inspector
+        closure, codebase = self.root.closure, self.root.tracked.codebase
         if source is None:
             computed = self.argument(call, "source")
             if not isinstance(computed, str):
                 closure.has_remote_modules = closure.has_providers = True
                 return None
             source = computed
-            closure.add(inspector.closures.of_call(self.module, call, source))
-        folder = inspector.reader.child_folder(self.module, source)
+            closure.add(codebase.closures.of_call(self.module, call, source))
+        folder = codebase.reader.child_folder(self.module, source)
         if folder is None or not self._is_reachable(folder):
             return None
-        child = inspector.reader.read(folder)
+        child = codebase.reader.read(folder)
         if self.depth >= MAX_MODULE_DEPTH:
             closure.findings[too_deep(call.file, call.block.line)] = None
         return None if any(finding.code == "limit" for finding in closure.findings) else child
@@ -214,10 +217,14 @@ class ModuleInstance:
         yield self
         for name in self.module.of_type("module"):
             module = self.called(name)
-            closure = self.root.tracked.inspector.closures.of(module) if module else None
+            closure = self.root.tracked.codebase.closures.of(module) if module else None
             if closure and (closure.has_computed_sources or wanted(closure)):
                 for _, child in self.children(name):
                     yield from child.descendants(wanted)
+
+    def _data_value(self, kind: str, name: str) -> Value:
+        address = f"data.{kind}.{name}"
+        return self.top.data_source(self, address) if self.top.data_source else Unknown(address)
 
     def _module_value(self, name: str) -> Value:
         address = f"module.{name}"

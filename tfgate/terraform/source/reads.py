@@ -78,7 +78,7 @@ class _Reader:
         self._shapes: dict[int, tuple[dict[Part, int], bool]] = {}
         self._doubtful = False
         self._lists_keys = cache(_lists_keys)
-        top.root.data_source = self._data_source
+        top.data_source = self._data_source
 
     def reads(self) -> tuple[Read, ...]:
         instances = self._top.descendants(lambda closure: closure.has_reads)
@@ -87,9 +87,8 @@ class _Reader:
         reads = (read for instance, address in found for read in self._instances_of(instance, address))
         return tuple(dict.fromkeys(reads))
 
-    def _data_source(self, instance: ModuleInstance, kind: str, name: str) -> Value:
-        address = f"data.{kind}.{name}"
-        if kind not in READ_TYPES or address not in instance.module.named:
+    def _data_source(self, instance: ModuleInstance, address: str) -> Value:
+        if not address.startswith(_READ_PREFIXES) or address not in instance.module.named:
             return Unknown(address)
         return self._source(instance, address)[0]
 

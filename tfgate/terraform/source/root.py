@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from tfgate.files.tree import locate
 from tfgate.hcl.files import file_functions
@@ -10,11 +9,8 @@ from tfgate.hcl.syntax import Expr
 from tfgate.model.diagnostics import Finding, TfgateError
 from tfgate.model.values import Namespace, Unknown, Value, ValueSet
 from tfgate.terraform.source.closure import Closure
-from tfgate.terraform.source.inspector import TrackedReads
+from tfgate.terraform.source.codebase import TrackedReads
 from tfgate.terraform.source.modules import Module
-
-if TYPE_CHECKING:
-    from tfgate.terraform.source.instances import ModuleInstance
 
 # For one stack: of modules and state reads. Other loops have as much again, and past it are unknown.
 MAX_INSTANCES = 20_000
@@ -60,7 +56,7 @@ class Root:
         self.folder = module.folder
         self.workspace = workspace
         self.closure = Closure()
-        self.closure.add(tracked.inspector.closures.of(module))
+        self.closure.add(tracked.codebase.closures.of(module))
         self.functions = file_functions(self._read, self._list) | {
             "abspath": self._absolute,
             "pathexpand": _expanded,
@@ -68,9 +64,6 @@ class Root:
         self.files_read: set[str] = set()
         # The expressions being evaluated, innermost last.
         self.under_way: list[tuple[Expr, str]] = []
-        self.data_source: Callable[[ModuleInstance, str, str], Value] = lambda _, kind, name: Unknown(
-            f"data.{kind}.{name}"
-        )
         self._instances = self._steps = 0
 
     def spend(self, instances: int, file: str, line: int) -> None:

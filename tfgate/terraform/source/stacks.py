@@ -6,6 +6,7 @@ from tfgate.model.values import Unknown
 from tfgate.terraform.formats.addresses import state_address
 from tfgate.terraform.formats.filenames import config_names
 from tfgate.terraform.source.arguments import RootArguments
+from tfgate.terraform.source.codebase import Environment, TrackedReads
 from tfgate.terraform.source.facts import (
     Addresses,
     ArgumentFault,
@@ -15,7 +16,6 @@ from tfgate.terraform.source.facts import (
     Read,
     VariableFacts,
 )
-from tfgate.terraform.source.inspector import Environment, TrackedReads
 from tfgate.terraform.source.instances import ModuleInstance
 from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in, literal_source
 from tfgate.terraform.source.reads import find_reads
@@ -27,7 +27,7 @@ _CONTENT = ("resource", "data", "module", "output")
 
 def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
     tracked.saw_module(folder)
-    reader = tracked.inspector.reader
+    reader = tracked.codebase.reader
     module = reader.read(folder)
     sources = (literal_source(call) or "" for call in module.of_type("module").values())
     bare = RootArguments(tracked, module, Stack(), {})
@@ -46,12 +46,12 @@ def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
 
 def addresses(tracked: TrackedReads, folder: str) -> Addresses:
     tracked.saw_module(folder)
-    reader = tracked.inspector.reader
+    reader = tracked.codebase.reader
     try:
         root = reader.read(folder)
     except TfgateError:
         return Addresses((), False)
-    closure = tracked.inspector.closures.of(root)
+    closure = tracked.codebase.closures.of(root)
     for source in closure.sources:
         tracked.saw_module(source)
     if closure.findings or not root.files:
@@ -83,7 +83,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     tracked.saw_module(folder)
     root = tracked.tree.root
     try:
-        module = tracked.inspector.reader.read(folder)
+        module = tracked.codebase.reader.read(folder)
         fault = None if module.files else _no_configuration(tracked, folder)
     except TfgateError as error:
         fault = ArgumentFault("path", "unreadable", str(error), "Keep the stack in the repository.")
@@ -100,7 +100,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     except TooManyInstances as error:
         arguments.findings.append(error.finding)
     if not any(finding.code == "limit" for finding in closure.findings):
-        arguments.findings += resource_findings(tracked.inspector.module_graphs, module)
+        arguments.findings += resource_findings(tracked.codebase.module_graphs, module)
     for source in closure.sources:
         tracked.saw_module(source)
     if stack.backend_config and module.backend is None and not module.faults:
