@@ -10,7 +10,8 @@ from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome, Report
 from tfgate.model.platform import MANIFEST
 from tfgate.project.load import Project
-from tfgate.report.findings import findings_github, printable
+from tfgate.report.findings import findings_github
+from tfgate.report.text import printable
 
 # GitHub drops a step's whole summary once it is larger.
 MAX_SUMMARY_BYTES = 2**20

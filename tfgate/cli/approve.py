@@ -8,7 +8,7 @@ from tfgate.cli.output import show
 from tfgate.cli.running import open_manifest
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.platform.selectors import select_one
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.approvals import approve, revoke
 from tfgate.run.ledger import Ledger
 from tfgate.run.selection import refuse_errors

@@ -19,6 +19,7 @@ from tfgate.platform.variables import Variables
 from tfgate.project.baseline import base_findings, compare_findings
 from tfgate.project.load import Project, load_project
 from tfgate.report import findings as views
+from tfgate.report.text import printable
 
 
 @click.command()
@@ -94,7 +95,7 @@ def command(
 
 
 def _say(text: str) -> None:
-    click.echo(views.printable(text), err=True)
+    click.echo(printable(text), err=True)
 
 
 def _under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:

@@ -31,7 +31,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import MANIFEST
 from tfgate.project.load import Project, load_project
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors, select
 

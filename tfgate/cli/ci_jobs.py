@@ -25,7 +25,7 @@ from tfgate.model.reviewed import encode_review_file
 from tfgate.platform.selectors import select_one, select_stages
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.approvals import approve
 from tfgate.run.ledger import Ledger
 from tfgate.run.options import Options

@@ -16,6 +16,7 @@ from tfgate.model.platform import MANIFEST, Edge
 from tfgate.model.wording import counted, tally
 from tfgate.project.load import Project
 from tfgate.report import findings as views
+from tfgate.report.text import printable
 
 
 @click.command()
@@ -60,7 +61,7 @@ def command(to_output: bool, format_: str) -> int:
             *edits,
             f"{'Found' if to_output else f'Wrote {MANIFEST} with'} {found}: {tally(findings)}.",
         ]
-        report = views.printable("\n\n".join(filter(None, parts)))
+        report = printable("\n\n".join(filter(None, parts)))
     click.echo(report, err=to_output)
     return int(any(finding.severity == "error" for finding in findings))
 

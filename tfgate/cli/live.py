@@ -13,8 +13,8 @@ from rich.text import Text
 from tfgate.cli.progress import Lines
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
-from tfgate.report.findings import printable
 from tfgate.report.run_text import LOOKS, status_word, tally, took
+from tfgate.report.text import printable
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

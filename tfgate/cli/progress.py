@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 
 from tfgate.model.outcomes import Outcome
-from tfgate.report.findings import printable
 from tfgate.report.run_text import status_word, took
+from tfgate.report.text import printable
 from tfgate.run.options import Observer
 
 

@@ -7,7 +7,7 @@ from tfgate.cli.output import show
 from tfgate.cli.records import open_record
 from tfgate.cli.running import open_manifest
 from tfgate.platform.selectors import select_one
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.doubts import resolve
 from tfgate.store import journal
 from tfgate.store.claims import whoami

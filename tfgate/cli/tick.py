@@ -16,7 +16,7 @@ from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted
 from tfgate.process.signals import exit_on_sigterm
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.session import project_store
 
 

@@ -8,8 +8,8 @@ from tfgate.cli.output import show, show_json
 from tfgate.cli.running import open_manifest
 from tfgate.history.why import explain
 from tfgate.platform.selectors import select_one
-from tfgate.report.findings import printable
 from tfgate.report.run_text import status_word
+from tfgate.report.text import printable
 from tfgate.run.selection import refuse_errors
 from tfgate.run.session import project_store
 

@@ -12,15 +12,9 @@ from tfgate.files.tree import locate
 from tfgate.model.diagnostics import Finding
 from tfgate.model.digests import digest
 from tfgate.project.baseline import identity
+from tfgate.report.text import printable
 
 FORMAT_VERSION = 1
-# What a terminal would act on, or could not encode.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    # A CI runner obeys a line that starts with "::", and a file's name can hold a line break.
-    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", _UNPRINTABLE.sub("\ufffd", text)).replace("##[", "## [")
 
 
 def findings_text(findings: Sequence[Finding]) -> str:
@@ -78,12 +72,12 @@ def findings_sarif(findings: Sequence[Finding], folder: str = ".") -> str:
 def findings_github(findings: Sequence[Finding], folder: str = ".") -> str:
     """Workflow commands, which GitHub shows beside the lines of a pull request."""
 
-    def escaped(text: str, signs: str = "%\r\n") -> str:
-        return re.sub(f"[{signs}]", lambda sign: f"%{ord(sign[0]):02X}", _UNPRINTABLE.sub("\ufffd", text))
+    def escaped(text: str, signs: str = "%\n") -> str:
+        return printable(re.sub(f"[{signs}]", lambda sign: f"%{ord(sign[0]):02X}", text))
 
     def command(finding: Finding) -> str:
         level = "notice" if finding.severity == "note" else finding.severity
-        file = escaped(locate(folder, finding.file), "%\r\n:,")
+        file = escaped(locate(folder, finding.file), "%\n:,")
         text = escaped(_with_remedy(finding))
         return f"::{level} file={file},line={finding.line},title={finding.code}::{text}"
 

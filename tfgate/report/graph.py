@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from tfgate.model.diagnostics import WrongUsage, did_you_mean
 from tfgate.model.globs import matches
 from tfgate.model.graphs import components, cycles, in_order, reverse, shortest_path
-from tfgate.report.graph_drawing import WRITERS, Arrow, Box, Drawing, printable
+from tfgate.report.graph_drawing import WRITERS, Arrow, Box, Drawing
+from tfgate.report.text import printable
 
 FORMAT_VERSION = 1
 # Every edge on a cycle is marked, so a few examples are enough.
@@ -140,7 +141,7 @@ def render(graph: ShownGraph, form: str) -> str:
         }
         return msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
     if form == "text":
-        return "".join(printable(line) + "\n" for line in _lines(graph))
+        return "".join(printable(line, one_line=True) + "\n" for line in _lines(graph))
     boxes, arrows = [n.box for n in graph.nodes.values()], [e.arrow for e in graph.edges.values()]
     return WRITERS[form](Drawing(boxes, arrows))
 

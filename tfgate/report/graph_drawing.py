@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import longest_paths
+from tfgate.report.text import printable
 from tfgate.terraform.formats.dot import OWN_GRAPH, graphviz_messages
 
 # Graphviz's time grows much faster than its input, and nobody can read a larger picture.
@@ -73,11 +74,6 @@ _MERMAID_SHAPES = {
 }
 
 
-def printable(text: str) -> str:
-    """Spells out control characters, which could move a terminal's cursor or break XML."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def _nested(boxes: Sequence[Box]) -> Iterator[Box | str | None]:
     """The boxes, with a label where a group opens and None where one closes."""
     inside: tuple[str, ...] = ()
@@ -122,7 +118,7 @@ def to_dot(drawing: Drawing) -> str:
 
 def _dot_id(text: str) -> str:
     """Quoted here, because pydot would cut a name at a colon."""
-    return '"' + printable(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + printable(text, one_line=True).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _dot_label(text: str) -> str:
@@ -204,8 +200,8 @@ def to_mermaid(drawing: Drawing) -> str:
 
 def _mermaid_label(text: str) -> str:
     """Anything that Mermaid, Markdown or HTML could act on becomes a character code."""
-    lines = (re.sub(r"[^\w ./,-]|(?<!\w)_|_(?!\w)", _code, printable(line)) for line in text.split("\n"))
-    return '"' + "<br>".join(lines) + '"'
+    lines = (printable(line, one_line=True) for line in text.split("\n"))
+    return '"' + "<br>".join(re.sub(r"[^\w ./,-]|(?<!\w)_|_(?!\w)", _code, line) for line in lines) + '"'
 
 
 def _code(found: re.Match[str]) -> str:

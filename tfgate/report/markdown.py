@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tfgate.model.wording import RISKS
 from tfgate.report.document import Document, Item, Section, shortened
-from tfgate.report.graph_drawing import printable
+from tfgate.report.text import printable
 
 # Every review starts with this. A project in a subfolder adds a second comment straight after it.
 MARKER = "<!-- tfgate-review -->"
@@ -41,7 +41,8 @@ def code(text: str) -> str:
 def pieces(text: str) -> list[tuple[str, bool]]:
     """The text in parts, each with whether it is anything other than ordinary words."""
     parts: list[tuple[str, bool]] = []
-    for word in printable(" ".join(text[:_MAX_LINE].split()) + "…" * (len(text) > _MAX_LINE)).split(" "):
+    line = " ".join(text[:_MAX_LINE].split()) + "…" * (len(text) > _MAX_LINE)
+    for word in printable(line, one_line=True).split(" "):
         found = _WORD.fullmatch(word)
         assert found
         is_code = not _HARMLESS.fullmatch(found[2])
@@ -126,4 +127,5 @@ def _section(section: Section, room: int) -> str:
 
 def _item(item: Item) -> str:
     details = (f"  - {prose(detail)}" for detail in shortened(item.details, _MAX_DETAILS))
-    return "\n".join([f"- {code(printable(item.text)) if item.verbatim else prose(item.text)}", *details])
+    text = code(printable(item.text, one_line=True)) if item.verbatim else prose(item.text)
+    return "\n".join([f"- {text}", *details])

@@ -3,12 +3,12 @@
 import msgspec
 
 from tfgate.impact.model import Review
-from tfgate.report import findings
 from tfgate.report.document import Document, shortened
-from tfgate.report.graph_drawing import WRITERS, printable, to_mermaid
+from tfgate.report.graph_drawing import WRITERS, to_mermaid
 from tfgate.report.markdown import MAX_BYTES, marker, to_markdown
 from tfgate.report.review_document import review_outline
 from tfgate.report.review_graph import has_new_cycle, review_drawing
+from tfgate.report.text import printable
 
 # Stages and edges. Mermaid refuses more than 500 edges or 50,000 characters, and Graphviz gets slow.
 _LIMITS: dict[str, tuple[int | None, int | None]] = {
@@ -54,4 +54,4 @@ def _text(outline: Document) -> str:
         lines += ["", section.heading, *([f"  {section.note}"] if section.note else [])]
         for item in section.items:
             lines += [f"  - {item.text}", *(f"      {detail}" for detail in shortened(item.details, 200))]
-    return "".join(findings.printable(printable(line)) + "\n" for line in lines)
+    return "".join(printable(line, one_line=True) + "\n" for line in lines)

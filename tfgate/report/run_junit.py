@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from tfgate.model.outcomes import Outcome, Report
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 
 
 def _element(outcome: Outcome) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from click import style
 
 from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes, describe_change
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 
 MAX_LISTED = 50
 # The word always stands beside the mark and the colour.
