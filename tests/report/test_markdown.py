@@ -10,7 +10,7 @@ from tfgate.model.wording import RISKS
 from tfgate.report.document import Document, Item, Section
 from tfgate.report.markdown import MARKER, prose, to_markdown
 from tfgate.report.review_formats import render
-from tfgate.report.run_markdown import run_markdown
+from tfgate.report.run_document import run_markdown
 
 
 class Shown(HTMLParser):

@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -96,6 +96,13 @@ class Blueprint:
             return self.tfgate("ci", "apply", *approve, *only, *WAIT)
         leave = ("--leave-approvals",) if approval_jobs(self.platform) else ()
         return self.tfgate("ci", "apply", *approve, *leave, *WAIT)
+
+
+class PipelineWriter(Struct, frozen=True):
+    path: str
+    write: Callable[[Blueprint], str]
+    max_jobs: int
+    max_bytes: int
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,7 +1,7 @@
 """The way from a merge to an apply. Only the newest pipeline may take it, and only with a review."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned
+from tfgate.model.outcomes import count_changes, describe_change
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
@@ -34,6 +35,24 @@ def fetch_review(host: Host, folder: str) -> tuple[ReviewFile | None, str]:
 def code_of(held: Iterable[ReviewedStage]) -> str:
     """Names exactly what was shown, so that giving it accepts nothing else."""
     return digest({entry.id: [entry.binding, entry.state, entry.digest] for entry in held})[:12]
+
+
+def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
+    """What a pipeline holds. The list is never shortened, because its code accepts all of it."""
+    for entry in held:
+        if not entry.binding:
+            what = "will not run"
+        elif entry.kind == "deploy":
+            what = "will run"
+        elif entry.digest is None:
+            what = "cannot be planned yet"
+        elif entry.changes or entry.status == "held":
+            what = count_changes(entry.changes)
+        else:
+            continue
+        yield f"{entry.id}: {what}" + (f" ({entry.reason})" if entry.status == "held" else "")
+        for change in sorted(entry.changes, key=lambda c: not c.destructive) if entry.kind == "stack" else ():
+            yield f"  {describe_change(change)}"
 
 
 @dataclass(frozen=True)

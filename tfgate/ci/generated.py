@@ -1,16 +1,15 @@
 """The generated files: where they are, what they remember, and whether they are up to date."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from tfgate.ci import github_workflow, gitlab_pipeline
-from tfgate.ci.blueprint import ENGINE_VERSIONS, NO_SOURCE, Blueprint, Choices, System, remark
+from tfgate.ci.blueprint import ENGINE_VERSIONS, NO_SOURCE, Blueprint, Choices, PipelineWriter, System, remark
 from tfgate.ci.job_output import folder_in_repository
 from tfgate.files.repository import git
 from tfgate.model.diagnostics import TfgateError
@@ -26,28 +25,9 @@ _NO_STORE = (
     "This is only the pull-request half: a merge applies nothing. The apply and the schedules need "
     "settings.store, because a lost runner must not forget an unknown apply or an approval."
 )
-
-
-class Writer(Struct, frozen=True):
-    path: str
-    write: Callable[[Blueprint], str]
-    max_jobs: int
-    max_bytes: int
-
-
-WRITERS: Mapping[System, Writer] = {
-    "github": Writer(
-        github_workflow.PATH,
-        github_workflow.write_workflow,
-        github_workflow.MAX_JOBS,
-        github_workflow.MAX_BYTES,
-    ),
-    "gitlab": Writer(
-        gitlab_pipeline.PATH,
-        gitlab_pipeline.write_pipeline,
-        gitlab_pipeline.MAX_JOBS,
-        gitlab_pipeline.MAX_BYTES,
-    ),
+WRITERS: Mapping[System, PipelineWriter] = {
+    "github": github_workflow.WRITER,
+    "gitlab": gitlab_pipeline.WRITER,
 }
 
 

@@ -6,17 +6,12 @@ from datetime import UTC, datetime
 
 from cronsim import CronSim
 
-from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
+from tfgate.ci.blueprint import WAIT, Blueprint, PipelineWriter, filled, remark, script, section
 from tfgate.ci.github import REVIEW_ARTIFACT, REVIEW_FILE
 from tfgate.ci.hosts import GITHUB_TOKEN
 from tfgate.ci.jobs import Job, slug
 from tfgate.model.pipelines import JobCredentials
 from tfgate.model.schedules import Schedule
-
-PATH = ".github/workflows/tfgate.yml"
-# Below the 256 jobs that a matrix may have, which is the smallest limit that GitHub states.
-MAX_JOBS = 250
-MAX_BYTES = 500_000
 
 _TOKEN = {GITHUB_TOKEN: "${{ github.token }}"}
 _BASE = '"origin/$GITHUB_BASE_REF"'
@@ -197,3 +192,7 @@ def _schedule_job(plan: Blueprint, schedule: Schedule, cron: str) -> str:
     names = [other.name.lower() for other in plan.schedules]
     twin = f"--{plan.schedules.index(schedule)}" if names.count(schedule.name.lower()) > 1 else ""
     return section({f"schedule-{schedule.name}{twin}": job}, indent=2)
+
+
+# The jobs stay below the 256 that a matrix may have, which is the smallest limit that GitHub states.
+WRITER = PipelineWriter(".github/workflows/tfgate.yml", write_workflow, max_jobs=250, max_bytes=500_000)

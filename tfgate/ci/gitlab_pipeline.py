@@ -3,18 +3,13 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 
-from tfgate.ci.blueprint import WAIT, Blueprint, filled, remark, script, section
+from tfgate.ci.blueprint import WAIT, Blueprint, PipelineWriter, filled, remark, script, section
 from tfgate.ci.gitlab import REVIEW_PATH, job_name
 from tfgate.ci.hosts import GITLAB_TOKEN
 from tfgate.ci.jobs import Job
 from tfgate.model.pipelines import JobCredentials
 
-PATH = ".gitlab-ci.yml"
-# The free tier of GitLab.com takes 500 jobs, and other pipelines may be running.
-MAX_JOBS = 400
 MAX_NEEDS = 50
-# GitLab limits the parsed size, which a file of this size comes near.
-MAX_BYTES = 200_000
 # It has Python, git, and a package manager that has both engines.
 IMAGE = "condaforge/miniforge3"
 
@@ -165,3 +160,8 @@ def _schedule_jobs(plan: Blueprint) -> Iterator[str]:
         ["GitLab keeps schedules outside this file. Add these as pipeline schedules:", *times]
     )
     yield _named(plan, "tick", job, comment)
+
+
+# The free tier of GitLab.com takes 500 jobs, and other pipelines may be running.
+# GitLab also limits the parsed size, which a file of this size comes near.
+WRITER = PipelineWriter(".gitlab-ci.yml", write_pipeline, max_jobs=400, max_bytes=200_000)

@@ -8,9 +8,8 @@ from typing import BinaryIO
 import click
 from msgspec.structs import replace
 
-from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review
+from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review, held_lines
 from tfgate.ci.detect import find_host
-from tfgate.ci.held import held_lines
 from tfgate.ci.hosts import TOKENS, Host, post_review
 from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
 from tfgate.ci.jobs import job_ids

@@ -140,8 +140,9 @@ def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...])
     from tfgate.platform.manifest.load import load_manifest
     from tfgate.project.load import engine_flavour
     from tfgate.terraform.source.closure import Closures
+    from tfgate.terraform.source.module_graphs import ModuleGraphs
     from tfgate.terraform.source.modules import ModuleReader
-    from tfgate.terraform.source.resources import ModuleGraphs, resource_graph
+    from tfgate.terraform.source.resources import resource_graph
 
     tree = WorkTree(Path.cwd())
     if not stack.resolve().is_relative_to(tree.top):

@@ -34,7 +34,7 @@ def _public_log(outcome: Outcome) -> str:
 def tell_github(report: Report, project: Project) -> None:
     if not on_github(os.environ):
         return
-    from tfgate.report.run_markdown import run_markdown
+    from tfgate.report.run_document import run_markdown
 
     # The runner reads its commands from either stream, and standard output may be JSON.
     if found := annotations(report, project):

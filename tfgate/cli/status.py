@@ -26,7 +26,7 @@ def command(
     store = open_record(var, var_file)
     report = recorded_report(store, find_run(store, run_id), with_all_doubts=run_id is None)
     if format_ == "markdown":
-        from tfgate.report.run_markdown import run_markdown
+        from tfgate.report.run_document import run_markdown
 
         click.echo(run_markdown(report).encode(), nl=False)
     elif format_ == "html":

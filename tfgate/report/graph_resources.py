@@ -12,7 +12,7 @@ from tfgate.report.graph_drawing import Arrow, Box
 from tfgate.terraform.formats.dependencies import Comparison, Dependencies, Resource, modules_of
 
 if TYPE_CHECKING:
-    from tfgate.terraform.source.resources import Link
+    from tfgate.terraform.source.module_graphs import Link
 
 _SIDES = {"stack": "only in the source", "dot": "only in the engine's graph"}
 

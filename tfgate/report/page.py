@@ -16,7 +16,8 @@ from tfgate.report.document import Document, shortened
 from tfgate.report.markdown import pieces
 from tfgate.report.review_document import evidence_text, review_outline
 from tfgate.report.run_document import change_details, denials, run_document
-from tfgate.terraform.source.resources import fold, is_resource
+from tfgate.terraform.formats.dependencies import fold
+from tfgate.terraform.source.resources import is_resource
 
 _SCRIPTS = ("dom.js", "layout.js", "canvas.js", "matrix.js", "scenes.js", "panel.js", "page.js")
 # The summary is for reading. The graph and its panel still hold every stage.

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from tfgate.model.outcomes import Change, Outcome, Report, Verdict, count_changes, describe_change
 from tfgate.model.wording import Risk, some
 from tfgate.report.document import Document, Item, Section
-from tfgate.report.run_text import status_word, tally, took
+from tfgate.report.markdown import to_markdown
+from tfgate.report.run_text import blocked_by, status_word, tally, took
 
 _ENDINGS: dict[int, tuple[Risk, str]] = {
     0: ("none", "Succeeded"),
@@ -45,10 +46,7 @@ def _fate(report: Report, outcome: Outcome) -> str:
 
 def run_document(report: Report) -> Document:
     risk, label = _ENDINGS.get(report.exit_code, ("high", "Failed"))
-    blocked: dict[str, list[str]] = {}
-    for outcome in report.stages:
-        for cause in outcome.cause:
-            blocked.setdefault(cause, []).append(outcome.id)
+    blocked = blocked_by(report)
     troubled = [o for o in report.stages if o.status in ("failed", "unknown", "held") or o.unmet]
     troubled.sort(key=lambda outcome: outcome.status == "held")
     path = report.critical_path if len(report.critical_path) > 1 else ()
@@ -110,3 +108,8 @@ def _cause(outcome: Outcome, blocked: Sequence[str]) -> Item:
     if outcome.log and outcome.status != "held":
         details.append(f"Log: {outcome.log}")
     return Item(_summary(outcome), details, outcome.id)
+
+
+def run_markdown(report: Report) -> str:
+    """A job summary of at most 65,000 bytes, so that it also fits a comment."""
+    return to_markdown(run_document(report))

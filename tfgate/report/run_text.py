@@ -36,13 +36,18 @@ def tally(outcomes: Iterable[Outcome]) -> str:
     return ", ".join(f"{counts[s]} {status_word(s)}" for s in LOOKS if counts[s]) or "nothing is selected"
 
 
-def run_text(report: Report) -> str:
-    """With ANSI colours, which click drops where they are not wanted."""
-    width = min(48, max((len(outcome.id) for outcome in report.stages), default=0))
+def blocked_by(report: Report) -> dict[str, list[str]]:
     blocked: dict[str, list[str]] = {}
     for outcome in report.stages:
         for cause in outcome.cause:
             blocked.setdefault(cause, []).append(outcome.id)
+    return blocked
+
+
+def run_text(report: Report) -> str:
+    """With ANSI colours, which click drops where they are not wanted."""
+    width = min(48, max((len(outcome.id) for outcome in report.stages), default=0))
+    blocked = blocked_by(report)
     sections = [
         [_row(outcome, width) for outcome in report.stages],
         *(list(_details(report, outcome, blocked.get(outcome.id, []))) for outcome in report.stages),

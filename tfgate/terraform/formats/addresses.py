@@ -10,16 +10,10 @@ from typing import Literal
 from msgspec import Struct
 
 from tfgate.model.values import Namespace, Unknown, Value
-from tfgate.terraform.formats.backends import (
-    GAP,
-    REMOTE_BACKENDS,
-    BackendSettings,
-    Config,
-    Location,
-    local_state,
-)
+from tfgate.terraform.formats.backends import REMOTE_BACKENDS, BackendSettings, Config, Location, local_state
 from tfgate.terraform.formats.texts import (
     EMPTY,
+    GAP,
     HeadIndex,
     MiddleIndex,
     Text,

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from tfgate.model.values import Namespace, Unknown, Value
-from tfgate.terraform.formats.texts import ANYTHING, cleaned, either, marked, telling_words, text_of, unmarked
+from tfgate.terraform.formats.texts import GAP, cleaned, either, marked, telling_words, text_of, unmarked
 
-GAP = marked(ANYTHING)
 TFE_HOST = "app.terraform.io"
 
 # A Namespace here gives None for a name that is not set.

@@ -11,7 +11,7 @@ from tfgate.model.values import Unknown, Value
 Text = tuple[str, ...]
 EMPTY: Text = ("",)
 ANYTHING: Text = ("", "")
-_GAP = "\0"
+GAP = "\0"
 _BOILERPLATE = re.compile(r"terraform|tfstate(\.d)?|default|states?|env:|https?:")
 _RUN_LENGTH = 6
 
@@ -28,17 +28,17 @@ def text_of(value: Value) -> Text:
 
 def marked(text: Text) -> str:
     """One string with a mark for each gap, on which joins and path cleaning work as usual."""
-    return _GAP.join(text)
+    return GAP.join(text)
 
 
 def unmarked(string: str) -> Text:
-    return tuple(string.split(_GAP))
+    return tuple(string.split(GAP))
 
 
 def cleaned(path: str) -> str:
     """A marked path with no `.`, `..` or doubled slash."""
     # Before Python 3.11.5, normpath cuts a path at the mark.
-    return posixpath.normpath(path.replace(_GAP, "\ud800")).replace("\ud800", _GAP)
+    return posixpath.normpath(path.replace(GAP, "\ud800")).replace("\ud800", GAP)
 
 
 def shown(text: Text) -> str:

@@ -11,9 +11,8 @@ from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.addresses import StateAddress, state_address
-from tfgate.terraform.formats.backends import GAP
 from tfgate.terraform.formats.filenames import automatic_var_names
-from tfgate.terraform.formats.texts import marked, text_of, unmarked
+from tfgate.terraform.formats.texts import GAP, marked, text_of, unmarked
 from tfgate.terraform.source.codebase import Environment, TrackedReads
 from tfgate.terraform.source.facts import ArgumentFault
 from tfgate.terraform.source.instances import NOT_GIVEN, ModuleInstance

@@ -14,9 +14,8 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.addresses import READ_TYPES
-from tfgate.terraform.formats.backends import GAP
 from tfgate.terraform.formats.filenames import FILE_FUNCTION, MAY_CALL_FILE_FUNCTION
-from tfgate.terraform.formats.texts import Text, cleaned, marked, text_of, unmarked
+from tfgate.terraform.formats.texts import GAP, Text, cleaned, marked, text_of, unmarked
 from tfgate.terraform.source.arguments import RootArguments
 from tfgate.terraform.source.closure import Closure
 from tfgate.terraform.source.codebase import Environment, TrackedReads

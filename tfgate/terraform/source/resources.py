@@ -20,18 +20,6 @@ from tfgate.terraform.source.module_graphs import (
     prerequisites_of,
 )
 from tfgate.terraform.source.modules import Module
-from tfgate.terraform.source.resource_audit import resource_findings
-
-__all__ = [
-    "BlockNode",
-    "Link",
-    "ModuleGraphs",
-    "ResourceGraph",
-    "fold",
-    "fold_to_resources",
-    "resource_findings",
-    "resource_graph",
-]
 
 MAX_NODES = 500_000
 
