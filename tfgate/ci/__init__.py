@@ -1,1 +1,1 @@
-"""Pipeline writers and schedules."""
+"""Writes CI pipelines, and serves their jobs on GitHub and GitLab."""

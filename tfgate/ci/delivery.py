@@ -1,4 +1,4 @@
-"""The way from a merge to an apply. Only the newest pipeline may take it, and only with a review."""
+"""Takes a merged commit to its apply. Only the newest pipeline may apply, and only with a review."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -18,7 +18,7 @@ from tfgate.store.store import Store
 
 
 def empty_review() -> ReviewFile:
-    """It holds every change and every deploy, whatever other flags are given."""
+    """A review that covers nothing, so every change and deploy is held whatever the flags say."""
     return ReviewFile(operation="apply", salt=os.urandom(16).hex(), stages=())
 
 
@@ -33,7 +33,7 @@ def fetch_review(host: Host, folder: str) -> tuple[ReviewFile | None, str]:
 
 
 def code_of(held: Iterable[ReviewedStage]) -> str:
-    """Names exactly what was shown, so that giving it accepts nothing else."""
+    """The code that accepts these held stages. It is their digest, so it accepts nothing else."""
     return digest({entry.id: [entry.binding, entry.state, entry.digest] for entry in held})[:12]
 
 
@@ -104,7 +104,7 @@ class Deliverer:
         return revise_delivery(self.store, accepted)
 
     def record(self, stages: Collection[str], review: ReviewFile | None) -> Delivery:
-        """After a job has run these stages, and written this next review file."""
+        """Updates what is held, after a job has run `stages` and written `review`."""
         entries = review.stages if review else ()
         held = {e.id: e for e in entries if e.id in stages and e.status == "held" and e.binding}
         # Reviewed work that would now be skipped is accepted like any other difference.

@@ -9,8 +9,16 @@ from pathlib import Path
 import msgspec
 
 from tfgate.ci import github_workflow, gitlab_pipeline
-from tfgate.ci.blueprint import ENGINE_VERSIONS, NO_SOURCE, Blueprint, Choices, PipelineWriter, System, remark
 from tfgate.ci.job_output import folder_in_repository
+from tfgate.ci.pipeline_spec import (
+    ENGINE_VERSIONS,
+    NO_SOURCE,
+    Choices,
+    PipelineSpec,
+    PipelineWriter,
+    System,
+    yaml_comment,
+)
 from tfgate.files.repository import git
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode
@@ -20,7 +28,7 @@ from tfgate.project.load import Project
 from tfgate.store.store import LOCAL
 
 _CHOICES = "# tfgate ci: "
-_PLACES = (".github/workflows/*.y*ml", ".gitlab/**/*.y*ml", "*.y*ml")
+_GLOBS = (".github/workflows/*.y*ml", ".gitlab/**/*.y*ml", "*.y*ml")
 _NO_STORE = (
     "This is only the pull-request half: a merge applies nothing. The apply and the schedules need "
     "settings.store, because a lost runner must not forget an unknown apply or an approval."
@@ -44,7 +52,7 @@ def recorded_choices(path: Path) -> Choices | None:
 
 
 def generated_files(top: Path) -> dict[Path, Choices]:
-    paths = (path for place in _PLACES for path in sorted(top.glob(place)))
+    paths = (path for glob in _GLOBS for path in sorted(top.glob(glob)))
     inside = (path for path in paths if path.resolve().is_relative_to(top))
     return {path: choices for path in inside if (choices := recorded_choices(path))}
 
@@ -52,7 +60,7 @@ def generated_files(top: Path) -> dict[Path, Choices]:
 def choose(
     project: Project, system: System, fan_out: bool | None, before: Choices | None, checking: bool
 ) -> Choices:
-    """The manifest wins, then what the pipeline had. Writing it again moves it to this tfgate's source."""
+    """The manifest wins over recorded choices. Unless `checking`, this tfgate's own source does too."""
     settings = project.manifest.ci
     installed = None if checking else installed_source()
     return Choices(
@@ -89,7 +97,7 @@ def _default_branch(top: Path) -> str:
 
 
 def has_store(project: Project) -> bool:
-    """Its value may come from a variable that only the pipeline has."""
+    """Whether settings.store is written at all: its value may come from a variable that only CI has."""
     named = any(b.type == "settings" and "store" in b.body.attributes for b in project.manifest.blocks)
     return named and project.platform.settings.store != LOCAL
 
@@ -97,19 +105,19 @@ def has_store(project: Project) -> bool:
 def render(project: Project, choices: Choices) -> str:
     manifest, writer = project.manifest, WRITERS[choices.system]
     most = manifest.ci.max_jobs or writer.max_jobs
-    plan = Blueprint(project.platform, manifest.ci, manifest.schedules, choices, has_store(project), most)
-    header = remark(
+    spec = PipelineSpec(project.platform, manifest.ci, manifest.schedules, choices, has_store(project), most)
+    header = yaml_comment(
         "Generated from tfgate.hcl. Change its ci block and run tfgate ci again; edits here are lost."
     )
     header += f"{_CHOICES}{json.dumps(msgspec.to_builtins(choices))}\n\n"
-    header += "" if plan.has_store else remark(_NO_STORE) + "\n"
-    while len((text := header + writer.write(plan)).encode()) > writer.max_bytes:
-        if not choices.fan_out or plan.max_jobs == 1:
+    header += "" if spec.has_store else yaml_comment(_NO_STORE) + "\n"
+    while len((text := header + writer.write(spec)).encode()) > writer.max_bytes:
+        if not choices.fan_out or spec.max_jobs == 1:
             raise TfgateError(
                 f"The pipeline would be over the limit of {writer.max_bytes:,} bytes."
                 + " Use --no-fan-out." * choices.fan_out
             )
-        plan = replace(plan, max_jobs=max(1, min(plan.max_jobs, len(plan.platform.stages)) * 2 // 3))
+        spec = replace(spec, max_jobs=max(1, min(spec.max_jobs, len(spec.platform.stages)) * 2 // 3))
     return text
 
 

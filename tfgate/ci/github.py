@@ -21,7 +21,7 @@ REVIEW_ARTIFACT = "tfgate-review"
 REVIEW_FILE = "review.json"
 
 
-class _User(Struct):
+class _Account(Struct):
     login: str
     type: str = ""
 
@@ -37,7 +37,7 @@ class _Branch(Struct):
     repo: _Repository | None = None
 
 
-class _Pull(Struct):
+class _PullRequest(Struct):
     number: int
     head: _Branch
     base: _Branch
@@ -46,10 +46,10 @@ class _Pull(Struct):
 
 
 class _Event(Struct):
-    pull_request: _Pull | None = None
+    pull_request: _PullRequest | None = None
 
 
-class _Run(Struct):
+class _WorkflowRun(Struct):
     id: int
     event: str
     head_sha: str
@@ -58,8 +58,8 @@ class _Run(Struct):
     conclusion: str | None = None
 
 
-class _Runs(Struct):
-    workflow_runs: list[_Run]
+class _WorkflowRuns(Struct):
+    workflow_runs: list[_WorkflowRun]
 
 
 class _Artifact(Struct):
@@ -76,16 +76,16 @@ class _Artifacts(Struct):
 class _Comment(Struct):
     id: int
     body: str = ""
-    user: _User | None = None
+    user: _Account | None = None
 
 
 class _Environment(Struct):
     name: str
 
 
-class _Approval(Struct):
+class _DeploymentReview(Struct):
     state: str
-    user: _User
+    user: _Account
     environments: list[_Environment]
 
 
@@ -106,7 +106,7 @@ class GitHub(Host):
         return f"/repos/{quote(self.variable('GITHUB_REPOSITORY'))}"
 
     @cached_property
-    def _pull(self) -> _Pull:
+    def _pull(self) -> _PullRequest:
         event = read_document(Path(self.variable("GITHUB_EVENT_PATH")))
         if (pull := decode(event, _Event, "The job's event").pull_request) is None:
             raise TfgateError("This job was not started by a pull request.")
@@ -124,25 +124,25 @@ class GitHub(Host):
         # OWNER/REPOSITORY/.github/workflows/FILE@REF
         workflow = self.variable("GITHUB_WORKFLOW_REF").partition("@refs/")[0].rpartition("/")[2]
         path = f"{self._repository}/actions/workflows/{quote(workflow)}/runs"
-        pages = self._api.pages(path, _Runs, event="pull_request", head_sha=pull.head.sha)
+        pages = self._api.pages(path, _WorkflowRuns, event="pull_request", head_sha=pull.head.sha)
         wanted = ("pull_request", pull.head.sha, pull.head.ref, pull.head.repo)
         runs = (run for page in pages for run in page.workflow_runs)
         ours = (r for r in runs if (r.event, r.head_sha, r.head_branch, r.head_repository) == wanted)
-        # The comment shows the newest, so an older success stands in for nothing.
+        # Only the newest run counts, because the reviewers saw its comment.
         run = max(ours, key=lambda run: run.id, default=None)
         if run is None or run.conclusion != "success":
             raise NoReview(f"{workflow} has not succeeded for the last commit of {origin}.")
         return Fetched(self._review_of(run, pull), origin)
 
-    def _merged_pull(self) -> _Pull:
+    def _merged_pull(self) -> _PullRequest:
         commit, branch = self.variable("GITHUB_SHA"), self.variable("GITHUB_REF_NAME")
-        for pull in self._api.each(f"{self._repository}/commits/{quote(commit)}/pulls", list[_Pull]):
-            # Merged, squashed or rebased, that field names the commit that the branch moved to.
+        for pull in self._api.each(f"{self._repository}/commits/{quote(commit)}/pulls", list[_PullRequest]):
+            # Merged, squashed or rebased, merge_commit_sha names the commit that the branch moved to.
             if pull.merged_at and (pull.merge_commit_sha, pull.base.ref) == (commit, branch):
                 return pull
         raise NoReview(f"no pull request was merged into {branch} as {commit[:12]}.")
 
-    def _review_of(self, run: _Run, pull: _Pull) -> bytes:
+    def _review_of(self, run: _WorkflowRun, pull: _PullRequest) -> bytes:
         name = f"{REVIEW_ARTIFACT}-{pull.number}"
         pages = self._api.pages(f"{self._repository}/actions/runs/{run.id}/artifacts", _Artifacts, name=name)
         named = (artifact for page in pages for artifact in page.artifacts if artifact.name == name)
@@ -159,21 +159,21 @@ class GitHub(Host):
             raise NoReview(f"the artifact {name} holds no {REVIEW_FILE}.") from None
 
     def approver(self, environment: str) -> str | None:
-        """GitHub makes up an environment that nobody has set up, and starts its job at once."""
+        """Asks the API, because a job starts with no approval if nobody has set up its environment."""
         path = f"{self._repository}/actions/runs/{self.number('GITHUB_RUN_ID')}/approvals"
-        for approval in self._api.get(path, list[_Approval]):
+        for approval in self._api.get(path, list[_DeploymentReview]):
             names = {item.name.lower() for item in approval.environments}
             if approval.state == "approved" and environment.lower() in names:
                 return approval.user.login
         return None
 
     def is_outdated(self) -> bool:
-        now = self._api.get(f"{self._repository}/pulls/{self._pull.number}", _Pull)
+        now = self._api.get(f"{self._repository}/pulls/{self._pull.number}", _PullRequest)
         return now.head.sha != self._pull.head.sha
 
     def own_comments(self) -> Iterator[tuple[int, str]]:
         try:
-            me = self._api.get("/user", _User).login
+            me = self._api.get("/user", _Account).login
         except ApiError as error:
             # The job's token and an app's belong to no user, and write as a bot.
             if error.status != 403:

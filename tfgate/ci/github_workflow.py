@@ -6,10 +6,18 @@ from datetime import UTC, datetime
 
 from cronsim import CronSim
 
-from tfgate.ci.blueprint import WAIT, Blueprint, PipelineWriter, filled, remark, script, section
 from tfgate.ci.github import REVIEW_ARTIFACT, REVIEW_FILE
 from tfgate.ci.hosts import GITHUB_TOKEN
 from tfgate.ci.jobs import Job, slug
+from tfgate.ci.pipeline_spec import (
+    WAIT,
+    PipelineSpec,
+    PipelineWriter,
+    script,
+    without_empty,
+    yaml_block,
+    yaml_comment,
+)
 from tfgate.model.pipelines import JobCredentials
 from tfgate.model.schedules import Schedule
 
@@ -29,28 +37,28 @@ To go on with what is held, run this workflow by hand with the code that the hel
 Step = Mapping[str, object]
 
 
-def write_workflow(plan: Blueprint) -> str:
-    branch = {"branches": [plan.choices.branch]}
+def write_workflow(spec: PipelineSpec) -> str:
+    branch = {"branches": [spec.choices.branch]}
     events: dict[str, object] = {"pull_request": branch}
-    jobs = list(_pull_request_jobs(plan))
-    if plan.has_store:
+    jobs = list(_pull_request_jobs(spec))
+    if spec.has_store:
         code = {"description": "The code of what is held, to go on with it", "type": "string"}
         events |= {"push": branch, "workflow_dispatch": {"inputs": {"continue": code}}}
-        jobs += _branch_jobs(plan)
-        timed = [(schedule, cron) for schedule in plan.schedules if (cron := trigger_cron(schedule))]
+        jobs += _branch_jobs(spec)
+        timed = [(schedule, cron) for schedule in spec.schedules if (cron := trigger_cron(schedule))]
         if timed:
             zones = dict.fromkeys((cron, schedule.timezone) for schedule, cron in timed)
-            events["schedule"] = [filled({"cron": c, "timezone": z != "UTC" and z}) for c, z in zones]
-        jobs += (_schedule_job(plan, schedule, cron) for schedule, cron in timed)
-    name = "tfgate" if plan.choices.folder == "." else f"tfgate-{slug(plan.choices.folder)}"
+            events["schedule"] = [without_empty({"cron": c, "timezone": z != "UTC" and z}) for c, z in zones]
+        jobs += (_schedule_job(spec, schedule, cron) for schedule, cron in timed)
+    name = "tfgate" if spec.choices.folder == "." else f"tfgate-{slug(spec.choices.folder)}"
     queue = {"group": f"{name}-${{{{ github.event.schedule || github.ref }}}}", "cancel-in-progress": False}
     parts = [
-        section({"name": name, "on": events, "permissions": {}} | filled({"env": plan.env})),
-        section({"concurrency": queue}, "A cancelled engine can leave its state locked, or lose it."),
-        section({"defaults": {"run": {"shell": "bash"}}}),
+        yaml_block({"name": name, "on": events, "permissions": {}} | without_empty({"env": spec.env})),
+        yaml_block({"concurrency": queue}, "A cancelled engine can leave its state locked, or lose it."),
+        yaml_block({"defaults": {"run": {"shell": "bash"}}}),
         "jobs:\n" + "\n".join(jobs),
     ]
-    return "\n".join([remark(_HANDOVER), *parts] if plan.has_store else parts)
+    return "\n".join([yaml_comment(_HANDOVER), *parts] if spec.has_store else parts)
 
 
 def trigger_cron(schedule: Schedule) -> str | None:
@@ -69,37 +77,37 @@ def _run(name: str, command: str, **more: object) -> Step:
     """For tfgate's own commands, where "${{" can only be a user's text between single quotes."""
     # A cancellation signals only the step's first process, and tfgate must hear it to stop its engines.
     command = command if "\n" in command else f"exec {command}"
-    return {"name": name, **filled(more), "run": command.replace("${{", "$''{{")}
+    return {"name": name, **without_empty(more), "run": command.replace("${{", "$''{{")}
 
 
-def _installation(plan: Blueprint, with_engine: bool, history: bool = False) -> Iterator[Step]:
+def _installation(spec: PipelineSpec, with_engine: bool, history: bool = False) -> Iterator[Step]:
     checkout = {"persist-credentials": False} | ({"fetch-depth": 0} if history else {})
     yield {"uses": "actions/checkout@v5", "with": checkout}
-    settings, engine = plan.settings, plan.choices.engine
+    settings, engine = spec.settings, spec.choices.engine
     if settings.install is None:
         folder = "$RUNNER_TEMP/tfgate"
-        lines = [*plan.install_tfgate(folder), f'echo "{folder}/path" >> "$GITHUB_PATH"']
+        lines = [*spec.install_tfgate(folder), f'echo "{folder}/path" >> "$GITHUB_PATH"']
         variable = {"TFGATE_SOURCE": "${{ secrets.TFGATE_SOURCE || vars.TFGATE_SOURCE }}"}
-        yield _run("Install tfgate", script(lines), env=None if plan.choices.source else variable)
+        yield _run("Install tfgate", script(lines), env=None if spec.choices.source else variable)
     elif settings.install:
         yield {"name": "Install tfgate", "run": script(settings.install)}
     if with_engine and settings.install_engine:
         yield {"name": "Install the engine", "run": script(settings.install_engine)}
-    elif with_engine and settings.install_engine is None and plan.engine_version:
+    elif with_engine and settings.install_engine is None and spec.engine_version:
         # The wrapper would add its own lines to what the engine prints.
-        inputs = {f"{engine}_version": plan.engine_version, f"{engine}_wrapper": False}
+        inputs = {f"{engine}_version": spec.engine_version, f"{engine}_wrapper": False}
         yield {"uses": _SETUP_ACTIONS[engine], "with": inputs}
 
 
 def _job(
-    plan: Blueprint,
+    spec: PipelineSpec,
     head: Mapping[str, object],
     access: JobCredentials | None,
     steps: Iterable[object],
     permissions: Mapping[str, str] = {},
 ) -> dict[str, object]:
-    """With no `access`, it gets no credentials."""
-    github = plan.settings.github
+    """A job with no `access` gets no environment and no permissions from the settings."""
+    github = spec.settings.github
     body = {
         "runs-on": list(github.runs_on) if len(github.runs_on) > 1 else github.runs_on[0],
         "environment": head.get("environment") or (access and access.environment),
@@ -107,66 +115,66 @@ def _job(
         "env": access and dict(access.env),
         "steps": list(steps),
     }
-    return filled({**head, **body})
+    return without_empty({**head, **body})
 
 
-def _pull_request_jobs(plan: Blueprint) -> Iterator[str]:
+def _pull_request_jobs(spec: PipelineSpec) -> Iterator[str]:
     own = "github.event.pull_request.head.repo.full_name == github.repository"
-    summary = f'{plan.tfgate("review", "--format", "markdown")} --base {_BASE} >> "$GITHUB_STEP_SUMMARY"'
+    summary = f'{spec.tfgate("review", "--format", "markdown")} --base {_BASE} >> "$GITHUB_STEP_SUMMARY"'
     steps = [
-        *_installation(plan, with_engine=False, history=True),
-        _run("Check", script([plan.tfgate("check"), plan.tfgate("ci", "--check")])),
+        *_installation(spec, with_engine=False, history=True),
+        _run("Check", script([spec.tfgate("check"), spec.tfgate("ci", "--check")])),
         _run("Review", summary, **{"if": f"${{{{ !cancelled() && !({own}) }}}}"}),
     ]
-    job = _job(plan, {"if": _ON_PULL_REQUEST}, None, steps)
-    yield section({"check": job}, "It has no credentials, so it is all that runs for a fork.", 2)
-    access = plan.settings.github.plan
+    job = _job(spec, {"if": _ON_PULL_REQUEST}, None, steps)
+    yield yaml_block({"check": job}, "It has no credentials, so it is all that runs for a fork.", 2)
+    access = spec.settings.github.plan
     artifact = {
         "name": f"{REVIEW_ARTIFACT}-${{{{ github.event.pull_request.number }}}}",
         "path": f"${{{{ runner.temp }}}}/{REVIEW_FILE}",
         "if-no-files-found": "error",
         "overwrite": True,
     }
-    comment = script([f"{plan.review(_BASE, _REVIEW)} | tfgate ci comment -"])
+    comment = script([f"{spec.review(_BASE, _REVIEW)} | tfgate ci comment -"])
     steps_of_plan = [
-        *_installation(plan, with_engine=True, history=True),
+        *_installation(spec, with_engine=True, history=True),
         *access.setup,
-        _run("Plan", f"{plan.tfgate('plan')} --out {_REVIEW}", env={"TFGATE_STORE": "local"}),
+        _run("Plan", f"{spec.tfgate('plan')} --out {_REVIEW}", env={"TFGATE_STORE": "local"}),
         _run("Comment", comment, **{"if": "${{ !cancelled() }}", "env": _TOKEN}),
         {"uses": "actions/upload-artifact@v7", "with": artifact},
     ]
     head = {"if": f"{_ON_PULL_REQUEST} && {own}"}
-    yield section({"plan": _job(plan, head, access, steps_of_plan, {"pull-requests": "write"})}, indent=2)
+    yield yaml_block({"plan": _job(spec, head, access, steps_of_plan, {"pull-requests": "write"})}, indent=2)
 
 
 def _working_job(
-    plan: Blueprint, head: Mapping[str, object], steps: Iterable[Step], permissions: Mapping[str, str] = {}
+    spec: PipelineSpec, head: Mapping[str, object], steps: Iterable[Step], permissions: Mapping[str, str] = {}
 ) -> dict[str, object]:
-    access = plan.settings.github.apply
-    return _job(plan, head, access, [*_installation(plan, True), *access.setup, *steps], permissions)
+    access = spec.settings.github.apply
+    return _job(spec, head, access, [*_installation(spec, True), *access.setup, *steps], permissions)
 
 
-def _branch_jobs(plan: Blueprint) -> Iterator[str]:
-    later = plan.later_jobs(None)
-    first = "begin" if plan.choices.fan_out else "apply"
+def _branch_jobs(spec: PipelineSpec) -> Iterator[str]:
+    later = spec.later_jobs(None)
+    first = "begin" if spec.choices.fan_out else "apply"
     events = "(github.event_name == 'push' || github.event_name == 'workflow_dispatch')"
-    branch = plan.choices.branch.replace("'", "''")
+    branch = spec.choices.branch.replace("'", "''")
     head: dict[str, object] = {"if": f"{events} && github.ref == 'refs/heads/{branch}'"}
     env = _TOKEN | {"TFGATE_CONTINUE": "${{ inputs.continue }}"}
-    steps = [_run("Fetch the review", plan.tfgate("ci", "begin", *WAIT), env=env)]
-    if not plan.choices.fan_out:
-        steps.append(_run("Apply", plan.apply(), id="apply"))
+    steps = [_run("Fetch the review", spec.tfgate("ci", "begin", *WAIT), env=env)]
+    if not spec.choices.fan_out:
+        steps.append(_run("Apply", spec.apply(), id="apply"))
         head["outputs"] = later and {"waiting": "${{ steps.apply.outputs.waiting }}"}
-    job = _working_job(plan, head, steps, {"actions": "read", "pull-requests": "read"})
-    yield section({first: job}, indent=2)
+    job = _working_job(spec, head, steps, {"actions": "read", "pull-requests": "read"})
+    yield yaml_block({first: job}, indent=2)
     for later_job in later:
-        yield _later_job(plan, later_job, first)
+        yield _later_job(spec, later_job, first)
 
 
-def _later_job(plan: Blueprint, job: Job, first: str) -> str:
+def _later_job(spec: PipelineSpec, job: Job, first: str) -> str:
     # Left to itself, GitHub skips a job for a failure anywhere above it, even one that a trigger forgave.
     conditions = ["!cancelled()", f"needs.{first}.result == 'success'"]
-    if not plan.choices.fan_out:
+    if not spec.choices.fan_out:
         conditions.append("needs.apply.outputs.waiting == 'true'")
     if job.when == "on_success" and job.needs:
         conditions += (f"!contains(needs.*.result, '{bad}')" for bad in ("failure", "cancelled", "skipped"))
@@ -178,20 +186,20 @@ def _later_job(plan: Blueprint, job: Job, first: str) -> str:
         "environment": job.approval and job.id,
     }
     if not job.stages:
-        body = _working_job(plan, head, [_run("Result", plan.tfgate("ci", "result"))])
-        return section({job.id: body}, "The whole run, as the store has it.", 2)
+        body = _working_job(spec, head, [_run("Result", spec.tfgate("ci", "result"))])
+        return yaml_block({job.id: body}, "The whole run, as the store has it.", 2)
     if not job.approval:
-        return section({job.id: _working_job(plan, head, [_run("Apply", plan.apply(job))])}, indent=2)
-    body = _working_job(plan, head, [_run("Approve", plan.apply(job), env=_TOKEN)], {"actions": "read"})
-    return section({job.id: body}, "Give this environment required reviewers. Without them, it holds.", 2)
+        return yaml_block({job.id: _working_job(spec, head, [_run("Apply", spec.apply(job))])}, indent=2)
+    body = _working_job(spec, head, [_run("Approve", spec.apply(job), env=_TOKEN)], {"actions": "read"})
+    return yaml_block({job.id: body}, "Give this environment required reviewers. Without them, it holds.", 2)
 
 
-def _schedule_job(plan: Blueprint, schedule: Schedule, cron: str) -> str:
-    step = _run("Tick", plan.tfgate("tick", schedule.name, *WAIT))
-    job = _working_job(plan, {"if": f"github.event.schedule == '{cron}'"}, [step])
-    names = [other.name.lower() for other in plan.schedules]
-    twin = f"--{plan.schedules.index(schedule)}" if names.count(schedule.name.lower()) > 1 else ""
-    return section({f"schedule-{schedule.name}{twin}": job}, indent=2)
+def _schedule_job(spec: PipelineSpec, schedule: Schedule, cron: str) -> str:
+    step = _run("Tick", spec.tfgate("tick", schedule.name, *WAIT))
+    job = _working_job(spec, {"if": f"github.event.schedule == '{cron}'"}, [step])
+    names = [other.name.lower() for other in spec.schedules]
+    suffix = f"--{spec.schedules.index(schedule)}" if names.count(schedule.name.lower()) > 1 else ""
+    return yaml_block({f"schedule-{schedule.name}{suffix}": job}, indent=2)
 
 
 # The jobs stay below the 256 that a matrix may have, which is the smallest limit that GitHub states.

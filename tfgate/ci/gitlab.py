@@ -26,7 +26,7 @@ class _User(Struct):
     id: int
 
 
-class _Request(Struct):
+class _MergeRequest(Struct):
     iid: int
     state: str
     target_branch: str
@@ -104,19 +104,19 @@ class GitLab(Host):
                 raise
             raise NoReview(f"the artifact of job {job.id} is missing or has expired.") from None
 
-    def _merged_request(self) -> _Request:
+    def _merged_request(self) -> _MergeRequest:
         commit, branch = self.variable("CI_COMMIT_SHA"), self.variable("CI_COMMIT_BRANCH")
         path = f"{self._project}/repository/commits/{quote(commit)}/merge_requests"
         wanted = ("merged", commit, branch, self.number("CI_PROJECT_ID"))
-        for request in self._api.each(path, list[_Request]):
+        for request in self._api.each(path, list[_MergeRequest]):
             # A fast-forward makes no merge commit.
             landed = request.merge_commit_sha or request.squash_commit_sha or request.sha
             if (request.state, landed, request.target_branch, request.target_project_id) == wanted:
                 return request
         raise NoReview(f"no merge request was merged into {branch} as {commit[:12]}.")
 
-    def _last_pipeline(self, request: _Request) -> _Pipeline | None:
-        """The one that the comment shows. A merge train's comes after the decision, so it has no plan."""
+    def _last_pipeline(self, request: _MergeRequest) -> _Pipeline | None:
+        """The pipeline that wrote the comment. A merge train's pipeline runs later, and has no plan."""
         head, merged = (f"refs/merge-requests/{request.iid}/{kind}" for kind in ("head", "merge"))
         listed = self._api.each(f"{self._project}/merge_requests/{request.iid}/pipelines", list[_Pipeline])
         last = max((p for p in listed if p.ref in (head, merged)), key=lambda p: p.id, default=None)
@@ -131,7 +131,7 @@ class GitLab(Host):
 
     def is_outdated(self) -> bool:
         commit = self.environ.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or self.variable("CI_COMMIT_SHA")
-        return self._api.get(self._request, _Request).sha != commit
+        return self._api.get(self._request, _MergeRequest).sha != commit
 
     def own_comments(self) -> Iterator[tuple[int, str]]:
         me = self._api.get("/user", _User)

@@ -3,10 +3,18 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 
-from tfgate.ci.blueprint import WAIT, Blueprint, PipelineWriter, filled, remark, script, section
 from tfgate.ci.gitlab import REVIEW_PATH, job_name
 from tfgate.ci.hosts import GITLAB_TOKEN
 from tfgate.ci.jobs import Job
+from tfgate.ci.pipeline_spec import (
+    WAIT,
+    PipelineSpec,
+    PipelineWriter,
+    script,
+    without_empty,
+    yaml_block,
+    yaml_comment,
+)
 from tfgate.model.pipelines import JobCredentials
 
 MAX_NEEDS = 50
@@ -28,46 +36,49 @@ no such file, everything is held.
 The comment and the fetch need an access token with the api scope, in the variable TFGATE_GITLAB_TOKEN."""
 
 
-def write_pipeline(plan: Blueprint) -> str:
-    parts = list(_merge_request_jobs(plan))
-    if plan.has_store:
-        parts = [remark(_HANDOVER), *parts, *_branch_jobs(plan), *_schedule_jobs(plan)]
+def write_pipeline(spec: PipelineSpec) -> str:
+    parts = list(_merge_request_jobs(spec))
+    if spec.has_store:
+        parts = [yaml_comment(_HANDOVER), *parts, *_branch_jobs(spec), *_schedule_jobs(spec)]
     return "\n".join(parts)
 
 
-def _named(plan: Blueprint, job: str, body: Mapping[str, object], comment: str = "") -> str:
-    return section({job_name(plan.choices.folder, job): body}, comment)
+def _named(spec: PipelineSpec, job: str, body: Mapping[str, object], comment: str = "") -> str:
+    return yaml_block({job_name(spec.choices.folder, job): body}, comment)
 
 
-def _installation(plan: Blueprint, with_engine: bool) -> Iterator[str]:
-    settings, engine = plan.settings, plan.choices.engine
+def _installation(spec: PipelineSpec, with_engine: bool) -> Iterator[str]:
+    settings, engine = spec.settings, spec.choices.engine
 
     def unless_present(program: str, lines: list[str]) -> str:
         return script([f"if ! command -v {program} >/dev/null; then", *(f"  {line}" for line in lines), "fi"])
 
     if settings.install is None:
-        lines = ['tools="$(mktemp -d)"', *plan.install_tfgate("$tools"), 'export PATH="$tools/path:$PATH"']
+        lines = ['tools="$(mktemp -d)"', *spec.install_tfgate("$tools"), 'export PATH="$tools/path:$PATH"']
         yield unless_present("tfgate", lines)
     yield from settings.install or ()
-    if with_engine and settings.install_engine is None and plan.engine_version:
-        package = f"{_PACKAGES[engine]}={plan.engine_version}"
+    if with_engine and settings.install_engine is None and spec.engine_version:
+        package = f"{_PACKAGES[engine]}={spec.engine_version}"
         yield unless_present(engine, [f"conda install --yes --quiet --channel conda-forge {package}"])
     yield from (settings.install_engine or ()) if with_engine else ()
 
 
-def _machine(
-    plan: Blueprint, access: JobCredentials | None, variables: Mapping[str, str] = {}
+def _runner_settings(
+    spec: PipelineSpec, access: JobCredentials | None, variables: Mapping[str, str] = {}
 ) -> dict[str, object]:
-    """With no `access`, it gets no credentials from the pipeline."""
-    gitlab = plan.settings.gitlab
-    return filled(
+    """A job with no `access` gets no ID tokens, environment or setup steps."""
+    gitlab = spec.settings.gitlab
+    return without_empty(
         {
             "image": gitlab.image or IMAGE,
             "tags": list(gitlab.tags),
             "id_tokens": access and {name: {"aud": audience} for name, audience in gitlab.id_tokens.items()},
             "environment": access and access.environment and _environment(access.environment),
-            "variables": {**plan.env, **(access.env if access else {}), **variables},
-            "before_script": [*_installation(plan, access is not None), *(access.setup if access else ())],
+            "variables": {**spec.env, **(access.env if access else {}), **variables},
+            "before_script": [
+                *_installation(spec, access is not None),
+                *(access.setup if access else ()),
+            ],
         }
     )
 
@@ -77,89 +88,89 @@ def _environment(name: str) -> dict[str, str]:
     return {"name": name, "action": "prepare"}
 
 
-def _merge_request_jobs(plan: Blueprint) -> Iterator[str]:
+def _merge_request_jobs(spec: PipelineSpec) -> Iterator[str]:
     history = {"GIT_DEPTH": "0"}
-    ours = f'{_ON_MERGE_REQUEST} && $CI_MERGE_REQUEST_TARGET_BRANCH_NAME == "{plan.choices.branch}"'
+    ours = f'{_ON_MERGE_REQUEST} && $CI_MERGE_REQUEST_TARGET_BRANCH_NAME == "{spec.choices.branch}"'
     check = {
         "stage": "test",
         "rules": [{"if": ours}],
-        **_machine(plan, None, history),
-        "script": [plan.tfgate("check"), plan.tfgate("ci", "--check")],
+        **_runner_settings(spec, None, history),
+        "script": [spec.tfgate("check"), spec.tfgate("ci", "--check")],
     }
-    yield _named(plan, "check", check, "It needs no credentials, so it is all that runs for a fork.")
+    yield _named(spec, "check", check, "It needs no credentials, so it is all that runs for a fork.")
     own = "$CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID"
     job = {
         "stage": "test",
         "rules": [{"if": f'{ours} && {own} && $CI_MERGE_REQUEST_EVENT_TYPE != "merge_train"'}],
         "interruptible": False,
-        **_machine(plan, plan.settings.gitlab.plan, history | {"TFGATE_STORE": "local"}),
+        **_runner_settings(spec, spec.settings.gitlab.plan, history | {"TFGATE_STORE": "local"}),
         "script": [
             f"mkdir -p {posixpath.dirname(REVIEW_PATH)} && rm -f {REVIEW_PATH}",
-            f"planned=0; {_NO_TOKEN} {plan.tfgate('plan')} --out {_REVIEW} || planned=$?",
-            script([f"{plan.review(_BASE, _REVIEW)} | tfgate ci comment -"]),
+            f"planned=0; {_NO_TOKEN} {spec.tfgate('plan')} --out {_REVIEW} || planned=$?",
+            script([f"{spec.review(_BASE, _REVIEW)} | tfgate ci comment -"]),
             'exit "$planned"',
         ],
         "artifacts": {"paths": [REVIEW_PATH], "expire_in": "90 days"},
     }
-    yield _named(plan, "plan", job)
+    yield _named(spec, "plan", job)
 
 
-def _template(plan: Blueprint) -> str:
-    return "." + job_name(plan.choices.folder, "on-branch")
+def _template(spec: PipelineSpec) -> str:
+    return "." + job_name(spec.choices.folder, "on-branch")
 
 
-def _on_branch(plan: Blueprint) -> str:
-    return f'$CI_COMMIT_BRANCH == "{plan.choices.branch}"'
+def _on_branch(spec: PipelineSpec) -> str:
+    return f'$CI_COMMIT_BRANCH == "{spec.choices.branch}"'
 
 
-def _branch_jobs(plan: Blueprint) -> Iterator[str]:
+def _branch_jobs(spec: PipelineSpec) -> Iterator[str]:
     shared = {
         "stage": "deploy",
-        "rules": [{"if": f'{_on_branch(plan)} && $CI_PIPELINE_SOURCE != "schedule"'}],
+        "rules": [{"if": f'{_on_branch(spec)} && $CI_PIPELINE_SOURCE != "schedule"'}],
         "interruptible": False,
         # As on GitHub. A project's default is one hour, of which half may go on waiting for a claim.
         "timeout": "6h",
-        **_machine(plan, plan.settings.gitlab.apply),
+        **_runner_settings(spec, spec.settings.gitlab.apply),
     }
-    yield section({_template(plan): shared}, "A cancelled engine can leave its state locked, or lose it.")
-    extends = {"extends": _template(plan)}
-    first = "begin" if plan.choices.fan_out else "apply"
-    lines = [plan.tfgate("ci", "begin", *WAIT), *([] if plan.choices.fan_out else [plan.apply()])]
-    queue = {"resource_group": job_name(plan.choices.folder, "apply")}
-    yield _named(plan, first, extends | queue | {"script": lines})
-    lines = [plan.tfgate("ci", "continue"), plan.apply()]
+    yield yaml_block({_template(spec): shared}, "A cancelled engine can leave its state locked, or lose it.")
+    extends = {"extends": _template(spec)}
+    first = "begin" if spec.choices.fan_out else "apply"
+    lines = [spec.tfgate("ci", "begin", *WAIT), *([] if spec.choices.fan_out else [spec.apply()])]
+    queue = {"resource_group": job_name(spec.choices.folder, "apply")}
+    yield _named(spec, first, extends | queue | {"script": lines})
+    lines = [spec.tfgate("ci", "continue"), spec.apply()]
     manual = {"when": "manual", "allow_failure": True, "needs": [], "script": lines}
     comment = "Shows what is held, with a code. Given that code as TFGATE_CONTINUE, it goes on with it."
-    yield _named(plan, "continue", extends | manual, comment)
-    for job in plan.later_jobs(MAX_NEEDS):
-        yield _named(plan, job.id, extends | _later_job(plan, job, first))
+    yield _named(spec, "continue", extends | manual, comment)
+    for job in spec.later_jobs(MAX_NEEDS):
+        yield _named(spec, job.id, extends | _later_job(spec, job, first))
 
 
-def _later_job(plan: Blueprint, job: Job, first: str) -> dict[str, object]:
-    body: dict[str, object] = {"needs": [job_name(plan.choices.folder, n) for n in job.needs or [first]]}
+def _later_job(spec: PipelineSpec, job: Job, first: str) -> dict[str, object]:
+    body: dict[str, object] = {"needs": [job_name(spec.choices.folder, n) for n in job.needs or [first]]}
     if job.approval:
         body |= {"when": "manual", "allow_failure": False, "environment": _environment(job.id)}
     elif job.when == "always":
         body["when"] = "always"
     if job.stages:
-        return body | {"script": [plan.apply(job)]}
+        return body | {"script": [spec.apply(job)]}
     if job.id == "result":
-        return body | {"script": [plan.tfgate("ci", "result")]}
+        return body | {"script": [spec.tfgate("ci", "result")]}
     joined = f"echo 'A job can need at most {MAX_NEEDS} others, so this one waits for some of them.'"
     return body | {"variables": {"GIT_STRATEGY": "none"}, "before_script": [], "script": [joined]}
 
 
-def _schedule_jobs(plan: Blueprint) -> Iterator[str]:
-    if not plan.schedules:
+def _schedule_jobs(spec: PipelineSpec) -> Iterator[str]:
+    if not spec.schedules:
         return
-    rule = {"if": f'{_on_branch(plan)} && $CI_PIPELINE_SOURCE == "schedule"'}
-    tick = f"{_NO_TOKEN} {plan.tfgate('tick', *WAIT)}"
-    job = {"extends": _template(plan), "rules": [rule], "needs": [], "script": [tick]}
-    times = (f"  {schedule.name}: {schedule.cron} in {schedule.timezone}" for schedule in plan.schedules)
+    rule = {"if": f'{_on_branch(spec)} && $CI_PIPELINE_SOURCE == "schedule"'}
+    tick = f"{_NO_TOKEN} {spec.tfgate('tick', *WAIT)}"
+    job = {"extends": _template(spec), "rules": [rule], "needs": [], "script": [tick]}
+    times = (f"  {schedule.name}: {schedule.cron} in {schedule.timezone}" for schedule in spec.schedules)
     comment = "\n".join(
         ["GitLab keeps schedules outside this file. Add these as pipeline schedules:", *times]
     )
-    yield _named(plan, "tick", job, comment)
+    yield _named(spec, "tick", job, comment)
 
 
 # The free tier of GitLab.com takes 500 jobs, and other pipelines may be running.

@@ -64,7 +64,7 @@ class Host(ABC):
 
 
 def post_review(host: Host, text: str) -> str:
-    """Keeps one comment for each project, which its first line names. Says what it did."""
+    """Keeps one comment for each project, found by its first line. Returns a message for the user."""
     from tfgate.report.markdown import MARKER
 
     def first_line(body: str) -> str:

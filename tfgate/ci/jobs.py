@@ -1,4 +1,4 @@
-"""From stages to jobs. Conditions only spare runners: each job checks its prerequisites for itself."""
+"""From stages to jobs. A job's condition only saves a runner: each job checks its own prerequisites."""
 
 import re
 from collections import Counter
@@ -57,7 +57,7 @@ def approval_jobs(platform: Platform) -> list[Job]:
 
 def stage_jobs(platform: Platform, max_jobs: int | None = None, max_needs: int | None = None) -> list[Job]:
     """Prerequisites first. Stages share a job only to keep a secret, or to stay within `max_jobs`."""
-    groups = _bound_by_secrets(platform)
+    groups = _grouped_by_secrets(platform)
     size = 1
     while True:
         jobs = _jobs(platform, groups if size == 1 else list(_packed(platform, groups, size)))
@@ -78,30 +78,30 @@ def last_jobs(jobs: Collection[Job]) -> tuple[str, ...]:
 
 
 def within_needs(jobs: Iterable[Job], most: int | None) -> Iterator[Job]:
-    relays: dict[tuple[str, ...], str] = {}
+    joins: dict[tuple[str, ...], str] = {}
     for job in jobs:
         needs = job.needs
         while most and len(needs) > most:
             parts = [needs[start : start + most] for start in range(0, len(needs), most)]
             for part in parts:
-                if part not in relays:
-                    relays[part] = f"join-{digest(part)[:8]}"
-                    yield Job(relays[part], (), part)
-            needs = tuple(relays[part] for part in parts)
+                if part not in joins:
+                    joins[part] = f"join-{digest(part)[:8]}"
+                    yield Job(joins[part], (), part)
+            needs = tuple(joins[part] for part in parts)
         yield replace(job, needs=needs)
 
 
-def _bound_by_secrets(platform: Platform) -> list[Group]:
+def _grouped_by_secrets(platform: Platform) -> list[Group]:
     """A deploy's secret output is never stored, so whoever reads it must be on the same machine."""
     graph = platform.prerequisites()
     for edge in platform.edges:
         source = platform.stages[edge.source]
         used = {item.output for item in edge.evidence if item.reason == "outputs"}
         if source.kind == "deploy" and source.sensitive and used & {None, *source.sensitive}:
-            # A cycle takes in every stage between the two as well.
+            # The reverse edge makes a cycle, whose component also holds every stage between the two.
             graph[edge.source].append(edge.target)
-    place = {stage: index for index, stage in enumerate(in_order(platform.prerequisites()))}
-    groups = [tuple(sorted(group, key=place.__getitem__)) for group in components(graph)]
+    rank = {stage: index for index, stage in enumerate(in_order(platform.prerequisites()))}
+    groups = [tuple(sorted(group, key=rank.__getitem__)) for group in components(graph)]
     for group in (group for group in groups if len(group) > 1):
         for stage in filter(asks_a_person, map(platform.stages.__getitem__, group)):
             raise invalid(
@@ -114,7 +114,7 @@ def _bound_by_secrets(platform: Platform) -> list[Group]:
     return groups
 
 
-def _between(platform: Platform, groups: list[Group]) -> dict[str, list[str]]:
+def _group_graph(platform: Platform, groups: list[Group]) -> dict[str, list[str]]:
     """The graph of the groups, each under the name of its first stage."""
     first = {stage: group[0] for group in groups for stage in group}
     above = platform.prerequisites()
@@ -133,8 +133,8 @@ def _approvals_above(graph: Graph, platform: Platform) -> dict[str, frozenset[st
 
 
 def _packed(platform: Platform, groups: list[Group], size: int) -> Iterator[Group]:
-    """Neighbours in a run order, so no cycle can arise. No stage comes to wait for another's approval."""
-    graph = _between(platform, groups)
+    """Joins neighbours in run order, which makes no cycle, and only those behind the same approvals."""
+    graph = _group_graph(platform, groups)
     depth = longest_paths(graph, lambda _: 1)
     approvals = _approvals_above(graph, platform)
 
@@ -152,15 +152,15 @@ def _packed(platform: Platform, groups: list[Group], size: int) -> Iterator[Grou
 def _reduced(graph: Graph) -> dict[str, list[str]]:
     """In run order, without the needs that other needs imply."""
     order = in_order(graph)
-    place = {node: index for index, node in enumerate(order)}
+    rank = {node: index for index, node in enumerate(order)}
     above: dict[str, int] = {}
     reduced = {}
     for node in order:
         implied = 0
         for need in graph[node]:
             implied |= above[need]
-        reduced[node] = sorted((n for n in graph[node] if not implied >> place[n] & 1), key=place.__getitem__)
-        above[node] = implied | sum(1 << place[need] for need in reduced[node])
+        reduced[node] = sorted((n for n in graph[node] if not implied >> rank[n] & 1), key=rank.__getitem__)
+        above[node] = implied | sum(1 << rank[need] for need in reduced[node])
     return reduced
 
 
@@ -168,13 +168,13 @@ def _jobs(platform: Platform, groups: list[Group]) -> list[Job]:
     ids = job_ids(platform.stages)
     members: Mapping[str, Group] = {group[0]: group for group in groups}
     jobs = []
-    for first, needs in _reduced(_between(platform, groups)).items():
+    for first, needs in _reduced(_group_graph(platform, groups)).items():
         stage = platform.stages[first]
         # A job of several stages fails for any of them, and may still have work after a failure.
         shared = any(len(members[name]) > 1 for name in (first, *needs))
-        forgiving = stage.trigger in ("one_success", "all_done")
+        runs_after_failure = stage.trigger in ("one_success", "all_done")
         approval = asks_a_person(stage)
-        always = bool(needs) and (shared or forgiving) and not approval
+        always = bool(needs) and (shared or runs_after_failure) and not approval
         waits = tuple(ids[need] for need in needs)
         jobs.append(Job(ids[first], members[first], waits, "always" if always else "on_success", approval))
     return jobs

@@ -11,7 +11,6 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from tfgate.ci.blueprint import System
 from tfgate.ci.generated import (
     WRITERS,
     choose,
@@ -23,6 +22,7 @@ from tfgate.ci.generated import (
 )
 from tfgate.ci.job_output import folder_in_repository
 from tfgate.ci.matrix import matrix
+from tfgate.ci.pipeline_spec import System
 from tfgate.cli.ci_jobs import COMMANDS
 from tfgate.cli.options import given_variables, variable_options
 from tfgate.cli.output import show, show_json

@@ -16,17 +16,17 @@ from tfgate.model.diagnostics import TfgateError
 
 T = TypeVar("T")
 
-# What was looked at (a kind of question and its subject), and a digest of the answer.
-Observation = tuple[str, str, str]
+# What a result was made from: a kind such as "file", its subject, and its digest at that time.
+CacheInput = tuple[str, str, str]
 
 MAX_CACHE_BYTES = 256 * 2**20
 # A working tree and the commit that it is compared with.
 VERSIONS_KEPT = 2
-_SEAL_BYTES = 32
+_CHECKSUM_BYTES = 32
 
 
 class _Entry(msgspec.Struct, array_like=True, gc=False):
-    observations: tuple[Observation, ...]
+    inputs: tuple[CacheInput, ...]
     result: msgspec.Raw
 
 
@@ -46,12 +46,12 @@ class Cache:
         with contextlib.suppress(OSError, msgspec.DecodeError):
             self._entries = self._load()
 
-    def get(self, key: str, shape: type[T], answer: Callable[[str, str], str]) -> T | None:
+    def get(self, key: str, shape: type[T], current_digest: Callable[[str, str], str]) -> T | None:
         self._used.add(key)
         entries = self._entries.get(key, [])
         for entry in entries:
-            for kind, subject, digest in entry.observations:
-                if answer(kind, subject) != digest:
+            for kind, subject, digest in entry.inputs:
+                if current_digest(kind, subject) != digest:
                     break
             else:
                 if entry is not entries[0]:
@@ -59,16 +59,16 @@ class Cache:
                 return msgspec.msgpack.decode(entry.result, type=shape)
         return None
 
-    def put(self, key: str, result: object, observations: tuple[Observation, ...]) -> None:
+    def put(self, key: str, result: object, inputs: tuple[CacheInput, ...]) -> None:
         # A file name that is not UTF-8 cannot be stored.
         with contextlib.suppress(UnicodeError, OverflowError):
-            msgspec.msgpack.encode(observations)
-            entry = _Entry(observations, msgspec.Raw(msgspec.msgpack.encode(result)))
+            msgspec.msgpack.encode(inputs)
+            entry = _Entry(inputs, msgspec.Raw(msgspec.msgpack.encode(result)))
             self._entries[key] = [entry, *self._entries.get(key, ())][:VERSIONS_KEPT]
             self._changed = True
 
-    def disguise(self, secret: object) -> str:
-        """A digest that is salted and slow, so that guessing the secret from this file is too."""
+    def secret_digest(self, secret: object) -> str:
+        """A salted, slow digest, so that the cache file gives no quick way to test a guess at the secret."""
         from tfgate.model.digests import slow_digest
 
         salt = self.get("salt", str, lambda kind, subject: "")
@@ -90,7 +90,7 @@ class Cache:
             try:
                 with open(draft, "xb") as file:
                     status = os.fstat(file.fileno())
-                    file.write(self._seal(status, body) + body)
+                    file.write(self._checksum(status, body) + body)
                 os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
                 draft.replace(self._file)
             finally:
@@ -101,13 +101,13 @@ class Cache:
             return {}
         with open(self._file, "rb") as file:
             status = os.fstat(file.fileno())
-            seal, body = file.read(_SEAL_BYTES), file.read(min(status.st_size, MAX_CACHE_BYTES))
-        if seal != self._seal(status, body):
+            checksum, body = file.read(_CHECKSUM_BYTES), file.read(min(status.st_size, MAX_CACHE_BYTES))
+        if checksum != self._checksum(status, body):
             return {}
         return msgspec.msgpack.decode(body, type=dict[str, list[_Entry]])
 
-    def _seal(self, status: os.stat_result, body: bytes) -> bytes:
-        """Ties the content to this very file, by what a commit cannot set: its inode and its time."""
+    def _checksum(self, status: os.stat_result, body: bytes) -> bytes:
+        """Covers the file's inode and time, which git cannot set, so a committed cache is never trusted."""
         origin = fingerprint((status.st_ino, status.st_mtime_ns, str(self._root), _code_version()))
         return hashlib.sha256(origin.encode() + body).digest()
 

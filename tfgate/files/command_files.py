@@ -16,7 +16,7 @@ _WRITTEN = re.compile(r"(>|(?<!\S)(tee( -a)?|-o|--out|--output)[ =])\s*\S+")
 _ENTERED = re.compile(r"(?<![\w-])(?:cd|-C) ([\w./-]+)")
 _WHOLE_FOLDER = re.compile(r" \./?\s*($|[;&|]| -)")
 # What running things leaves behind, and differs from machine to machine.
-_LITTER = re.compile(r"(^|/)(__pycache__|node_modules|\.?venv|\.\w+_cache|\.DS_Store)(/|$)|\.tfstate")
+_GENERATED = re.compile(r"(^|/)(__pycache__|node_modules|\.?venv|\.\w+_cache|\.DS_Store)(/|$)|\.tfstate")
 # What these programs read with no word to say so.
 _IMPLIED = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
@@ -28,7 +28,7 @@ _IMPLIED = {
 }
 
 # Which of the files at a path count.
-_Rule = Literal["always", "named", "tracked", "any file"]
+_Rule = Literal["always", "named", "tracked", "implied"]
 
 
 def watched_files(tree: Tree, globs: Iterable[str]) -> Iterator[str]:
@@ -40,7 +40,7 @@ def watched_files(tree: Tree, globs: Iterable[str]) -> Iterator[str]:
         folder = glob if fixed == glob else fixed.rpartition("/")[0] or "."
         pattern = "**" if fixed == glob else glob.removeprefix(f"{folder}/")
         found = _matching(tree.files_reached(folder), folder, pattern)
-        # Beside sources, what git ignores is a build's litter. Where there are none, it is what is shipped.
+        # Ignored files count only if nothing else matches: the glob then names a build's output.
         if all(posixpath.basename(path).startswith(".") for path in found):
             found = _matching(tree.files_reached(folder, ignored=True), folder, pattern)
         yield from found
@@ -51,7 +51,7 @@ def _matching(paths: list[str], folder: str, pattern: str) -> list[str]:
 
     spec = GitIgnoreSpec.from_lines([f"/{pattern}"])
     names = {path: path.removeprefix(f"{folder}/") for path in paths}
-    return [path for path, name in names.items() if spec.match_file(name) and not _LITTER.search(name)]
+    return [path for path, name in names.items() if spec.match_file(name) and not _GENERATED.search(name)]
 
 
 def written_paths(text: str) -> set[str]:
@@ -67,10 +67,10 @@ def entered_folders(text: str) -> list[str]:
 def named_files(
     tree: Tree, folder: str, command: Sequence[str | Unknown], any_file: bool = False
 ) -> set[str]:
-    """A word can as well name a file that the command writes, so it must look like source or be in git."""
+    """A word may name a file that the command writes, so only source files and tracked files count."""
     found = set()
     for path, rule in _named_paths(folder, command):
-        untracked = rule == "any file" or (any_file and rule == "named")
+        untracked = rule == "implied" or (any_file and rule == "named")
         found.update([path] if rule == "always" else _existing(tree, path, untracked))
     return found
 
@@ -100,20 +100,20 @@ def _named_paths(folder: str, command: Sequence[str | Unknown]) -> Iterator[tupl
                 yield locate(start, piece), "always"
             elif piece != "." and ("/" in piece or piece in words[1:] or f"={piece}" in line):
                 yield locate(start, piece), "named"
-            yield from ((locate(start, n), "any file") for n in _IMPLIED.get(posixpath.basename(piece), ()))
+            yield from ((locate(start, n), "implied") for n in _IMPLIED.get(posixpath.basename(piece), ()))
     # A command that is given a folder works on what is in it, as `docker build .` does.
     whole = [folder] if posixpath.normpath(folder) != "." or _WHOLE_FOLDER.search(line) else []
     yield from ((start, "tracked") for start in (*whole, *entered) if words)
 
 
 def _existing(tree: Tree, path: str, untracked: bool) -> list[str]:
-    # The hook comes to this module only for `watch`, and does not pay for this.
+    # Imported late: `check` loads this module only for `watch`, and must start quickly.
     from tfgate.files.git import tracked_under
 
     with suppress(TfgateError):
         if tree.is_file(path) or tree.is_folder(path):
             files = (tree.files_reached(path) or [path]) if untracked else tracked_under(tree, path)
-            return [file for file in files if not _LITTER.search(file)]
+            return [file for file in files if not _GENERATED.search(file)]
     return []
 
 
@@ -121,5 +121,5 @@ def _scripts(tree: Tree, path: str) -> list[str]:
     with suppress(TfgateError):
         is_listed = SCRIPT_SUFFIX.search(path) and tree.is_file(path) and not tree.is_ignored(path)
         files = [path] if is_listed else tree.files_reached(path)
-        return [file for file in files if SCRIPT_SUFFIX.search(file) and not _LITTER.search(file)]
+        return [file for file in files if SCRIPT_SUFFIX.search(file) and not _GENERATED.search(file)]
     return []

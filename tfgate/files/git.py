@@ -27,69 +27,72 @@ class GitTree(Tree):
         self._submodules: set[str] = set()
         self._mounted: dict[str, tuple[GitTree, str]] = {}
         self._targets: dict[str, str] = {}
-        self._lender: Tree | None = None
+        self._other: Tree | None = None
         self._reader: Popen[bytes] | None = None
         self._lock = threading.Lock()
         listed = git(self.top, "ls-tree", "-r", "-t", "-z", "--full-tree", "--end-of-options", commit)
         if listed is None:
             raise TfgateError(f"git cannot list the files of commit {commit}.")
         for row in listed.split("\0")[:-1]:
-            details, _, place = row.partition("\t")
-            mode, _, self._objects[place] = details.split(" ")
-            above, _, name = place.rpartition("/")
+            details, _, repo_path = row.partition("\t")
+            mode, _, self._objects[repo_path] = details.split(" ")
+            above, _, name = repo_path.rpartition("/")
             self._folders.setdefault(above, {})[name] = _KINDS.get(mode, "file")
             if mode == _SUBMODULE:
-                self._submodules.add(place)
+                self._submodules.add(repo_path)
 
     def borrow(self, other: Tree) -> None:
         """Take files from another tree where they are the same, since hashing costs less than asking git."""
-        self._lender = other
+        self._other = other
 
-    def _borrowed(self, place: str) -> bytes | None:
-        if self._lender is None:
+    def _borrowed(self, repo_path: str) -> bytes | None:
+        if self._other is None:
             return None
-        data = self._lender._contents.get(place)
+        data = self._other._contents.get(repo_path)
         with suppress(TfgateError):
-            if data is None and self._lender._find(self._relative(place)) == (place, "file"):
+            if data is None and self._other._find(self._relative(repo_path)) == (repo_path, "file"):
                 # A file of more than one chunk fails the comparison, and comes from git.
-                data = next(self._lender._chunks(place), b"")
+                data = next(self._other._chunks(repo_path), b"")
         if data is None:
             return None
-        name = self._objects[place]
+        name = self._objects[repo_path]
         algorithm = hashlib.sha1 if len(name) == 40 else hashlib.sha256
         return data if algorithm(b"blob %d\0%b" % (len(data), data)).hexdigest() == name else None
 
-    def _list(self, place: str) -> Mapping[str, EntryKind]:
-        if place in self._submodules:
-            self._mount(place)
-        return self._folders.get(place, {})
+    def _list(self, repo_path: str) -> Mapping[str, EntryKind]:
+        if repo_path in self._submodules:
+            self._mount(repo_path)
+        return self._folders.get(repo_path, {})
 
-    def _mount(self, place: str) -> None:
+    def _mount(self, repo_path: str) -> None:
         """Show a submodule's files at the commit that was pinned, if its checkout has that commit."""
-        self._submodules.discard(place)
-        if not (self.top / place / ".git").exists() or (self.top / place).resolve() != self.top / place:
+        self._submodules.discard(repo_path)
+        if (
+            not (self.top / repo_path / ".git").exists()
+            or (self.top / repo_path).resolve() != self.top / repo_path
+        ):
             return
         try:
-            inner = GitTree(self.top / place, self._objects[place])
+            inner = GitTree(self.top / repo_path, self._objects[repo_path])
         except TfgateError:
             return
         for folder, listing in inner._folders.items():
-            self._folders[f"{place}/{folder}".rstrip("/")] = listing
-        self._mounted |= {f"{place}/{file}": (inner, file) for file in inner._objects}
+            self._folders[f"{repo_path}/{folder}".rstrip("/")] = listing
+        self._mounted |= {f"{repo_path}/{file}": (inner, file) for file in inner._objects}
 
-    def _link_target(self, place: str) -> str:
-        # Many links say the same, and each question to git takes time.
-        name = self._objects.get(place, place)
+    def _link_target(self, repo_path: str) -> str:
+        # Many links have the same target, and each call to git takes time.
+        name = self._objects.get(repo_path, repo_path)
         if name not in self._targets:
-            self._targets[name] = os.fsdecode(b"".join(self._chunks(place)))
+            self._targets[name] = os.fsdecode(b"".join(self._chunks(repo_path)))
         return self._targets[name]
 
-    def _chunks(self, place: str) -> Iterator[bytes]:
-        if place in self._mounted:
-            inner, file = self._mounted[place]
+    def _chunks(self, repo_path: str) -> Iterator[bytes]:
+        if repo_path in self._mounted:
+            inner, file = self._mounted[repo_path]
             yield from inner._chunks(file)
             return
-        if (data := self._borrowed(place)) is not None:
+        if (data := self._borrowed(repo_path)) is not None:
             yield data
             return
         with self._lock:
@@ -98,11 +101,11 @@ class GitTree(Tree):
                 weakref.finalize(self, _stop, self._reader)
             reader, self._reader = self._reader, None
             assert reader.stdin and reader.stdout
-            os.write(reader.stdin.fileno(), f"{self._objects[place]}\n".encode())
+            os.write(reader.stdin.fileno(), f"{self._objects[repo_path]}\n".encode())
             header = reader.stdout.readline().split()
             if len(header) != 3:
                 raise TfgateError(
-                    f"This clone lacks the content of {self._relative(place)} at {self.commit[:12]}. "
+                    f"This clone lacks the content of {self._relative(repo_path)} at {self.commit[:12]}. "
                     "Fetch it with: git fetch --refetch --no-filter"
                 )
             left = int(header[2])
@@ -110,7 +113,7 @@ class GitTree(Tree):
                 left -= len(chunk)
                 yield chunk
             if reader.stdout.read(1) != b"\n":
-                raise TfgateError(f"git stopped while reading {self._relative(place)}.")
+                raise TfgateError(f"git stopped while reading {self._relative(repo_path)}.")
             # Only a reader that reached the end of its answer can take another question.
             self._reader = reader
 
@@ -153,4 +156,4 @@ def tracked_under(tree: Tree, path: str) -> list[str]:
             git(tree.top, "ls-files", "-z", "--recurse-submodules") if repository_top(tree.root) else None
         )
         _TRACKED[tree] = frozenset((listed or "").split("\0"))
-    return [file for file in files if tree.place_of(file) in _TRACKED[tree]]
+    return [file for file in files if tree.repo_path_of(file) in _TRACKED[tree]]

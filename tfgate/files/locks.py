@@ -1,4 +1,4 @@
-"""Whether a run's processes still live, on its own machine.
+"""File locks. They also tell whether a run's processes on this machine are alive.
 
 Each process holds a lock on a file. The kernel drops the lock when the process goes, however it goes.
 """

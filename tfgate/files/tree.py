@@ -38,52 +38,54 @@ def locate(folder: str, path: str) -> str:
 class Tree(ABC):
     """Takes and gives paths relative to the project, with `/`. It remembers what it has seen.
 
-    A "place" is a path from the top of the repository with no link in it; the top itself is "".
+    A `repo_path` is a path from the top of the repository with no link in it; the top itself is "".
     """
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.top = repository_top(self.root) or self.root
-        self._home = "" if self.top == self.root else self.root.relative_to(self.top).as_posix()
+        self._project = "" if self.top == self.root else self.root.relative_to(self.top).as_posix()
         self._listings: dict[str, Mapping[str, EntryKind]] = {}
-        self._places: dict[str, tuple[str, EntryKind | None]] = {"": (self._home, "folder")}
+        self._resolved: dict[str, tuple[str, EntryKind | None]] = {"": (self._project, "folder")}
         self._contents: dict[str, bytes] = {}
         self._digests: dict[str, str] = {}
         self._files: dict[tuple[str, bool], list[str]] = {}
 
     @abstractmethod
-    def _list(self, place: str) -> Mapping[str, EntryKind]: ...
+    def _list(self, repo_path: str) -> Mapping[str, EntryKind]: ...
 
     @abstractmethod
-    def _link_target(self, place: str) -> str: ...
+    def _link_target(self, repo_path: str) -> str: ...
 
     @abstractmethod
-    def _chunks(self, place: str) -> Iterator[bytes]: ...
+    def _chunks(self, repo_path: str) -> Iterator[bytes]: ...
 
-    def _unignored(self, place: str) -> list[str]:
-        return list(self._walk(place))
+    def _unignored(self, repo_path: str) -> list[str]:
+        return list(self._walk(repo_path))
 
     def read(self, path: str) -> bytes | None:
-        place = self._file(path)
-        if place is None or place in self._contents:
-            return None if place is None else self._contents[place]
+        repo_path = self._file(path)
+        if repo_path is None or repo_path in self._contents:
+            return None if repo_path is None else self._contents[repo_path]
         chunks, size = [], 0
-        for chunk in self._chunks(place):
+        for chunk in self._chunks(repo_path):
             chunks.append(chunk)
             size += len(chunk)
             if size > MAX_FILE_BYTES:
                 raise TfgateError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
-        return self._contents.setdefault(place, b"".join(chunks))
+        return self._contents.setdefault(repo_path, b"".join(chunks))
 
     def digest(self, path: str) -> str | None:
         """The SHA-256 of a file of any size."""
-        place = self._file(path)
-        if place is not None and place not in self._digests:
+        repo_path = self._file(path)
+        if repo_path is not None and repo_path not in self._digests:
             total = hashlib.sha256()
-            for chunk in (self._contents[place],) if place in self._contents else self._chunks(place):
+            for chunk in (
+                (self._contents[repo_path],) if repo_path in self._contents else self._chunks(repo_path)
+            ):
                 total.update(chunk)
-            self._digests[place] = total.hexdigest()
-        return None if place is None else self._digests[place]
+            self._digests[repo_path] = total.hexdigest()
+        return None if repo_path is None else self._digests[repo_path]
 
     def content_digest(self, path: str) -> str | None:
         """As `digest`, and None for whatever is not a file."""
@@ -94,8 +96,8 @@ class Tree(ABC):
 
     def entries(self, folder: str) -> list[str]:
         """The sorted names in a folder, ignored ones included. A missing folder has none."""
-        place, kind = self._find(folder)
-        return sorted(self._listing(place)) if kind == "folder" else []
+        repo_path, kind = self._find(folder)
+        return sorted(self._listing(repo_path)) if kind == "folder" else []
 
     def is_file(self, path: str) -> bool:
         return self._find(path)[1] == "file"
@@ -110,13 +112,13 @@ class Tree(ABC):
     def is_ignored(self, path: str) -> bool:
         """Whether a file that exists is one that git ignores."""
         try:
-            place = self.place_of(path)
-            listed = self._unignored(place.rpartition("/")[0])
-            return place not in listed
+            repo_path = self.repo_path_of(path)
+            listed = self._unignored(repo_path.rpartition("/")[0])
+            return repo_path not in listed
         except TfgateError:
             return False
 
-    def place_of(self, file: str) -> str:
+    def repo_path_of(self, file: str) -> str:
         """The name by which git knows a file: links to folders are resolved, and a link to a file is not."""
         return join(self._find(parent(file))[0], file.rpartition("/")[2])
 
@@ -145,71 +147,73 @@ class Tree(ABC):
 
     def _below(self, folder: str, ignored: bool) -> Iterator[tuple[str, bool]]:
         """Each file and link, with whether it leads to a folder."""
-        place, kind = self._find(folder)
+        repo_path, kind = self._find(folder)
         if kind != "folder":
             return
-        shown, skip = posixpath.normpath(folder), len(place) + 1 if place else 0
-        for file in sorted(self._walk(place)) if ignored else sorted(self._unignored(place)):
+        shown, skip = posixpath.normpath(folder), len(repo_path) + 1 if repo_path else 0
+        for file in sorted(self._walk(repo_path)) if ignored else sorted(self._unignored(repo_path)):
             above, _, name = file.rpartition("/")
             kind = self._listing(above).get(name)
             if kind in ("file", "link"):
                 yield join(shown, file[skip:]), kind == "link" and self._links_to_folder(file)
 
-    def _links_to_folder(self, place: str) -> bool:
+    def _links_to_folder(self, repo_path: str) -> bool:
         try:
-            return self.is_folder(self._relative(place))
+            return self.is_folder(self._relative(repo_path))
         except TfgateError:
             return False
 
     def _walk(self, start: str) -> Iterator[str]:
         pending = [start]
         while pending:
-            place = pending.pop()
-            for name, kind in self._listing(place).items():
+            repo_path = pending.pop()
+            for name, kind in self._listing(repo_path).items():
                 if name in TOOL_FOLDERS:
                     continue
                 if kind == "folder":
-                    pending.append(join(place, name))
+                    pending.append(join(repo_path, name))
                 else:
-                    yield join(place, name)
+                    yield join(repo_path, name)
 
-    def _relative(self, place: str) -> str:
-        if not self._home:
-            return place or "."
-        if place.startswith(self._home + "/"):
-            return place[len(self._home) + 1 :]
-        return posixpath.relpath("/" + place, "/" + self._home)
+    def _relative(self, repo_path: str) -> str:
+        if not self._project:
+            return repo_path or "."
+        if repo_path.startswith(self._project + "/"):
+            return repo_path[len(self._project) + 1 :]
+        return posixpath.relpath("/" + repo_path, "/" + self._project)
 
-    def _listing(self, place: str) -> Mapping[str, EntryKind]:
-        if place not in self._listings:
-            self._listings[place] = self._list(place)
-        return self._listings[place]
+    def _listing(self, repo_path: str) -> Mapping[str, EntryKind]:
+        if repo_path not in self._listings:
+            self._listings[repo_path] = self._list(repo_path)
+        return self._listings[repo_path]
 
     def _file(self, path: str) -> str | None:
-        place, kind = self._find(path)
+        repo_path, kind = self._find(path)
         if kind not in ("file", None):
             raise TfgateError(f"{path} is not a regular file.")
-        return place if kind else None
+        return repo_path if kind else None
 
     def _find(self, path: str) -> tuple[str, EntryKind | None]:
-        found = self._places.get(path)
+        found = self._resolved.get(path)
         if found is None:
             above, _, name = path.rpartition("/")
-            known = self._places.get(above) if above else None
+            known = self._resolved.get(above) if above else None
             found = (
-                self._follow(*known, name, path) if known else self._follow(self._home, "folder", path, path)
+                self._follow(*known, name, path)
+                if known
+                else self._follow(self._project, "folder", path, path)
             )
-            self._places[path] = found
+            self._resolved[path] = found
         return found
 
     def _follow(
-        self, place: str, kind: EntryKind | None, route: str, path: str
+        self, repo_path: str, kind: EntryKind | None, route: str, path: str
     ) -> tuple[str, EntryKind | None]:
-        """Take `route` from a place one name at a time, as the operating system does."""
+        """Take `route` from `repo_path` one name at a time, as the operating system does."""
         pending: list[str] = []
         for _ in range(MAX_LINKS):
             if route.startswith("/"):
-                place, route = "", self._from_top(route, path)
+                repo_path, route = "", self._from_top(route, path)
             pending += reversed(route.split("/"))
             while pending and kind != "link":
                 name = pending.pop()
@@ -217,15 +221,15 @@ class Tree(ABC):
                     # It can hold the credentials of a CI job.
                     raise TfgateError(f"{path} leads into .git, which tfgate does not read.")
                 if name == "..":
-                    if not place:
+                    if not repo_path:
                         raise self._outside(path)
-                    place, kind = place.rpartition("/")[0], "folder" if kind == "folder" else None
+                    repo_path, kind = repo_path.rpartition("/")[0], "folder" if kind == "folder" else None
                 elif name not in ("", "."):
-                    kind = self._listing(place).get(name) if kind == "folder" else None
-                    place = join(place, name)
+                    kind = self._listing(repo_path).get(name) if kind == "folder" else None
+                    repo_path = join(repo_path, name)
             if kind != "link":
-                return place, kind
-            route, place, kind = self._link_target(place), place.rpartition("/")[0], "folder"
+                return repo_path, kind
+            route, repo_path, kind = self._link_target(repo_path), repo_path.rpartition("/")[0], "folder"
         raise TfgateError(f"{path} is a loop of symbolic links.")
 
     def _from_top(self, absolute: str, path: str) -> str:
@@ -248,42 +252,42 @@ class WorkTree(Tree):
         self._base = os.path.join(self.top, "")
         self._known_to_git: dict[str, list[str]] = {}
 
-    def _list(self, place: str) -> Mapping[str, EntryKind]:
+    def _list(self, repo_path: str) -> Mapping[str, EntryKind]:
         try:
-            with os.scandir(self._base + place) as entries:
+            with os.scandir(self._base + repo_path) as entries:
                 return {entry.name: _kind(entry) for entry in entries}
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError as error:
-            raise self._unreadable(place, error) from error
+            raise self._unreadable(repo_path, error) from error
 
-    def _link_target(self, place: str) -> str:
-        return os.readlink(self._base + place)
+    def _link_target(self, repo_path: str) -> str:
+        return os.readlink(self._base + repo_path)
 
-    def _chunks(self, place: str) -> Iterator[bytes]:
+    def _chunks(self, repo_path: str) -> Iterator[bytes]:
         try:
-            descriptor = os.open(self._base + place, os.O_RDONLY)
+            descriptor = os.open(self._base + repo_path, os.O_RDONLY)
             try:
                 while chunk := os.read(descriptor, 2**16):
                     yield chunk
             finally:
                 os.close(descriptor)
         except OSError as error:
-            raise self._unreadable(place, error) from error
+            raise self._unreadable(repo_path, error) from error
 
-    def _unreadable(self, place: str, error: OSError) -> TfgateError:
-        return TfgateError(f"Cannot read {self._relative(place)}: {error.strerror}.")
+    def _unreadable(self, repo_path: str, error: OSError) -> TfgateError:
+        return TfgateError(f"Cannot read {self._relative(repo_path)}: {error.strerror}.")
 
-    def _unignored(self, place: str) -> list[str]:
+    def _unignored(self, repo_path: str) -> list[str]:
         # One listing of the project serves every folder in it.
-        scope = self._home if f"{place}/".startswith(join(self._home, "")) else place
+        scope = self._project if f"{repo_path}/".startswith(join(self._project, "")) else repo_path
         if scope not in self._known_to_git:
             self._known_to_git[scope] = sorted(self._ask_git(scope) or self._read_gitignores(scope))
-        places = self._known_to_git[scope]
-        if not place:
-            return places
+        repo_paths = self._known_to_git[scope]
+        if not repo_path:
+            return repo_paths
         # "0" is the character after "/".
-        return places[bisect_left(places, place + "/") : bisect_left(places, place + "0")]
+        return repo_paths[bisect_left(repo_paths, repo_path + "/") : bisect_left(repo_paths, repo_path + "0")]
 
     def _ask_git(self, scope: str) -> Iterator[str] | None:
         """None where git cannot answer: no repository, or one that ignores the whole project."""
@@ -291,25 +295,25 @@ class WorkTree(Tree):
         return self._with_nested_repositories(listed) if listed else None
 
     def _with_nested_repositories(self, listed: set[str]) -> Iterator[str]:
-        for place in listed:
-            above, _, name = place.rstrip("/").rpartition("/")
-            if not TOOL_FOLDERS.isdisjoint(place.split("/")):
+        for repo_path in listed:
+            above, _, name = repo_path.rstrip("/").rpartition("/")
+            if not TOOL_FOLDERS.isdisjoint(repo_path.split("/")):
                 continue
             if self._listing(above).get(name) == "folder":
-                yield from self._read_gitignores(place.rstrip("/"))
+                yield from self._read_gitignores(repo_path.rstrip("/"))
             else:
-                yield place
+                yield repo_path
 
     def _read_gitignores(self, scope: str) -> Iterator[str]:
         pending: list[tuple[str, tuple[tuple[str, IgnoreRules], ...]]] = [(scope, ())]
         while pending:
-            place, rules = pending.pop()
-            listing = self._listing(place)
+            repo_path, rules = pending.pop()
+            listing = self._listing(repo_path)
             if listing.get(".gitignore") == "file":
-                text = b"".join(self._chunks(join(place, ".gitignore"))).decode("utf-8-sig", "replace")
-                rules = ((join(place, ""), IgnoreRules(text.splitlines())), *rules)
+                text = b"".join(self._chunks(join(repo_path, ".gitignore"))).decode("utf-8-sig", "replace")
+                rules = ((join(repo_path, ""), IgnoreRules(text.splitlines())), *rules)
             for name, kind in listing.items():
-                entry = join(place, name)
+                entry = join(repo_path, name)
                 if name in TOOL_FOLDERS or (rules and _is_ignored(entry + "/" * (kind == "folder"), rules)):
                     continue
                 if kind == "folder":
@@ -346,8 +350,8 @@ def disk_digest(path: Path) -> str | None:
     return total.hexdigest() if count else None
 
 
-def _is_ignored(place: str, nearest_first: tuple[tuple[str, IgnoreRules], ...]) -> bool:
-    verdicts = (rules.verdict(place[len(prefix) :]) for prefix, rules in nearest_first)
+def _is_ignored(repo_path: str, nearest_first: tuple[tuple[str, IgnoreRules], ...]) -> bool:
+    verdicts = (rules.verdict(repo_path[len(prefix) :]) for prefix, rules in nearest_first)
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 

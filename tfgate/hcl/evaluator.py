@@ -37,16 +37,16 @@ _GIVE_STRINGS = ("format", "join", "jsonencode", "lower", "replace", "substr", "
 class Scope(Struct, frozen=True):
     names: Mapping[str, Value]
     file: str
-    # Beside the built-in ones. They are given only known arguments, and raise BadValue.
+    # Functions beside the built-in ones. They are given only known arguments, and raise BadValue.
     functions: Mapping[str, Callable[..., Value]] = {}
     # When false, a name or function that tfgate lacks is unknown and not an error.
     strict: bool = True
-    # Hears of each call with its arguments and result, so that what is made from a secret can be masked.
+    # Called with each function's arguments and result, so that values made from a secret can be masked.
     on_call: Callable[[str, list[Value], Value], None] | None = None
 
 
 class _Misspelt(InvalidInput):
-    """No value could make the name right, so try() and can() must not hide it."""
+    """An unknown name or function. No value could make it right, so try() and can() must not hide it."""
 
 
 class _Context(Struct, frozen=True):

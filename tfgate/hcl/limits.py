@@ -13,7 +13,7 @@ MAX_STEPS = 2_000_000
 
 
 class PastLimit(BadValue):
-    """try() and can() do not catch it."""
+    """A limit of size or work was passed. try() and can() do not catch this."""
 
 
 class Budget:

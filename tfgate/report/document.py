@@ -1,4 +1,4 @@
-"""A report as plain sentences in sections. Text, Markdown and HTML each write the same outline."""
+"""A report as plain sentences in sections. Text, Markdown and HTML are all written from it."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ class Item(Struct, frozen=True):
     details: Sequence[str] = ()
     # The stage that a page selects when the item is clicked.
     stage: str = ""
-    # What stands for the details where there is little room.
+    # A short form of the details, for when there is little room.
     brief: str = ""
     # A command, which is shown as one piece of code.
     verbatim: bool = False

@@ -15,7 +15,7 @@ from tfgate.report.text import printable
 
 FORMAT_VERSION = 1
 # Every edge on a cycle is marked, so a few examples are enough.
-_CYCLES_PER_KNOT = 5
+_CYCLES_PER_COMPONENT = 5
 
 
 class ShownNode(Struct, frozen=True):
@@ -59,7 +59,7 @@ def with_cycles(graph: ShownGraph, among: Collection[tuple[str, str]] | None = N
     """Marks each edge that lies on a cycle of the given edges, or of all."""
     counted = {pair: edge for pair, edge in graph.edges.items() if among is None or pair in among}
     needs = replace(graph, edges=counted).prerequisites()
-    knot = {node: number for number, members in enumerate(components(needs)) for node in members}
+    component = {node: number for number, members in enumerate(components(needs)) for node in members}
     marked = {
         pair: replace(
             edge,
@@ -69,10 +69,10 @@ def with_cycles(graph: ShownGraph, among: Collection[tuple[str, str]] | None = N
             fields={**edge.fields, "cycle": True},
         )
         for pair, edge in counted.items()
-        if knot[pair[0]] == knot[pair[1]]
+        if component[pair[0]] == component[pair[1]]
     }
     return replace(
-        graph, edges={**graph.edges, **marked}, cycles=cycles(needs, _CYCLES_PER_KNOT) if marked else []
+        graph, edges={**graph.edges, **marked}, cycles=cycles(needs, _CYCLES_PER_COMPONENT) if marked else []
     )
 
 

@@ -192,9 +192,9 @@ def to_mermaid(drawing: Drawing) -> str:
         stroke = f"stroke:{look.line},stroke-width:{look.width}px" + ",stroke-dasharray:4" * look.dashed
         if style != "plain" and any(box.style == style for box in drawing.boxes):
             lines.append(f"classDef {style} fill:{look.fill},color:{_INK},{stroke}")
-        places = [str(place) for place, arrow in enumerate(drawing.arrows) if arrow.style == style]
-        if style != "plain" and places:
-            lines.append(f"linkStyle {','.join(places)} {stroke}")
+        indexes = [str(index) for index, arrow in enumerate(drawing.arrows) if arrow.style == style]
+        if style != "plain" and indexes:
+            lines.append(f"linkStyle {','.join(indexes)} {stroke}")
     return "\n  ".join(lines) + "\n"
 
 

@@ -34,9 +34,9 @@ def _node(stage: Stage) -> ShownNode:
 
 def _edge(edge: Edge) -> ShownEdge:
     fields = {"declared": edge.declared, "evidence": edge.evidence}
-    # The first place of each kind: JSON has them all.
-    places = {item.reason: f"{item.file}:{item.line}" for item in reversed(edge.evidence)}
-    note = ", ".join(f"{reason} at {place}" for reason, place in sorted(places.items()))
+    # The text shows the first location for each reason. JSON has them all.
+    locations = {item.reason: f"{item.file}:{item.line}" for item in reversed(edge.evidence)}
+    note = ", ".join(f"{reason} at {location}" for reason, location in sorted(locations.items()))
     if edge.declared:
         return ShownEdge(Arrow(edge.source, edge.target), fields, note=note)
     arrow = Arrow(edge.source, edge.target, "not declared", "warning")

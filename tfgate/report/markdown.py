@@ -1,4 +1,4 @@
-"""An outline as Markdown for a pull request or a job summary."""
+"""A document as Markdown for a pull request or a job summary."""
 
 import re
 from collections.abc import Sequence
@@ -60,48 +60,48 @@ def prose(text: str) -> str:
 
 
 def to_markdown(
-    outline: Document, max_bytes: int = MAX_BYTES, first_line: str = "", diagram: str = ""
+    document: Document, max_bytes: int = MAX_BYTES, first_line: str = "", diagram: str = ""
 ) -> str:
-    """Sections go whole, the least risky first. Those of high risk are shortened before any of them goes."""
-    top = f"{first_line}\n" * bool(first_line) + f"### {_ICONS[outline.risk]} {prose(outline.title)}\n\n"
-    verdict = outline.verdict
-    while _size(head := f"{top}**{outline.label}:** {prose(verdict)}\n") > max_bytes // 2 and verdict[2:]:
+    """To fit, it drops whole sections, the least risky first. High-risk ones are shortened first."""
+    top = f"{first_line}\n" * bool(first_line) + f"### {_ICONS[document.risk]} {prose(document.title)}\n\n"
+    verdict = document.verdict
+    while _size(head := f"{top}**{document.label}:** {prose(verdict)}\n") > max_bytes // 2 and verdict[2:]:
         verdict = verdict[: len(verdict) * 3 // 4 - 1] + "…"
-    sections = dict(enumerate(outline.sections))
-    blocks = {place: _section(section, max_bytes) for place, section in sections.items()}
-    names = {place: section.heading for place, section in sections.items()}
-    urgent = [place for place, section in sections.items() if section.risk == "high"]
-    order = [*urgent, *(place for place in sections if place not in urgent)]
-    expendable = sorted(order[len(urgent) :], key=lambda p: (-RISKS.index(sections[p].risk), -p))
+    sections = dict(enumerate(document.sections))
+    blocks = {index: _section(section, max_bytes) for index, section in sections.items()}
+    names = {index: section.heading for index, section in sections.items()}
+    urgent = [index for index, section in sections.items() if section.risk == "high"]
+    order = [*urgent, *(index for index in sections if index not in urgent)]
+    droppable = sorted(order[len(urgent) :], key=lambda p: (-RISKS.index(sections[p].risk), -p))
     if diagram:
         blocks[-1], names[-1] = f"```mermaid\n{diagram}```\n", "the diagram"
         order.insert(len(urgent), -1)
-        expendable.insert(sum(sections[p].risk != "medium" for p in expendable), -1)
-    context = f"<sub>{prose(outline.context)}</sub>\n"
+        droppable.insert(sum(sections[p].risk != "medium" for p in droppable), -1)
+    context = f"<sub>{prose(document.context)}</sub>\n"
 
     def page(dropped: Sequence[int]) -> str:
-        left_out = ", ".join(names[place] for place in order if place in dropped)
+        left_out = ", ".join(names[index] for index in order if index in dropped)
         note = f"Left out to fit {max_bytes:,} bytes: {left_out}. `--format html` and `json` have more.\n"
-        kept = (blocks[place] for place in order if place not in dropped)
+        kept = (blocks[index] for index in order if index not in dropped)
         return "\n".join([head, *kept, *[note] * bool(dropped), context])
 
     dropped: list[int] = []
-    # What a change reaches is the point of a review, so it loses its paths before anything goes.
-    for place in (p for p in expendable if p >= 0 and any(item.brief for item in sections[p].items)):
-        if _size(page(dropped)) > max_bytes and _size(blocks[place]) > max_bytes // 3:
-            note = f"{sections[place].note} Details are left out to fit."
-            blocks[place] = _section(replace(sections[place].condensed(), note=note), max_bytes // 2)
-    while _size(page(dropped)) > max_bytes and expendable:
-        dropped.append(expendable.pop(0))
+    # Large sections lose their details before any is dropped, so that affected stages stay listed.
+    for index in (p for p in droppable if p >= 0 and any(item.brief for item in sections[p].items)):
+        if _size(page(dropped)) > max_bytes and _size(blocks[index]) > max_bytes // 3:
+            note = f"{sections[index].note} Details are left out to fit."
+            blocks[index] = _section(replace(sections[index].condensed(), note=note), max_bytes // 2)
+    while _size(page(dropped)) > max_bytes and droppable:
+        dropped.append(droppable.pop(0))
     room = max_bytes
     while _size(page(dropped)) > max_bytes and room > 100:
         room = room * 3 // 4
-        blocks |= {place: _section(sections[place], room) for place in urgent}
+        blocks |= {index: _section(sections[index], room) for index in urgent}
     while _size(page(dropped)) > max_bytes and urgent:
         dropped.append(urgent.pop())
     # One large section may have pushed out small ones that fit after all.
-    for place in dropped[::-1]:
-        if _size(page(fewer := [other for other in dropped if other != place])) <= max_bytes:
+    for index in dropped[::-1]:
+        if _size(page(fewer := [other for other in dropped if other != index])) <= max_bytes:
             dropped = fewer
     return text if _size(text := page(dropped)) <= max_bytes else f"{head}\nAll else is left out to fit.\n"
 

@@ -14,7 +14,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Report
 from tfgate.report.document import Document, shortened
 from tfgate.report.markdown import pieces
-from tfgate.report.review_document import evidence_text, review_outline
+from tfgate.report.review_document import evidence_text, review_document
 from tfgate.report.run_document import change_details, denials, run_document
 from tfgate.terraform.formats.dependencies import fold
 from tfgate.terraform.source.resources import is_resource
@@ -24,8 +24,8 @@ _SCRIPTS = ("dom.js", "layout.js", "canvas.js", "matrix.js", "scenes.js", "panel
 _MAX_ITEMS = 100
 _MAX_DETAILS = 12
 _MAX_LINES = 200
-# For the resources of the stacks that the change does not reach.
-_SPARE_BYTES = 2_500_000
+# Room for the stacks' resource graphs. Changed and affected stacks get it first.
+_MAX_GRAPH_BYTES = 2_500_000
 
 
 def review_page(review: Review, head: Version) -> str:
@@ -71,8 +71,13 @@ def review_page(review: Review, head: Version) -> str:
         for edge in review.edges
     ]
     reach = [(numbers[r.stage], r.address, r.kind, r.edit, r.via) for r in review.reach]
-    data = {"stages": _lean(stages), "edges": _lean(edges), "graphs": graphs, "reach": reach}
-    return _page(review_outline(review), data)
+    data = {
+        "stages": _compact(stages),
+        "edges": _compact(edges),
+        "graphs": graphs,
+        "reach": reach,
+    }
+    return _page(review_document(review), data)
 
 
 def run_page(report: Report) -> str:
@@ -114,14 +119,16 @@ def run_page(report: Report) -> str:
         for source in sources
         if source in numbers and target in numbers
     ]
-    return _page(run_document(report), {"stages": _lean(stages), "edges": edges, "seconds": report.seconds})
+    return _page(
+        run_document(report), {"stages": _compact(stages), "edges": edges, "seconds": report.seconds}
+    )
 
 
 def _notes(notes: Mapping[str, list[str]]) -> dict[str, list[str]] | None:
     return {title: shortened(lines, _MAX_LINES) for title, lines in notes.items() if lines} or None
 
 
-def _lean(records: Iterable[Mapping[str, object]]) -> list[dict[str, object]]:
+def _compact(records: Iterable[Mapping[str, object]]) -> list[dict[str, object]]:
     return [{name: value for name, value in record.items() if value is not None} for record in records]
 
 
@@ -130,7 +137,7 @@ def _resource_graphs(review: Review, head: Version) -> tuple[list[object], dict[
     graphs: list[object] = []
     by_folder: dict[str | None, int] = {}
     found: dict[str, int] = {}
-    spare = _SPARE_BYTES
+    spare = _MAX_GRAPH_BYTES
     stacks = [stage for stage in review.stages if stage.kind == "stack" and stage.change != "removed"]
     for stage in sorted(stacks, key=lambda stage: stage.change in ("unchanged", "downstream")):
         if stage.path not in by_folder and spare > 0 and (graph := _resource_graph(head, stage.id)):
@@ -163,7 +170,7 @@ def _resource_graph(head: Version, stage: str) -> object:
     ]
 
 
-def _page(outline: Document, data: Mapping[str, object]) -> str:
+def _page(document: Document, data: Mapping[str, object]) -> str:
     folder = files("tfgate.report") / "templates"
     style = (folder / "page.css").read_text("utf-8")
     script = "\n".join(['"use strict";', *((folder / name).read_text("utf-8") for name in _SCRIPTS)])
@@ -172,9 +179,9 @@ def _page(outline: Document, data: Mapping[str, object]) -> str:
     )
     return (
         environment.from_string((folder / "page.html").read_text("utf-8")).render(
-            outline=outline,
+            document=document,
             # The panel of each stage has the paths.
-            sections=[section.condensed() for section in outline.sections],
+            sections=[section.condensed() for section in document.sections],
             # With no "<" in it, nothing in the data can end its element.
             data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
             style=style,

@@ -24,7 +24,7 @@ from tfgate.report.run_text import status_word, took
 _LABELS = {"high": "High risk", "medium": "Crosses stages", "low": "Contained", "none": "Nothing at risk"}
 
 
-def review_outline(review: Review) -> Document:
+def review_document(review: Review) -> Document:
     base, findings = review.base, review.findings
     errors = [finding for finding in findings.new if finding.severity == "error"]
     others = [finding for finding in findings.new if finding.severity != "error"]
@@ -36,7 +36,7 @@ def review_outline(review: Review) -> Document:
         return [Item(_reached_from(s), stage=s.id) for s in by_change.get(change, ())]
 
     weakened = [
-        Item(item.message, [_place(item.file, item.line, item.at_base)], item.subject)
+        Item(item.message, [_location(item.file, item.line, item.at_base)], item.subject)
         for item in review.weakened
     ]
     direct = [s for s in review.stages if s.change in ("changed", "added", "removed")]
@@ -95,7 +95,7 @@ def review_outline(review: Review) -> Document:
     return Document(title, review.risk, label, review.verdict, context, [s for s in sections if s.items])
 
 
-def _place(file: str, line: int, at_base: bool = False) -> str:
+def _location(file: str, line: int, at_base: bool = False) -> str:
     return f"{file}:{line}{' in the base' * at_base}"
 
 
@@ -137,7 +137,7 @@ def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
     # An edit to the whole stack is said once.
     wide = {edit for edit, count in Counter(item.edit for item in edited).items() if count > 3}
     lines = [
-        f"{i.address} {_as_predicate(i.edit)}" + (f" ({_place(i.file, i.line)})" if i.file else "")
+        f"{i.address} {_as_predicate(i.edit)}" + (f" ({_location(i.file, i.line)})" if i.file else "")
         for i in edited
         if i.edit not in wide
     ]
@@ -169,7 +169,7 @@ def _affected(stage: StageReview, reach: Sequence[Reached]) -> Item:
     names = [item.address for item in reach if is_real(item) and item.address]
     if names:
         return Item(_reached_from(stage), _reach_lines(reach), stage.id, some(names, 4))
-    # Only the last steps are new: the rest stand with the stage that hands the value on.
+    # Only the last steps are shown: the earlier ones are listed under the stage that sends the value.
     ends = [item for item in reach if item.kind == "output"] or reach
     return Item(_reached_from(stage), [_path_text(item.path[-2:]) for item in ends[:3]], stage.id)
 
@@ -183,7 +183,7 @@ def evidence_text(item: Evidence, at_base: bool = False) -> str:
         "artifacts": f"Takes artifacts into {item.via}",
         "state": f"Reads {taken} through {item.via}",
     }[item.reason]
-    return f"{what}, at {_place(item.file, item.line, at_base)}"
+    return f"{what}, at {_location(item.file, item.line, at_base)}"
 
 
 def _edge(edge: EdgeReview) -> Item:
@@ -195,7 +195,7 @@ def _edge(edge: EdgeReview) -> Item:
 
 def _finding(finding: Finding, fixed: bool = False) -> Item:
     first, *rest = finding.message.split("\n")
-    details = [f"{finding.code} at {_place(finding.file, finding.line, fixed)}"]
+    details = [f"{finding.code} at {_location(finding.file, finding.line, fixed)}"]
     if not fixed:
         details += filter(None, (*map(str.strip, rest), finding.remedy))
     return Item(
@@ -205,7 +205,7 @@ def _finding(finding: Finding, fixed: bool = False) -> Item:
 
 def _dependencies(review: Review) -> Iterator[Item]:
     for item in review.dependencies:
-        place = _place(item.file, item.line, item.change == "removed") if item.file else "saved graph"
+        place = _location(item.file, item.line, item.change == "removed") if item.file else "saved graph"
         verb = "now depends" if item.change == "added" else "no longer depends"
         yield Item(f"{item.stage}: {item.target} {verb} on {item.source} ({place})", stage=item.stage)
 

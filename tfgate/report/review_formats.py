@@ -6,7 +6,7 @@ from tfgate.impact.model import Review
 from tfgate.report.document import Document, shortened
 from tfgate.report.graph_drawing import WRITERS, to_mermaid
 from tfgate.report.markdown import MAX_BYTES, marker, to_markdown
-from tfgate.report.review_document import review_outline
+from tfgate.report.review_document import review_document
 from tfgate.report.review_graph import has_new_cycle, review_drawing
 from tfgate.report.text import printable
 
@@ -24,9 +24,9 @@ def render(review: Review, form: str, max_bytes: int = MAX_BYTES) -> str:
     if form == "json":
         return msgspec.json.format(_json(review), indent=2).decode() + "\n"
     if form == "text":
-        return _text(review_outline(review))
+        return _text(review_document(review))
     if form == "markdown":
-        return to_markdown(review_outline(review), max_bytes, marker(review.project), _diagram(review))
+        return to_markdown(review_document(review), max_bytes, marker(review.project), _diagram(review))
     return WRITERS[form](review_drawing(review, *_LIMITS[form]))
 
 
@@ -48,9 +48,9 @@ def _diagram(review: Review) -> str:
     return text if len(text) <= _MERMAID_CHARACTERS else ""
 
 
-def _text(outline: Document) -> str:
-    lines = [f"{outline.label}: {outline.verdict}", outline.context]
-    for section in outline.sections:
+def _text(document: Document) -> str:
+    lines = [f"{document.label}: {document.verdict}", document.context]
+    for section in document.sections:
         lines += ["", section.heading, *([f"  {section.note}"] if section.note else [])]
         for item in section.items:
             lines += [f"  - {item.text}", *(f"      {detail}" for detail in shortened(item.details, 200))]

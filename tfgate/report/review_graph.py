@@ -32,11 +32,11 @@ def review_drawing(review: Review, most_stages: int | None = None, most_edges: i
     edges = [e for e in edges if e.change != "removed" or (e.source, e.target) not in present]
     routes = {(stage.via, stage.id) for stage in review.stages}
     edges.sort(key=lambda e: (e.change == "unchanged", (e.source, e.target) not in routes, not e.cycle))
-    telling = edges
+    relevant = edges
     if review.base and len(kept) < len(ranked) and not has_new_cycle(review):
-        # In a crowd, only the edges that changed or that carry the change can be followed.
-        telling = [e for e in edges if e.change != "unchanged" or (e.source, e.target) in routes]
-    shown = sorted(telling[:most_edges], key=lambda edge: (edge.source, edge.target))
+        # A large graph is readable only with just the edges that changed or that carry the change.
+        relevant = [e for e in edges if e.change != "unchanged" or (e.source, e.target) in routes]
+    shown = sorted(relevant[:most_edges], key=lambda edge: (edge.source, edge.target))
     resources = Counter(item.stage for item in review.reach if item.kind in ("resource", "remote module"))
     boxes = [
         _box(stage, resources[stage.id], bool(review.base)) for stage in review.stages if stage.id in kept

@@ -8,7 +8,7 @@ from tfgate.report.document import Document, Item, Section
 from tfgate.report.markdown import to_markdown
 from tfgate.report.run_text import blocked_by, status_word, tally, took
 
-_ENDINGS: dict[int, tuple[Risk, str]] = {
+_BY_EXIT_CODE: dict[int, tuple[Risk, str]] = {
     0: ("none", "Succeeded"),
     3: ("medium", "Needs a person"),
     130: ("high", "Interrupted"),
@@ -24,18 +24,18 @@ def denials(verdicts: Iterable[Verdict]) -> list[str]:
     return [" ".join(filter(None, (f"{v.policy}:", v.address, v.message))) for v in verdicts if not v.passed]
 
 
-def destructive_items(stage: str, changes: Sequence[Change], fate: str = "") -> list[Item]:
-    return [Item(f"{stage}{fate}: {describe_change(c)}", stage=stage) for c in changes if c.destructive]
+def destructive_items(stage: str, changes: Sequence[Change], note: str = "") -> list[Item]:
+    return [Item(f"{stage}{note}: {describe_change(c)}", stage=stage) for c in changes if c.destructive]
 
 
-def change_items(stage: str, changes: Sequence[Change], fate: str = "") -> list[Item]:
+def change_items(stage: str, changes: Sequence[Change], note: str = "") -> list[Item]:
     return (
-        [Item(f"{stage}{fate}: {count_changes(changes)}", change_details(changes), stage)] if changes else []
+        [Item(f"{stage}{note}: {count_changes(changes)}", change_details(changes), stage)] if changes else []
     )
 
 
-def _fate(report: Report, outcome: Outcome) -> str:
-    """A list of changes reads the same whether they were made or stopped."""
+def _applied_note(report: Report, outcome: Outcome) -> str:
+    """Says whether the changes were applied, which their list alone does not show."""
     if report.operation not in ("apply", "destroy"):
         return ""
     if outcome.status == "succeeded":
@@ -45,15 +45,15 @@ def _fate(report: Report, outcome: Outcome) -> str:
 
 
 def run_document(report: Report) -> Document:
-    risk, label = _ENDINGS.get(report.exit_code, ("high", "Failed"))
+    risk, label = _BY_EXIT_CODE.get(report.exit_code, ("high", "Failed"))
     blocked = blocked_by(report)
-    troubled = [o for o in report.stages if o.status in ("failed", "unknown", "held") or o.unmet]
-    troubled.sort(key=lambda outcome: outcome.status == "held")
+    problems = [o for o in report.stages if o.status in ("failed", "unknown", "held") or o.unmet]
+    problems.sort(key=lambda outcome: outcome.status == "held")
     path = report.critical_path if len(report.critical_path) > 1 else ()
     sections = [
         Section("Notes", "medium", [Item(note) for note in report.notes], counts=False),
         Section("The run stopped", "high", [Item(report.error)] if report.error else [], counts=False),
-        Section("Causes", "high", [_cause(outcome, blocked.get(outcome.id, [])) for outcome in troubled]),
+        Section("Causes", "high", [_cause(outcome, blocked.get(outcome.id, [])) for outcome in problems]),
         Section(
             "Next steps",
             "high",
@@ -64,13 +64,13 @@ def run_document(report: Report) -> Document:
         Section(
             "Destructive changes",
             "high",
-            [i for o in report.stages for i in destructive_items(o.id, o.changes, _fate(report, o))],
+            [i for o in report.stages for i in destructive_items(o.id, o.changes, _applied_note(report, o))],
         ),
         Section("Drift", "medium", [i for o in report.stages for i in change_items(o.id, o.drift)]),
         Section(
             "Changes",
             "medium",
-            [i for o in report.stages for i in change_items(o.id, o.changes, _fate(report, o))],
+            [i for o in report.stages for i in change_items(o.id, o.changes, _applied_note(report, o))],
         ),
         Section("Stages", "low", [Item(_summary(outcome), stage=outcome.id) for outcome in report.stages]),
         Section(
@@ -79,7 +79,7 @@ def run_document(report: Report) -> Document:
             [Item(f"{stage}: {took(report[stage].seconds)}", stage=stage) for stage in path],
         ),
     ]
-    first = f"{_state(troubled[0])}. In all: " if troubled else ""
+    first = f"{_state(problems[0])}. In all: " if problems else ""
     return Document(
         f"tfgate {report.operation}",
         risk,

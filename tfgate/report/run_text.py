@@ -65,8 +65,8 @@ def _row(outcome: Outcome, width: int) -> str:
 
 def change_lines(changes: Sequence[Change]) -> list[str]:
     """Destructive changes come first, and are never left out."""
-    lost = [change for change in changes if change.destructive]
-    shown = lost + [change for change in changes if not change.destructive][:MAX_LISTED]
+    destructive = [change for change in changes if change.destructive]
+    shown = destructive + [change for change in changes if not change.destructive][:MAX_LISTED]
     lines = [
         style(
             f"  {_SIGNS.get(c.action, '~')} {printable(describe_change(c))}",
@@ -91,17 +91,17 @@ def quoted(text: str) -> list[str]:
 
 
 def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[str]:
-    troubled = outcome.status in ("failed", "unknown", "held") or outcome.unmet
+    has_problem = outcome.status in ("failed", "unknown", "held") or outcome.unmet
     pending = (
         report.operation in ("plan", "drift") or outcome.status == "held" or verdict_lines(outcome.verdicts)
     )
     changes = outcome.changes if pending else ()
-    if not (troubled or changes or outcome.drift):
+    if not (has_problem or changes or outcome.drift):
         return
     heading = f"{outcome.id} {'is unmet' if outcome.unmet else _VERBS.get(outcome.status, 'has changes')}"
-    yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if troubled else "")
+    yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if has_problem else "")
     yield from verdict_lines(outcome.verdicts)
-    if troubled:
+    if has_problem:
         yield from (f"  {printable(line)}" for line in outcome.evidence)
         yield from quoted(outcome.error)
     for change in outcome.drift:

@@ -27,7 +27,7 @@ class Pattern(NamedTuple):
     groups: list[str]
 
 
-class Match(NamedTuple):
+class PatternMatch(NamedTuple):
     # The text between the previous match and this one.
     before: str
     # The whole match, then each group.
@@ -64,7 +64,7 @@ def compile_pattern(text: str) -> Pattern:
     return Pattern(compiled, [token.partition("<")[2][:-1] for token in tokens if token[0] == "("])
 
 
-def find_all(pattern: Pattern, text: str) -> Iterator[Match]:
+def find_all(pattern: Pattern, text: str) -> Iterator[PatternMatch]:
     data, position, previous_end = _encode(text), 0, -1
     if pattern.compiled.programsize * (len(data) + 64) * (len(pattern.groups) + 1) > MAX_SEARCH_WORK:
         raise PastLimit("The regular expression is too large for a text of this length.")
@@ -79,7 +79,7 @@ def find_all(pattern: Pattern, text: str) -> Iterator[Match]:
         if end != previous_end and not b"\x80" <= data[start : start + 1] < b"\xc0":
             texts = [None if part is None else _decode(part) for part in (found[0], *found.groups())]
             current.budget.spend(len(texts) + sum(len(part or "") for part in texts) // 16)
-            yield Match(_decode(data[max(previous_end, 0) : start]), texts)
+            yield PatternMatch(_decode(data[max(previous_end, 0) : start]), texts)
             previous_end = end
         position = end + (start == end)
 
@@ -125,8 +125,8 @@ def regexall(pattern: str, text: str) -> Value:
 def replace_matches(text: str, pattern: str, replacement: str) -> Value:
     """`$1`, `$name` and `${name}` in the replacement stand for groups."""
     compiled = compile_pattern(pattern)
-    places = {str(place): place for place in range(len(compiled.groups) + 1)}
-    places |= {name: place for place, name in enumerate(compiled.groups, 1) if name}
+    numbers = {str(number): number for number in range(len(compiled.groups) + 1)}
+    numbers |= {name: number for number, name in enumerate(compiled.groups, 1) if name}
     pieces = re.split(r"\$(\$|\w+|\{\w+\})", replacement)
     parts: list[str] = []
     end = 0
@@ -134,7 +134,7 @@ def replace_matches(text: str, pattern: str, replacement: str) -> Value:
         current.budget.spend(len(pieces))
         parts += (match.before, pieces[0])
         for name, after in zip(pieces[1::2], pieces[2::2], strict=True):
-            place = places.get(name.strip("{}"))
-            parts += ("$" if name == "$" else "" if place is None else match.texts[place] or "", after)
+            number = numbers.get(name.strip("{}"))
+            parts += ("$" if name == "$" else "" if number is None else match.texts[number] or "", after)
         end += len(match.before) + len(match.texts[0] or "")
     return concatenate([*parts, text[end:]])

@@ -35,7 +35,7 @@ _CONVERTERS: dict[object, Converter] = {
 class Function(Struct, frozen=True):
     run: Callable[..., Value]
     needs: Needs = "plain"
-    # Its work does not grow with its arguments.
+    # A cheap function's work does not grow with its arguments, so it spends no steps.
     cheap: bool = False
 
     def __call__(self, *arguments: Value) -> Value:

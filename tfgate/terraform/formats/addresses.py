@@ -10,7 +10,13 @@ from typing import Literal
 from msgspec import Struct
 
 from tfgate.model.values import Namespace, Unknown, Value
-from tfgate.terraform.formats.backends import REMOTE_BACKENDS, BackendSettings, Config, Location, local_state
+from tfgate.terraform.formats.backends import (
+    REMOTE_BACKENDS,
+    BackendSettings,
+    Config,
+    StateLocation,
+    local_state,
+)
 from tfgate.terraform.formats.texts import (
     EMPTY,
     GAP,
@@ -30,7 +36,7 @@ Match = Literal["certain", "likely", "possible", "no"]
 READ_TYPES = ("terraform_remote_state", "tfe_outputs")
 # The service of a read whose backend is itself unknown.
 ANY_SERVICE = "*"
-# So many addresses are compared sooner than another index is built.
+# Up to this many candidates, comparing them is quicker than building another index.
 _FEW = 8
 
 
@@ -71,13 +77,13 @@ def state_address(
     if backend == "local":
         service, location = (
             backend,
-            Location((_local_file(local_state(settings, space), folder, root, real),)),
+            StateLocation((_local_file(local_state(settings, space), folder, root, real),)),
         )
     elif backend in REMOTE_BACKENDS:
         service, rule = REMOTE_BACKENDS[backend]
         location = rule(settings, space)
     else:
-        service, location = backend, Location((GAP,))
+        service, location = backend, StateLocation((GAP,))
         settings.missing.append(f"tfgate does not know how the {backend} backend names a state")
     name = "/".join(location.parts) + (f" at {location.server}" if location.server else "")
     known = GAP not in name
@@ -136,7 +142,7 @@ def read_address(
 def compare(a: StateAddress, b: StateAddress) -> Match:
     """Whether two addresses are one state.
 
-    It is "likely" when nothing disagrees and they share a telling name, or known container and name.
+    It is "likely" when nothing disagrees and they share a distinctive name, or a container and a name.
     """
     if ANY_SERVICE in (a.service, b.service):
         return "possible"
@@ -156,7 +162,7 @@ def compare(a: StateAddress, b: StateAddress) -> Match:
 
 
 def _share_words(a: Text, b: Text) -> bool:
-    """For texts that could be equal: whether the vaguer one says something that the other says too."""
+    """For texts that could be equal: whether the one with gaps has a distinctive word."""
     if len(a) > 1 and len(b) > 1:
         return a == b and bool(telling_words(a))
     return bool(telling_words(a if len(a) > 1 else b))
@@ -179,7 +185,7 @@ class StateIndex:
         for group in self.groups:
             self._services.setdefault(group[0].service, []).append(group)
             self._exact.setdefault((group[0].service, group[0].parts), []).append(group)
-        self._vague = {address.service for address, _ in self.groups if not address.known}
+        self._partly_known = {address.service for address, _ in self.groups if not address.known}
         self._indexes: dict[str, list[tuple[HeadIndex, HeadIndex]]] = {}
         self._middles: dict[str, MiddleIndex] = {}
 
@@ -203,7 +209,7 @@ class StateIndex:
         if address.service == ANY_SERVICE:
             return self.groups
         groups = self._services.get(address.service, [])
-        if not groups or (address.known and address.service not in self._vague):
+        if not groups or (address.known and address.service not in self._partly_known):
             return self._exact.get((address.service, address.parts), [])
         if address.service not in self._indexes:
             columns = zip(*(other.parts for other, _ in groups), strict=True)
@@ -222,7 +228,7 @@ class StateIndex:
                 self._middles[address.service] = MiddleIndex([other.parts[-1] for other, _ in groups])
             middles = self._middles[address.service]
             if len(found := middles.find(name)) < index.count(text):
-                vague = map(groups.__getitem__, middles.others_with_gaps(name))
-                possible = (group for group in vague if compare(address, group[0]) != "no")
+                with_gaps = map(groups.__getitem__, middles.others_with_gaps(name))
+                possible = (group for group in with_gaps if compare(address, group[0]) != "no")
                 return chain(map(groups.__getitem__, found), islice(possible, enough))
         return map(groups.__getitem__, index.find(text))

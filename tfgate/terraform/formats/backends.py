@@ -18,10 +18,10 @@ TFE_HOST = "app.terraform.io"
 Config = Mapping[str, Value] | Namespace | Unknown
 
 
-class Location(NamedTuple):
+class StateLocation(NamedTuple):
     # The containers, such as a bucket, and last the state's own name.
     parts: tuple[str, ...]
-    # Empty when the backend is left to find it, so that it may still be one that another names.
+    # Empty when the configuration names none. It can then match any other address's server.
     server: str = ""
 
 
@@ -77,7 +77,7 @@ def _host(url: str) -> str:
     return _without_credentials(url).split("://")[-1].lower()
 
 
-def _s3(settings: BackendSettings, workspace: str) -> Location:
+def _s3(settings: BackendSettings, workspace: str) -> StateLocation:
     endpoint = settings.optional("endpoints.s3") or settings.optional(
         "endpoint", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL"
     )
@@ -91,7 +91,7 @@ def _s3(settings: BackendSettings, workspace: str) -> Location:
         # Where only the prefix tells one stack from another, the default workspace is not meant.
         is_named = telling_words(unmarked(prefix)) and GAP not in key and not telling_words((key,))
         key = named if is_named else _or_default(workspace, named, key)
-    return Location((settings.required("bucket"), key), server)
+    return StateLocation((settings.required("bucket"), key), server)
 
 
 def _or_default(workspace: str, named: str, default: str) -> str:
@@ -99,34 +99,36 @@ def _or_default(workspace: str, named: str, default: str) -> str:
     return marked(either(unmarked(named), unmarked(default))) if workspace == GAP else named
 
 
-def _gcs(settings: BackendSettings, workspace: str) -> Location:
+def _gcs(settings: BackendSettings, workspace: str) -> StateLocation:
     name = _joined(settings.optional("prefix").lstrip("/"), f"{workspace}.tfstate")
     endpoint = settings.optional(
         "storage_custom_endpoint", "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT"
     )
-    return Location((settings.required("bucket"), name), _host(endpoint))
+    return StateLocation((settings.required("bucket"), name), _host(endpoint))
 
 
 def _suffixed(name: str, separator: str, workspace: str) -> str:
     return name if workspace == "default" else _or_default(workspace, name + separator + workspace, name)
 
 
-def _azurerm(settings: BackendSettings, workspace: str) -> Location:
+def _azurerm(settings: BackendSettings, workspace: str) -> StateLocation:
     key = _suffixed(settings.required("key"), "env:", workspace)
-    return Location((settings.required("storage_account_name"), settings.required("container_name"), key))
+    return StateLocation(
+        (settings.required("storage_account_name"), settings.required("container_name"), key)
+    )
 
 
-def _consul(settings: BackendSettings, workspace: str) -> Location:
+def _consul(settings: BackendSettings, workspace: str) -> StateLocation:
     server = _host(settings.optional("address", "CONSUL_HTTP_ADDR"))
     path = _suffixed(settings.required("path"), "-env:", workspace)
-    return Location((settings.optional("datacenter"), path), server)
+    return StateLocation((settings.optional("datacenter"), path), server)
 
 
-def _http(settings: BackendSettings, workspace: str) -> Location:
-    return Location((_without_credentials(settings.required("address", "TF_HTTP_ADDRESS")),))
+def _http(settings: BackendSettings, workspace: str) -> StateLocation:
+    return StateLocation((_without_credentials(settings.required("address", "TF_HTTP_ADDRESS")),))
 
 
-def _pg(settings: BackendSettings, workspace: str) -> Location:
+def _pg(settings: BackendSettings, workspace: str) -> StateLocation:
     connection = settings.optional("conn_str", "PG_CONN_STR")
     if "://" in connection:
         server, _, database = (
@@ -143,39 +145,39 @@ def _pg(settings: BackendSettings, workspace: str) -> Location:
     server = (server or settings.optional("host", "PGHOST")).lower().removesuffix(":5432")
     schema = settings.optional("schema_name", "PG_SCHEMA_NAME", default="terraform_remote_state")
     table = settings.optional("table_name", "PG_TABLE_NAME", default="states")
-    return Location(
+    return StateLocation(
         (database or settings.optional("dbname", "PGDATABASE"), f"{schema}/{table}/{workspace}"), server
     )
 
 
-def _kubernetes(settings: BackendSettings, workspace: str) -> Location:
+def _kubernetes(settings: BackendSettings, workspace: str) -> StateLocation:
     cluster = _host(settings.optional("host", "KUBE_HOST")) or settings.optional("config_context", "KUBE_CTX")
     namespace = settings.optional("namespace", "KUBE_NAMESPACE", default="default")
-    return Location((namespace, f"tfstate-{workspace}-{settings.required('secret_suffix')}"), cluster)
+    return StateLocation((namespace, f"tfstate-{workspace}-{settings.required('secret_suffix')}"), cluster)
 
 
-def _prefixed(settings: BackendSettings, workspace: str, default_prefix: str) -> Location:
+def _prefixed(settings: BackendSettings, workspace: str, default_prefix: str) -> StateLocation:
     prefix = settings.optional("prefix", default=default_prefix)
     key = settings.optional("key", default="terraform.tfstate")
     name = plain = _joined(prefix, key)
     if workspace != "default":
         name = _or_default(workspace, _joined(prefix, workspace, key), plain)
-    return Location((settings.required("bucket"), name))
+    return StateLocation((settings.required("bucket"), name))
 
 
-def _oci(settings: BackendSettings, workspace: str) -> Location:
+def _oci(settings: BackendSettings, workspace: str) -> StateLocation:
     key = settings.optional("key", default="terraform.tfstate")
     if workspace != "default":
         prefix = settings.optional("workspace_key_prefix", default="tf-state-env")
         key = _or_default(workspace, _joined(prefix, workspace, key), key)
-    return Location((settings.required("namespace"), settings.required("bucket"), key))
+    return StateLocation((settings.required("namespace"), settings.required("bucket"), key))
 
 
-def _tfe(hostname: str, organization: str, name: str) -> Location:
-    return Location((organization, name), "" if _host(hostname) == TFE_HOST else _host(hostname))
+def _tfe(hostname: str, organization: str, name: str) -> StateLocation:
+    return StateLocation((organization, name), "" if _host(hostname) == TFE_HOST else _host(hostname))
 
 
-def _remote(settings: BackendSettings, workspace: str) -> Location:
+def _remote(settings: BackendSettings, workspace: str) -> StateLocation:
     name = settings.optional("workspaces.name")
     if not name:
         prefix = settings.required("workspaces.prefix")
@@ -185,7 +187,7 @@ def _remote(settings: BackendSettings, workspace: str) -> Location:
     return _tfe(settings.optional("hostname"), settings.required("organization"), name)
 
 
-def _cloud(settings: BackendSettings, workspace: str) -> Location:
+def _cloud(settings: BackendSettings, workspace: str) -> StateLocation:
     return _tfe(
         settings.optional("hostname", "TF_CLOUD_HOSTNAME"),
         settings.required("organization", "TF_CLOUD_ORGANIZATION"),
@@ -199,7 +201,7 @@ def _chosen(settings: BackendSettings, workspace: str) -> str:
     return GAP if workspace == "default" else workspace
 
 
-def _tfe_outputs(settings: BackendSettings, workspace: str) -> Location:
+def _tfe_outputs(settings: BackendSettings, workspace: str) -> StateLocation:
     return _tfe(
         settings.optional("hostname", "TFE_HOSTNAME"),
         settings.required("organization", "TFE_ORGANIZATION"),
@@ -208,7 +210,7 @@ def _tfe_outputs(settings: BackendSettings, workspace: str) -> Location:
 
 
 # For each backend, the service that holds its states and the rule that names one.
-REMOTE_BACKENDS: Mapping[str, tuple[str, Callable[[BackendSettings, str], Location]]] = {
+REMOTE_BACKENDS: Mapping[str, tuple[str, Callable[[BackendSettings, str], StateLocation]]] = {
     "s3": ("s3", _s3),
     "gcs": ("gcs", _gcs),
     "azurerm": ("azurerm", _azurerm),

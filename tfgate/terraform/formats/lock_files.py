@@ -15,22 +15,22 @@ from tfgate.model.digests import digest
 LOCK_FILE = ".terraform.lock.hcl"
 
 
-def _note(root: Path, lock: str, content: str) -> Path:
+def _record_path(root: Path, lock: str, content: str) -> Path:
     return root / HOME / "lockfiles" / digest([lock, content])
 
 
 def note_rewrite(tree: Tree, lock: str, before: str | None, after: str | None) -> None:
     if after and after != before:
         original = authored_digest(tree, lock, before)
-        _note(tree.root, lock, after).parent.mkdir(exist_ok=True)
-        _note(tree.root, lock, after).write_text(original or "")
+        _record_path(tree.root, lock, after).parent.mkdir(exist_ok=True)
+        _record_path(tree.root, lock, after).write_text(original or "")
 
 
 def authored_digest(tree: Tree, lock: str, current: str | None) -> str | None:
     """The digest of the lock file as a person last left it. None if there was none."""
-    if not (current and isinstance(tree, WorkTree) and _note(tree.root, lock, current).exists()):
+    if not (current and isinstance(tree, WorkTree) and _record_path(tree.root, lock, current).exists()):
         return current
     with suppress(TfgateError):
         if GitTree(tree.root, "HEAD").digest(lock) == current:
             return current
-    return _note(tree.root, lock, current).read_text() or None
+    return _record_path(tree.root, lock, current).read_text() or None

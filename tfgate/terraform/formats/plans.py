@@ -52,20 +52,20 @@ class _ResourceChange(Struct, gc=False):
     action_reason: str = ""
 
 
-class _Resource(Struct, gc=False):
+class _StateResource(Struct, gc=False):
     address: str
     mode: str
     type: str
     values: Raw = Raw(b"{}")
 
 
-class _Module(Struct):
-    resources: list[_Resource] = []
-    child_modules: list["_Module"] = []
+class _StateModule(Struct):
+    resources: list[_StateResource] = []
+    child_modules: list["_StateModule"] = []
 
 
 class _Values(Struct):
-    root_module: _Module = msgspec.field(default_factory=_Module)
+    root_module: _StateModule = msgspec.field(default_factory=_StateModule)
 
 
 class _PriorState(Struct):
@@ -80,7 +80,7 @@ class _Configuration(Struct):
     root_module: _ModuleConfiguration = msgspec.field(default_factory=_ModuleConfiguration)
 
 
-class _Document(Struct):
+class _PlanJson(Struct):
     format_version: str
     planned_values: Raw = Raw()
     values: Raw = Raw()
@@ -120,7 +120,7 @@ class Plan(Struct, frozen=True):
         return {change.name for change in self.changes if change.summary.action == "output"}
 
 
-_DOCUMENT = msgspec.json.Decoder(_Document, float_hook=Decimal)
+_DOCUMENT = msgspec.json.Decoder(_PlanJson, float_hook=Decimal)
 _ATTRIBUTES = msgspec.json.Decoder(float_hook=Decimal)
 
 
@@ -139,7 +139,7 @@ def parse_plan(text: str | bytes, what: str) -> Plan:
         raise TfgateError(f"{what} is not a plan in JSON: {error}. {advice}") from error
 
 
-def _plan(document: _Document) -> Plan:
+def _plan(document: _PlanJson) -> Plan:
     changes = [change for item in document.resource_changes if (change := _resource_change(item))]
     faults = [
         f"tfgate does not know the action {change.summary.action!r} on {change.summary.address}"
@@ -213,7 +213,7 @@ def _invocation(item: dict[str, Any]) -> PlannedChange:
         after=item.get("config_values"),
         after_unknown=item.get("config_unknown"),
         after_sensitive=item.get("config_sensitive"),
-        # What sets it off is part of what is reviewed.
+        # The action's trigger is part of what is reviewed.
         importing=[item.get("lifecycle_action_trigger"), item.get("invoke_action_trigger")],
     )
     summary = Change(str(item.get("address", "action")), "invoke")
@@ -234,7 +234,7 @@ def with_unknowns(value: Any, unknown: Any, why: str = "a value that is known on
     return from_python(value)
 
 
-def _reads(document: _Document) -> Iterator[StateRead]:
+def _reads(document: _PlanJson) -> Iterator[StateRead]:
     postponed = set()
     for item in document.resource_changes:
         if item.mode == "data" and item.type in READ_TYPES and item.change.actions == ("read",):
@@ -253,20 +253,20 @@ def _reads(document: _Document) -> Iterator[StateRead]:
                 yield StateRead(without_keys(resource.address), resource.type, known)
 
 
-def _secrets(document: _Document) -> Iterator[dict[str, Any]]:
+def _secrets(document: _PlanJson) -> Iterator[dict[str, Any]]:
     for name, declared in document.configuration.root_module.variables.items():
         if declared.get("sensitive"):
             yield {name: document.variables.get(name, {}).get("value")}
     resources = (("", item.change) for item in (*document.resource_changes, *document.resource_drift))
     for name, difference in (*resources, *document.output_changes.items()):
-        yield {name: _marked(difference.before, difference.before_sensitive)}
-        yield {name: _marked(difference.after, difference.after_sensitive)}
+        yield {name: _sensitive_parts(difference.before, difference.before_sensitive)}
+        yield {name: _sensitive_parts(difference.after, difference.after_sensitive)}
 
 
-def _marked(value: Any, marks: Any) -> Any:
+def _sensitive_parts(value: Any, marks: Any) -> Any:
     """The value, with only its sensitive parts left."""
     if isinstance(marks, dict) and isinstance(value, dict):
-        return {name: _marked(value.get(name), mark) for name, mark in marks.items() if mark}
+        return {name: _sensitive_parts(value.get(name), mark) for name, mark in marks.items() if mark}
     if isinstance(marks, list) and isinstance(value, list):
-        return [_marked(item, mark) for item, mark in zip(value, marks, strict=False)]
+        return [_sensitive_parts(item, mark) for item, mark in zip(value, marks, strict=False)]
     return value if marks is True else None

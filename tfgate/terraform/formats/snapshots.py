@@ -54,7 +54,7 @@ class Snapshot(Struct, frozen=True):
         return [{name: self.outputs[name] for name in self.sensitive}, *self.credentials]
 
 
-class _State(Struct):
+class _StateJson(Struct):
     version: int
     lineage: str = ""
     serial: int = 0
@@ -62,7 +62,7 @@ class _State(Struct):
     resources: list[dict[str, Any]] = []
 
 
-_STATE = msgspec.json.Decoder(_State, float_hook=Decimal)
+_STATE = msgspec.json.Decoder(_StateJson, float_hook=Decimal)
 
 
 def parse_snapshot(data: bytes) -> Snapshot | None:
@@ -97,7 +97,7 @@ def _address(resource: dict[str, Any]) -> str:
     return f"{resource.get('module', '')}.{mode}{resource['type']}.{resource['name']}".lstrip(".")
 
 
-def _objects(state: _State) -> Iterator[str]:
+def _objects(state: _StateJson) -> Iterator[str]:
     for resource in state.resources:
         for instance in resource.get("instances", ()) if resource["mode"] == "managed" else ():
             attributes = instance.get("attributes") or {}
@@ -105,7 +105,7 @@ def _objects(state: _State) -> Iterator[str]:
             yield digest([_address(resource), instance.get("index_key"), identity])
 
 
-def _credentials(state: _State) -> Iterator[dict[str, Any]]:
+def _credentials(state: _StateJson) -> Iterator[dict[str, Any]]:
     for resource in state.resources:
         for instance in resource.get("instances", ()):
             attributes = instance.get("attributes") or {}
@@ -118,7 +118,7 @@ def _credentials(state: _State) -> Iterator[dict[str, Any]]:
             }
 
 
-def _reads(state: _State) -> Iterator[StateRead]:
+def _reads(state: _StateJson) -> Iterator[StateRead]:
     for resource in state.resources:
         if resource["mode"] == "data" and resource["type"] in READ_TYPES:
             for instance in resource.get("instances", ()):
@@ -143,7 +143,7 @@ def local_snapshot(address: StateAddress, root: Path) -> Snapshot | None:
 
 
 def snapshot_in_plan(plan_file: Path) -> Snapshot | None:
-    """The state that a saved plan starts from, with no process. Its outputs are already the planned ones."""
+    """The state that a saved plan starts from, with no engine. Its outputs are already the planned ones."""
     try:
         with zipfile.ZipFile(plan_file) as archive:
             return parse_snapshot(archive.read("tfstate"))

@@ -137,7 +137,7 @@ class RootArguments:
             data = self._tracked.read(file)
             if data is not None:
                 return self._tracked.codebase.reader.values(data, file), file
-            # The engines pass over a broken link that they would load by themselves, but for this case.
+            # The engines skip a broken link to an automatic file, except OpenTofu's .auto.tfvars.
             if not argument and not (self._tracked.codebase.flavour == "tofu" and ".auto.tfvars" in file):
                 return {}
             fault = ArgumentFault(

@@ -60,8 +60,8 @@ _PATH_NAME = re.compile(
     r"(?!output|dest|target|working|log_|cache|artifact)"
     r"(\w+_)?(source|path|file|filename|dir|directory|folder|context|dockerfile|chart|pattern)s?"
 )
-_TELLTALES = ("provisioner", "exec {", "postrender", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
-_SUSPECTS: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
+_FILE_WORDS = ("provisioner", "exec {", "postrender", *_COMMANDS, *_PATHS.keys() - {"file"}, *_DATA_PATHS)
+_CANDIDATES: WeakKeyDictionary[Module, list[Declaration]] = WeakKeyDictionary()
 
 
 def file_inputs(tracked: TrackedReads, folder: str, stack: Stack, env: Environment) -> FileInputs:
@@ -74,11 +74,11 @@ def file_inputs(tracked: TrackedReads, folder: str, stack: Stack, env: Environme
     search = _Search(tracked)
     closure = arguments.root.closure
     try:
-        for instance in arguments.top.descendants(_is_worthwhile):
-            for declaration in _suspects(instance.module):
+        for instance in arguments.top.descendants(_has_candidates):
+            for declaration in _candidates(instance.module):
                 search.visit(instance, declaration)
     except TooManyInstances:
-        search.patterns.update((place, unmarked(join(place, GAP))) for place in closure.modules)
+        search.patterns.update((folder, unmarked(join(folder, GAP))) for folder in closure.modules)
     for name, given in (("var_files", stack.var_files), ("backend_config", stack.backend_config)):
         for item in given:
             if isinstance(item, Unknown) and (name == "var_files" or "=" not in marked(text_of(item))):
@@ -98,25 +98,25 @@ def file_inputs(tracked: TrackedReads, folder: str, stack: Stack, env: Environme
 def inputs_by_block(top: ModuleInstance) -> Iterator[tuple[str, Declaration, FileInputs]]:
     """The files that each block names, with its module's prefix. It can raise TooManyInstances."""
     search = _Search(top.root.tracked)
-    for instance in top.descendants(_is_worthwhile):
-        for declaration in _suspects(instance.module):
+    for instance in top.descendants(_has_candidates):
+        for declaration in _candidates(instance.module):
             search.files, search.patterns = set(), set()
             search.visit(instance, declaration)
             yield instance.prefix, declaration, FileInputs(tuple(search.files), tuple(search.patterns))
 
 
-def _suspects(module: Module) -> list[Declaration]:
+def _candidates(module: Module) -> list[Declaration]:
     """The declarations whose text suggests that they name a file."""
-    if module not in _SUSPECTS:
-        _SUSPECTS[module] = [
-            found for found in module.declarations() if _is_suspect(found.text) or _sets_path(found)
+    if module not in _CANDIDATES:
+        _CANDIDATES[module] = [
+            found for found in module.declarations() if _may_name_file(found.text) or _sets_path(found)
         ]
-    return _SUSPECTS[module]
+    return _CANDIDATES[module]
 
 
 @lru_cache(maxsize=4096)
-def _is_suspect(text: str | None) -> bool:
-    if text is None or any(map(text.__contains__, _TELLTALES)):
+def _may_name_file(text: str | None) -> bool:
+    if text is None or any(map(text.__contains__, _FILE_WORDS)):
         return True
     # A plain search is far quicker than the pattern.
     return "file" in text and bool(MAY_CALL_FILE_FUNCTION.search(text))
@@ -153,8 +153,8 @@ def _calls_file_function(expr: Expr) -> bool:
     return any(FILE_FUNCTION.fullmatch(node.name) for node in walk(expr) if type(node) is Call)
 
 
-def _is_worthwhile(closure: Closure) -> bool:
-    return any(map(_suspects, closure.modules.values()))
+def _has_candidates(closure: Closure) -> bool:
+    return any(map(_candidates, closure.modules.values()))
 
 
 class _Search:
@@ -168,7 +168,7 @@ class _Search:
         self.patterns: set[tuple[str, Text]] = set()
         self.archived: set[str] = set()
         self.written: set[str] = set()
-        self._climbs: dict[ModuleInstance, list[str]] = {}
+        self._parent_paths_of: dict[ModuleInstance, list[str]] = {}
 
     def visit(self, instance: ModuleInstance, declaration: Declaration) -> None:
         may_call = declaration.may_mention("file")
@@ -180,7 +180,7 @@ class _Search:
                 _written(block),
             )
             is_path = is_named or _may_be_path(declaration, block, attribute)
-            return is_path or (may_call and self._calls_one(attribute.expr))
+            return is_path or (may_call and self._has_file_call(attribute.expr))
 
         for block, attribute, names in instance.arguments(declaration, wanted):
             file = declaration.file
@@ -194,8 +194,8 @@ class _Search:
                 paths = _strings(instance.evaluate(attribute.expr, file, names))
                 self.written.update(instance.root.path(path) for path in paths if GAP not in path)
             elif attribute.name in _commands(declaration.block, block):
-                places = (owner.body.attributes for owner in (block, declaration.block))
-                working = next((found[n] for found in places for n in _WORKING_FOLDERS if n in found), None)
+                bodies = (owner.body.attributes for owner in (block, declaration.block))
+                working = next((found[n] for found in bodies for n in _WORKING_FOLDERS if n in found), None)
                 start = instance.evaluate(working.expr, file, names) if working else None
                 words = _words(instance.evaluate(attribute.expr, file, names))
                 self._add_scripts(instance, words, "." if start is None else marked(text_of(start)))
@@ -203,15 +203,15 @@ class _Search:
                 for path in _strings(instance.evaluate(attribute.expr, file, names)):
                     self._add_guess(instance, re.sub(r"\*+/?", GAP, path))
 
-    def _calls_one(self, expr: Expr) -> bool:
+    def _has_file_call(self, expr: Expr) -> bool:
         return type(expr) is not Literal and self._once(_calls_file_function, expr)
 
     def _follow_calls(self, instance: ModuleInstance, expr: Expr, file: str, names: Names) -> None:
-        if not self._calls_one(expr):
+        if not self._has_file_call(expr):
             return
         if isinstance(expr, For):
             self._follow_calls(instance, expr.collection, file, names)
-            for key, value in instance.root.affordable(instance.evaluate(expr.collection, file, names)):
+            for key, value in instance.root.loop_elements(instance.evaluate(expr.collection, file, names)):
                 bound = {**names, expr.key_name or expr.value_name: key, expr.value_name: value}
                 for part in filter(None, (expr.key, expr.value, expr.condition)):
                     self._follow_calls(instance, part, file, bound)
@@ -236,15 +236,15 @@ class _Search:
             return
         self.add(instance, path)
         if path.startswith(GAP):
-            for known in self._paths_that_climb(instance):
+            for known in self._parent_paths(instance):
                 self._add_guess(instance, known)
         if call.name.endswith("templatefile") and GAP not in path:
             self._follow_template(instance, instance.root.path(path), call.arguments[-1], file, names)
 
-    def _paths_that_climb(self, instance: ModuleInstance) -> list[str]:
-        """An unknown path can be any that the code spells, and these leave the folders that are searched."""
-        if instance not in self._climbs:
-            found = list(self._paths_that_climb(instance.caller[0])) if instance.caller else []
+    def _parent_paths(self, instance: ModuleInstance) -> list[str]:
+        """Paths with "../" in the code. An unknown path may be one, and no folder search would find it."""
+        if instance not in self._parent_paths_of:
+            found = list(self._parent_paths(instance.caller[0])) if instance.caller else []
             for address, declaration in instance.module.named.items():
                 if declaration.block.type == "variable":
                     found += _strings(instance.named(address))
@@ -253,11 +253,11 @@ class _Search:
                     for node in () if is_call else walk(attribute.expr):
                         if type(node) in (Literal, Template):
                             found += _strings(instance.evaluate(node, declaration.file))
-            self._climbs[instance] = [path for path in dict.fromkeys(found) if "../" in path]
-        return self._climbs[instance]
+            self._parent_paths_of[instance] = [path for path in dict.fromkeys(found) if "../" in path]
+        return self._parent_paths_of[instance]
 
     def _add_guess(self, instance: ModuleInstance, path: str) -> None:
-        """Text that may name a file or a folder. What git ignores there is more likely made than read."""
+        """Text that may name a file or a folder. Ignored files there are left out, as likely outputs."""
         if GAP not in path:
             file = instance.root.path(path)
             self.patterns.update([(parent(file), (file,)), (file, unmarked(join(file, GAP)))])
@@ -275,7 +275,7 @@ class _Search:
                 if MAY_CALL_FILE_FUNCTION.search(text):
                     self._templates[path] = parse_template(text, path)
         template = self._templates[path]
-        if self._calls_one(template) and path not in self._rendering:
+        if self._has_file_call(template) and path not in self._rendering:
             variables = instance.evaluate(given, file, names)
             self._rendering.add(path)
             self._follow_calls(instance, template, path, variables if isinstance(variables, dict) else {})
@@ -290,8 +290,8 @@ class _Search:
             is_run = previous[-1] in ";&|(\n`" or _INTERPRETER.fullmatch(posixpath.basename(previous))
             # A gap with no suffix is far more often an id than the name of a script.
             if not previous.endswith(">") and (_SCRIPT.search(word) or (is_run and GAP not in word)):
-                for place in starts:
-                    self.add(instance, posixpath.join(place, re.sub(r"\*+", GAP, word)))
+                for folder in starts:
+                    self.add(instance, posixpath.join(folder, re.sub(r"\*+", GAP, word)))
             # Options and settings of the environment stand between a program and what it runs.
             if not (is_run and re.match(r"-|\w+=", word)):
                 previous = word

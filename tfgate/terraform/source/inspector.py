@@ -36,27 +36,28 @@ class Inspector(Codebase):
     ) -> None:
         super().__init__(tree, flavour, environ, other)
         self.cache = cache
-        self._answers: dict[tuple[str, str], str] = {}
+        self._digests: dict[tuple[str, str], str] = {}
         self._lock = threading.RLock()
-        self._disguise = ""
-        self._disguised = cache_calls(cache.disguise)
+        self._values_digest = ""
+        self._slow_digest = cache_calls(cache.secret_digest)
 
     def reread(self) -> "Inspector":
-        """One that sees the disk as it is now, and shares all the work on files that are still the same."""
+        """A new inspector of the disk as it is now. It reuses the work on unchanged files."""
         fresh = Inspector(RunTree(self.tree.root), self.flavour, self.environ, self.cache, self)
-        fresh._lock, fresh._disguise, fresh._disguised = self._lock, self._disguise, self._disguised
+        fresh._lock, fresh._values_digest = self._lock, self._values_digest
+        fresh._slow_digest = self._slow_digest
         return fresh
 
     def conceal(self, arguments: Iterable[tuple[Stack, Environment]]) -> None:
-        """Keep these out of the cache. One slow digest of them all goes into the key of each."""
+        """Keeps the stacks' values out of the cache: their keys get one slow digest of all the values."""
         if secrets := [pair for pair in arguments if _passes_values(*pair)]:
-            self._disguise = self.cache.disguise(secrets)
+            self._values_digest = self.cache.secret_digest(secrets)
 
     def outline(self, folder: str) -> FolderSummary:
         def work(tracked: TrackedReads) -> FolderSummary:
-            from tfgate.terraform.source.stacks import outline
+            from tfgate.terraform.source.stacks import summarise_folder
 
-            return outline(tracked, folder)
+            return summarise_folder(tracked, folder)
 
         return self._cached(FolderSummary, folder, work)
 
@@ -94,7 +95,7 @@ class Inspector(Codebase):
                     files = self.tree.files_reached(start, ignored)
                     found.update(f for f in files if could_equal(pattern, (f,)) and not _LEFTOVER.search(f))
         found = found.difference(inputs.written).union(inputs.files)
-        return tuple(sorted(f for f in found if not is_state_file(f) and self.answer("kind", f) == "file"))
+        return tuple(sorted(f for f in found if not is_state_file(f) and self._digest("kind", f) == "file"))
 
     @contextlib.contextmanager
     def root_arguments(self, folder: str, stack: Stack, env: Environment) -> Iterator["RootArguments"]:
@@ -107,16 +108,16 @@ class Inspector(Codebase):
     def _cached(
         self, shape: type[T], subject: object, work: Callable[[TrackedReads], T], has_values: bool = False
     ) -> T:
-        disguise = self._disguise if has_values else ""
-        key = fingerprint((shape.__name__, self.flavour, subject, disguise))
+        secret_digest = self._values_digest if has_values else ""
+        key = fingerprint((shape.__name__, self.flavour, subject, secret_digest))
         with self._lock:
-            result = self.cache.get(key, shape, self.answer)
+            result = self.cache.get(key, shape, self._digest)
             if result is None:
                 tracked = TrackedReads(self)
-                tracked.saw_secret = bool(disguise)
+                tracked.saw_secret = bool(secret_digest)
                 result = work(tracked)
                 if self._may_cache(result, tracked):
-                    self.cache.put(key, result, tuple((*read, self.answer(*read)) for read in tracked.asked))
+                    self.cache.put(key, result, tuple((*read, self._digest(*read)) for read in tracked.asked))
             return result
 
     def _may_cache(self, result: object, tracked: TrackedReads) -> bool:
@@ -124,24 +125,25 @@ class Inspector(Codebase):
             return not tracked.followed_link
         # The cache stores paths, and a missing one may be a secret, as in `try(file(var.key), var.key)`.
         files = (subject for kind, subject in tracked.asked if kind == "file")
-        return not isinstance(result, FileInputs) and all(self.answer("kind", f) == "file" for f in files)
+        return not isinstance(result, FileInputs) and all(self._digest("kind", f) == "file" for f in files)
 
-    def answer(self, kind: str, subject: str) -> str:
-        found = self._answers.get((kind, subject))
+    def _digest(self, kind: str, subject: str) -> str:
+        """The current digest of something that a cached result depends on."""
+        found = self._digests.get((kind, subject))
         if found is None:
             try:
-                found = self._look(kind, subject)
+                found = self._compute_digest(kind, subject)
             except TfgateError as error:
                 found = fingerprint(str(error))
-            self._answers[kind, subject] = found
+            self._digests[kind, subject] = found
         return found
 
-    def _look(self, kind: str, subject: str) -> str:
+    def _compute_digest(self, kind: str, subject: str) -> str:
         tree = self.tree
         if kind == "module":
             names = tree.entries(subject)
             loaded = config_names(names, self.flavour) + automatic_var_names(names)
-            contents = [(name, self.answer("file", join(subject, name))) for name in loaded]
+            contents = [(name, self._digest("file", join(subject, name))) for name in loaded]
             return fingerprint((tree.real(subject), tree.is_folder(subject), contents))
         if kind == "file":
             # Reading first makes this the digest of the very bytes that are parsed.
@@ -150,7 +152,7 @@ class Inspector(Codebase):
             return "file" if tree.is_file(subject) else ""
         if kind == "listing":
             return fingerprint(tree.files_reached(subject, ignored=True))
-        return self._disguised(self.environ[subject]) if subject in self.environ else ""
+        return self._slow_digest(self.environ[subject]) if subject in self.environ else ""
 
 
 def _passes_values(stack: Stack, env: Environment) -> bool:

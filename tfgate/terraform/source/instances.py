@@ -45,8 +45,8 @@ class ModuleInstance:
         # Such as "module.a.module.b.", with no keys.
         self.prefix: str = f"{caller[0].prefix}module.{caller[1]}." if caller else ""
         self.depth: int = caller[0].depth + 1 if caller else 0
-        # Whether it is unknown if the instance exists at all.
-        self.doubtful = False
+        # True below a count or for_each that is unknown.
+        self.may_not_exist = False
         self._values: dict[str, Value] = {}
         self._expansions: dict[int, list[tuple[Key, Names]]] = {}
         self._children: dict[str, list[tuple[Key, ModuleInstance]]] = {}
@@ -94,7 +94,7 @@ class ModuleInstance:
     def named(self, address: str) -> Value:
         """A variable, local or output."""
         if address not in self._values:
-            # This is also the answer for one that refers to itself.
+            # Set first, so that a value which refers to itself is unknown.
             self._values[address] = Unknown(address)
             declaration = self.module.named.get(address)
             if declaration and declaration.block.type == "variable":
@@ -112,8 +112,8 @@ class ModuleInstance:
             value = self.argument(declaration, "default")
         type_ = declaration.expr("type")
         if type_ and self.caller and declaration.may_mention("optional"):
-            # An optional attribute may be absent, so selecting it demands nothing of a state read.
-            value = _forgetful(value)
+            # An optional attribute may be absent, so selecting it does not require that output.
+            value = _untracked(value)
         if type_ is None or isinstance(value, Unknown):
             return value
         try:
@@ -157,8 +157,8 @@ class ModuleInstance:
     def _may_expand(self, declaration: Declaration, instances: int) -> bool:
         block = declaration.block
         if block.type != "module" and not (block.type == "data" and block.labels[0] in READ_TYPES):
-            return self.root.can_afford(instances)
-        self.root.spend(instances, declaration.file, block.line)
+            return self.root.reserve_steps(instances)
+        self.root.count_instances(instances, declaration.file, block.line)
         return True
 
     def _is_disabled(self, declaration: Declaration) -> bool:
@@ -197,7 +197,7 @@ class ModuleInstance:
     def children(self, name: str) -> "list[tuple[Key, ModuleInstance]]":
         if name not in self._children:
             call, module = self.module.named[f"module.{name}"], self.called(name)
-            self.root.spend(1, call.file, call.block.line)
+            self.root.count_instances(1, call.file, call.block.line)
             found = (
                 [(k, self._child(call, module, k, names)) for k, names in self.expand(call)] if module else []
             )
@@ -209,7 +209,7 @@ class ModuleInstance:
             return self.argument(call, name, names) if call.expr(name) else NOT_GIVEN
 
         child = ModuleInstance(self.root, module, given, (self, call.block.labels[0]))
-        child.doubtful = self.doubtful or key is ANY_KEY
+        child.may_not_exist = self.may_not_exist or key is ANY_KEY
         return child
 
     def descendants(self, wanted: Callable[[Closure], bool]) -> "Iterator[ModuleInstance]":
@@ -269,17 +269,17 @@ class ModuleInstance:
                 continue
             if wanted(nested, over):
                 yield nested, over, names
-            for key, value in self.root.affordable(self.evaluate(over.expr, top.file, names)):
+            for key, value in self.root.loop_elements(self.evaluate(over.expr, top.file, names)):
                 inner: Names = {**names, _iterator(nested): {"key": key, "value": value}}
                 for content in nested.body.blocks:
                     yield from self._arguments(top, content, inner, wanted)
 
 
-def _forgetful(value: Value) -> Value:
+def _untracked(value: Value) -> Value:
     if isinstance(value, dict):
-        return {key: _forgetful(item) for key, item in value.items()}
+        return {key: _untracked(item) for key, item in value.items()}
     if isinstance(value, list):
-        return type(value)(map(_forgetful, value))
+        return type(value)(map(_untracked, value))
     return Unknown(value.why, value.pieces) if isinstance(value, Unknown) else value
 
 

@@ -47,7 +47,7 @@ class Link(Struct, frozen=True, gc=False):
     # What is taken from the prerequisite, such as ("outputs", "vpc_id").
     path: tuple[Part, ...] = ()
     guarded: bool = False
-    # False where the engine may not see it so, as from the output of a remote module to its inputs.
+    # False for a link that the engine may lack, as from a remote module's inputs to its output.
     certain: bool = True
 
 
@@ -92,15 +92,15 @@ class ModuleGraphs:
     def of(self, module: Module) -> ModuleGraph:
         if module.folder not in self._done:
             self._under_way.add(module.folder)
-            outline = ModuleGraph(module, sources=dict(_provider_sources(module)))
+            graph = ModuleGraph(module, sources=dict(_provider_sources(module)))
             for name, call in module.of_type("module").items():
                 child = self._child(module, call)
                 if child and (below := self.of(child)).depth < MAX_MODULE_DEPTH:
-                    outline.children[f"module.{name}"] = below
-                    outline.depth = max(outline.depth, below.depth + 1)
+                    graph.children[f"module.{name}"] = below
+                    graph.depth = max(graph.depth, below.depth + 1)
             self._under_way.remove(module.folder)
-            _Builder(outline, self.reader).build()
-            self._done[module.folder] = outline
+            _Builder(graph, self.reader).build()
+            self._done[module.folder] = graph
         return self._done[module.folder]
 
     def _child(self, module: Module, call: Declaration) -> Module | None:
@@ -145,16 +145,16 @@ def _items(body: Body) -> list[tuple[str, Attribute | Block]]:
 
 
 class _Builder:
-    def __init__(self, outline: ModuleGraph, reader: ModuleReader) -> None:
-        self.outline = outline
+    def __init__(self, graph: ModuleGraph, reader: ModuleReader) -> None:
+        self.graph = graph
         self.once = reader.once
-        self.named = outline.module.named
-        self.nodes = outline.nodes
-        self.links = outline.links
+        self.named = graph.module.named
+        self.nodes = graph.nodes
+        self.links = graph.links
         self.configured: dict[str, list[Declaration]] = {}
 
     def build(self) -> None:
-        for declaration in self.outline.module.unnamed:
+        for declaration in self.graph.module.unnamed:
             block = declaration.block
             # An empty block only stands in for the caller's provider.
             if (
@@ -162,11 +162,11 @@ class _Builder:
                 and block.labels
                 and (block.body.blocks or block.body.attributes.keys() - {"alias"})
             ):
-                address = self.outline.provider_id(block.labels[0], _text(declaration.expr("alias")))
+                address = self.graph.provider_id(block.labels[0], _text(declaration.expr("alias")))
                 self.configured.setdefault(address, []).append(declaration)
         for address, declaration in self.named.items():
             kind = declaration.block.type
-            self.add(address, kind, declaration, kind == "module" and address not in self.outline.children)
+            self.add(address, kind, declaration, kind == "module" and address not in self.graph.children)
         for address, declaration in self.named.items():
             kind = declaration.block.type
             if kind == "module":
@@ -176,11 +176,11 @@ class _Builder:
             else:
                 self.body(address, declaration, ("provider", "type") if kind == "output" else ("provider",))
                 if kind not in ("local", "output"):
-                    provider = self.provider_of(declaration.expr("provider")) or self.outline.provider_id(
+                    provider = self.provider_of(declaration.expr("provider")) or self.graph.provider_id(
                         declaration.block.labels[0].partition("_")[0]
                     )
                     self.use_provider(provider, address, declaration)
-        for declaration in self.outline.module.unnamed:
+        for declaration in self.graph.module.unnamed:
             if declaration.block.type == "import":
                 self.imported(declaration)
 
@@ -231,7 +231,7 @@ class _Builder:
         if port not in self.nodes:
             self.add(port, "output", call)
             self.implied(f"{address}.{EXPAND}", port, call)
-            if address not in self.outline.children:
+            if address not in self.graph.children:
                 self.implied(address, port, call, certain=False)
         return port, rest[keyed + 1 :]
 
@@ -254,7 +254,7 @@ class _Builder:
                 self.nodes[port] = BlockNode(port, "variable", where.file_of(name), item.line, item.line)
                 self.implied(port, address, where)
                 self.refer(port, where, name, item)
-        child = self.outline.children.get(address)
+        child = self.graph.children.get(address)
         passed = where.expr("providers")
         given = {
             self.provider_of(inner, child): self.provider_of(outer)
@@ -269,10 +269,10 @@ class _Builder:
             self.implied(port, address, where)
             self.use_provider(given.get(wanted) or wanted, port, where)
 
-    def provider_of(self, expr: Expr | None, outline: ModuleGraph | None = None) -> str | None:
+    def provider_of(self, expr: Expr | None, graph: ModuleGraph | None = None) -> str | None:
         names = [expr.root, *expr.steps] if isinstance(expr, Traversal) else _text(expr).split(".")
         alias = names[1] if names[1:] and isinstance(names[1], str) else None
-        return (outline or self.outline).provider_id(str(names[0]), alias) if names[0] else None
+        return (graph or self.graph).provider_id(str(names[0]), alias) if names[0] else None
 
     def use_provider(self, provider: str, user: str, where: Declaration, certain: bool = True) -> None:
         if provider not in self.nodes:
@@ -281,7 +281,7 @@ class _Builder:
                 self.add(provider, "provider", blocks[0])
             else:
                 self.nodes[provider] = BlockNode(provider, "provider")
-                self.outline.wanted_providers.append(provider)
+                self.graph.wanted_providers.append(provider)
             # An override may replace any argument of the first block.
             for block in blocks:
                 self.body(provider, block, ("alias",), certain=len(blocks) == 1)

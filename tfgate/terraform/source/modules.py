@@ -100,7 +100,7 @@ class ModuleReader:
         self._parsed, self._values, self._derived = other._parsed, other._values, other._derived
 
     def once(self, derive: Callable[[S], T], syntax: S) -> T:
-        """For what follows from a piece of syntax alone, since stacks and versions share files."""
+        """Remembers `derive(syntax)`, since stacks and versions share parsed files."""
         key = derive, id(syntax)
         if key not in self._derived:
             # Holding the syntax keeps its id from being used again.

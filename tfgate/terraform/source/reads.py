@@ -39,13 +39,13 @@ Mention = tuple[Declaration, Attribute, Reference]
 class _Uses:
     """What evaluation asked of one instance of a data source."""
 
-    reader: "_Reader"
-    # Each with whether some condition may keep it from being evaluated.
+    finder: "_ReadFinder"
+    # Uses outside try() and can(), each with whether a condition may skip it.
     unguarded: dict[OutputUse, bool] = field(default_factory=dict)
     guarded: set[str] = field(default_factory=set)
 
 
-class _State(Unknown):
+class _RemoteState(Unknown):
     """An instance of a data source, or its outputs. Selecting an output records a use."""
 
     __slots__ = ("_is_outputs", "_uses")
@@ -56,19 +56,21 @@ class _State(Unknown):
 
     def select(self, key: Value, guarded: bool) -> Value:
         if not self._is_outputs:
-            return _State(self.why, self._uses, True) if key in _OUTPUT_ATTRIBUTES else Unknown(self.why)
+            return (
+                _RemoteState(self.why, self._uses, True) if key in _OUTPUT_ATTRIBUTES else Unknown(self.why)
+            )
         if isinstance(key, str) and guarded:
             self._uses.guarded.add(key)
         elif isinstance(key, str):
-            self._uses.reader.demand(self._uses, key)
+            self._uses.finder.require(self._uses, key)
         return Unknown(self.why)
 
 
 def find_reads(top: ModuleInstance, environ: Mapping[str, str]) -> tuple[Read, ...]:
-    return _Reader(top, environ).reads()
+    return _ReadFinder(top, environ).reads()
 
 
-class _Reader:
+class _ReadFinder:
     def __init__(self, top: ModuleInstance, environ: Mapping[str, str]) -> None:
         self._top = top
         self._environ = environ
@@ -76,7 +78,7 @@ class _Reader:
         self._indexes: dict[tuple[str, bool], dict[str, list[Mention]]] = {}
         self._references: dict[int, list[Reference]] = {}
         self._shapes: dict[int, tuple[dict[Part, int], bool]] = {}
-        self._doubtful = False
+        self._may_not_exist = False
         self._lists_keys = cache(_lists_keys)
         top.data_source = self._data_source
 
@@ -96,14 +98,14 @@ class _Reader:
         if (instance, address) not in self._sources:
             declaration = instance.module.named[address]
             uses = [(key, _Uses(self)) for key, _ in instance.expand(declaration)]
-            value = collected(declaration, address, [(key, _State(address, use)) for key, use in uses])
+            value = collected(declaration, address, [(key, _RemoteState(address, use)) for key, use in uses])
             self._sources[instance, address] = value, [use for _, use in uses]
         return self._sources[instance, address]
 
     def _instances_of(self, instance: ModuleInstance, address: str) -> Iterator[Read]:
         declaration = instance.module.named[address]
         paths = self._paths_used(instance.module, address)
-        listed = any(map(_stops_short, paths)) and self._lists_keys(instance.module)
+        listed = any(map(_before_output, paths)) and self._lists_keys(instance.module)
         by_key: dict[str | None, set[tuple[Part, ...]]] = {None: set()}
         for path in paths:
             by_key.setdefault(str(path[0]) if path and path[0] is not None else None, set()).add(path)
@@ -111,7 +113,7 @@ class _Reader:
             instance.expand(declaration), self._source(instance, address)[1], strict=False
         ):
             defaults = instance.argument(declaration, "defaults", names)
-            demands = () if isinstance(defaults, Unknown) else _demands(uses, defaults, listed)
+            demands = () if isinstance(defaults, Unknown) else _required_outputs(uses, defaults, listed)
             own = paths if key is None or key is ANY_KEY else by_key[None].union(by_key.get(str(key), ()))
             yield Read(
                 self._address(instance, declaration, names),
@@ -156,7 +158,7 @@ class _Reader:
                 path = before + reference.parts[name.count(".") + 1 :]
                 is_alias = declaration.block.type == "local" and type(attribute.expr) is Traversal
                 # After a splat, an index would count elements and not name an output.
-                if is_alias and None not in path and _stops_short(path) and id(declaration) not in renamed:
+                if is_alias and None not in path and _before_output(path) and id(declaration) not in renamed:
                     renamed.add(id(declaration))
                     pending.append((f"local.{declaration.block.labels[0]}", path))
                 elif attribute.name != "depends_on":
@@ -186,7 +188,7 @@ class _Reader:
         return self._references[id(expr)]
 
     def _evaluate_users(self, sources: list[tuple[ModuleInstance, str]]) -> None:
-        """Evaluate whatever refers to a read, and then whatever refers to a value that carries one."""
+        """Evaluate whatever refers to a read, and then whatever refers to a value that holds one."""
         pending, seen = list(sources), set(sources)
         done: set[tuple[ModuleInstance, int]] = set()
         while pending:
@@ -197,9 +199,9 @@ class _Reader:
                     done.add((instance, id(attribute)))
                     users.setdefault(id(declaration), (declaration, set()))[1].add(id(attribute))
             for declaration, attributes in users.values():
-                carriers = [c for c in self._evaluate(instance, declaration, attributes) if c not in seen]
-                seen.update(carriers)
-                pending += carriers
+                holders = [c for c in self._evaluate(instance, declaration, attributes) if c not in seen]
+                seen.update(holders)
+                pending += holders
 
     def _evaluate(
         self, instance: ModuleInstance, declaration: Declaration, attributes: set[int]
@@ -210,26 +212,28 @@ class _Reader:
         def wanted(_: Block, attribute: Attribute) -> bool:
             if id(attribute) in attributes:
                 return attribute.name != "depends_on"
-            # What a loop over a read hands on is only known by evaluating it.
+            # In a loop over a read, `each.value` may hold the read, so its users are evaluated too.
             found = self._references_in(attribute.expr) if loops else ()
             return any(reference.parts[1:2] == ("value",) for reference in found)
 
-        self._doubtful = instance.doubtful or any(key is ANY_KEY for key, _ in instance.expand(declaration))
-        self._doubtful |= any(nested.type == "dynamic" for nested in block.body.blocks)
-        carrying = set()
+        self._may_not_exist = instance.may_not_exist or any(
+            key is ANY_KEY for key, _ in instance.expand(declaration)
+        )
+        self._may_not_exist |= any(nested.type == "dynamic" for nested in block.body.blocks)
+        holding = set()
         for inner, attribute, names in instance.arguments(declaration, wanted):
             file = declaration.file_of(attribute.name if inner is block else inner.type)
-            if _carries(instance.evaluate(attribute.expr, file, names)) and inner is block:
-                carrying.add(attribute.name)
-        if block.type == "local" and carrying:
+            if _holds_read(instance.evaluate(attribute.expr, file, names)) and inner is block:
+                holding.add(attribute.name)
+        if block.type == "local" and holding:
             yield instance, address_of(block) or ""
-        elif block.type == "output" and carrying and instance.caller:
+        elif block.type == "output" and holding and instance.caller:
             yield instance.caller[0], f"module.{instance.caller[1]}"
-        elif block.type == "module" and carrying:
+        elif block.type == "module" and holding:
             for _, child in instance.children(block.labels[0]):
-                yield from ((child, f"var.{name}") for name in sorted(carrying))
+                yield from ((child, f"var.{name}") for name in sorted(holding))
 
-    def demand(self, uses: _Uses, name: str) -> None:
+    def require(self, uses: _Uses, name: str) -> None:
         expr, file = self._top.root.under_way[-1]
         if id(expr) not in self._shapes:
             lines = {part: r.line for r in reversed(self._references_in(expr)) for part in r.parts[2:]}
@@ -239,14 +243,14 @@ class _Reader:
             self._shapes[id(expr)] = lines, branches
         lines, branches = self._shapes[id(expr)]
         use = OutputUse(name, file, lines.get(name, expr.line))
-        uses.unguarded[use] = uses.unguarded.get(use) or branches or self._doubtful
+        uses.unguarded[use] = uses.unguarded.get(use) or branches or self._may_not_exist
 
 
 def _lists_keys(module: Module) -> bool:
     return any(declaration.may_mention("keys(") for declaration in module.declarations())
 
 
-def _demands(uses: _Uses, defaults: Value, listed: bool) -> tuple[OutputUse, ...]:
+def _required_outputs(uses: _Uses, defaults: Value, listed: bool) -> tuple[OutputUse, ...]:
     """Code that tests for an output, and uses it behind a condition, can do without it."""
     covered = defaults if isinstance(defaults, dict) else {}
     return tuple(
@@ -269,7 +273,7 @@ def _subject(reference: Reference) -> str:
     return ".".join(map(str, reference.parts[: 3 if reference.parts[0] == "data" else 2]))
 
 
-def _stops_short(path: tuple[Part, ...]) -> bool:
+def _before_output(path: tuple[Part, ...]) -> bool:
     return len(path) < 2 or path[-1] in _OUTPUT_ATTRIBUTES
 
 
@@ -285,11 +289,11 @@ def _outputs_among(paths: set[tuple[Part, ...]], is_repeated: bool) -> tuple[str
     return tuple(sorted(found))
 
 
-def _carries(value: Value) -> bool:
+def _holds_read(value: Value) -> bool:
     pending, seen = [value], set()
     while pending:
         item = pending.pop()
-        if isinstance(item, _State | AnyElement | Lazy):
+        if isinstance(item, _RemoteState | AnyElement | Lazy):
             return True
         if isinstance(item, list | dict) and id(item) not in seen:
             seen.add(id(item))

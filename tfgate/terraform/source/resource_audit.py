@@ -17,47 +17,47 @@ from tfgate.terraform.source.module_graphs import (
 )
 from tfgate.terraform.source.modules import Module
 
-# Here a resource that names itself makes no cycle.
-_AFTER_ITSELF = ("provisioner", "connection", "lifecycle", "depends_on")
+# In these blocks and arguments, a resource that names itself makes no cycle.
+_MAY_NAME_ITSELF = ("provisioner", "connection", "lifecycle", "depends_on")
 
 
-def resource_findings(outlines: ModuleGraphs, root: Module) -> list[Finding]:
+def resource_findings(graphs: ModuleGraphs, root: Module) -> list[Finding]:
     """`resource-cycle` and `broad-depends-on`, in a root module and the local modules below it.
 
     Roots that share a module get equal findings for it. No finding has `stages` or an excerpt.
     """
     found: dict[str, list[Finding]] = {}
-    outline = outlines.of(root)
-    _audit(outline, found)
-    return [*_self_references(outline), *(finding for folder in sorted(found) for finding in found[folder])]
+    graph = graphs.of(root)
+    _audit(graph, found)
+    return [*_self_references(graph), *(finding for folder in sorted(found) for finding in found[folder])]
 
 
-def _audit(outline: ModuleGraph, found: dict[str, list[Finding]]) -> None:
-    for child in outline.children.values():
+def _audit(graph: ModuleGraph, found: dict[str, list[Finding]]) -> None:
+    for child in graph.children.values():
         if child.module.folder not in found:
             _audit(child, found)
-    if outline.findings is None:
-        links = [link for link in [*outline.links, *_through_children(outline)] if _counts(link, outline)]
+    if graph.findings is None:
+        links = [link for link in [*graph.links, *_through_children(graph)] if _can_make_cycle(link, graph)]
         # Only a node with a link at each end can be on a cycle, and most have not.
         middle = {link.dependent for link in links} & {link.prerequisite for link in links}
         inner = [link for link in links if link.dependent in middle and link.prerequisite in middle]
-        graph = prerequisites_of(sorted(middle), inner, certain_only=True)
-        outline.order = cache(lambda: Ancestry(prerequisites_of(outline.nodes, links, certain_only=True)))
+        needs = prerequisites_of(sorted(middle), inner, certain_only=True)
+        graph.order = cache(lambda: Ancestry(prerequisites_of(graph.nodes, links, certain_only=True)))
         steps = {(link.prerequisite, link.dependent): link for link in reversed(inner)}
-        outline.findings = [
-            *(_cycle([steps[pair] for pair in pairwise(path)]) for path in cycles(graph, limit=1)),
-            *_broad(outline.module),
+        graph.findings = [
+            *(_cycle([steps[pair] for pair in pairwise(path)]) for path in cycles(needs, limit=1)),
+            *_broad_depends_on(graph.module),
         ]
-    found[outline.module.folder] = outline.findings
+    found[graph.module.folder] = graph.findings
 
 
-def _counts(link: Link, outline: ModuleGraph) -> bool:
-    names_itself = link.prerequisite == link.dependent and outline.nodes[link.dependent].kind != "local"
+def _can_make_cycle(link: Link, graph: ModuleGraph) -> bool:
+    names_itself = link.prerequisite == link.dependent and graph.nodes[link.dependent].kind != "local"
     return link.certain and not names_itself
 
 
 def _self_references(root: ModuleGraph) -> Iterator[Finding]:
-    """An engine refuses one only when it plans an instance, so there must surely be an instance."""
+    """An engine refuses a self-reference only in an instance, so blocks that may have none are skipped."""
     for link in {link.dependent: link for link in root.links if _is_own_argument(link, root)}.values():
         body = root.module.named[link.dependent].block.body
         switched = any(
@@ -67,26 +67,26 @@ def _self_references(root: ModuleGraph) -> Iterator[Finding]:
             yield _cycle([link])
 
 
-def _is_own_argument(link: Link, outline: ModuleGraph) -> bool:
+def _is_own_argument(link: Link, graph: ModuleGraph) -> bool:
     return (
         link.prerequisite == link.dependent
         and link.certain
-        and link.argument not in _AFTER_ITSELF
-        and outline.nodes[link.dependent].kind in RESOURCE_KINDS
+        and link.argument not in _MAY_NAME_ITSELF
+        and graph.nodes[link.dependent].kind in RESOURCE_KINDS
     )
 
 
-def _through_children(outline: ModuleGraph) -> Iterator[Link]:
+def _through_children(graph: ModuleGraph) -> Iterator[Link]:
     """From each input that waits for something to each used output that depends on it."""
-    waiting = {link.dependent for link in outline.links}
+    waiting = {link.dependent for link in graph.links}
     ports: dict[str, list[str]] = {}
-    for name in outline.nodes:
+    for name in graph.nodes:
         if name.startswith("module.") and name in waiting:
             kind, label, *inner = name.split(".", 2)
             ports.setdefault(f"{kind}.{label}", []).extend(inner)
-    for address, child in outline.children.items():
+    for address, child in graph.children.items():
         assert child.order
-        call = outline.nodes[address]
+        call = graph.nodes[address]
         names = [name for name in ports[address] if name in child.nodes]
         inputs = [name for name in names if not name.startswith("output.")]
         for output in (name for name in names if name.startswith("output.")):
@@ -113,7 +113,7 @@ def _cycle(links: list[Link]) -> Finding:
     )
 
 
-def _broad(module: Module) -> Iterator[Finding]:
+def _broad_depends_on(module: Module) -> Iterator[Finding]:
     for address, declaration in module.named.items():
         attribute = declaration.block.body.attributes.get("depends_on")
         if attribute is None or declaration.block.type == "local":

@@ -36,37 +36,37 @@ class ResourceGraph(Struct, frozen=True):
         return prerequisites_of(self.nodes, self.links, certain_only)
 
 
-def resource_graph(outlines: ModuleGraphs, root: Module) -> ResourceGraph:
+def resource_graph(graphs: ModuleGraphs, root: Module) -> ResourceGraph:
     """Every block, with local modules followed to any depth."""
-    outline = outlines.of(root)
-    if _size(outline, {}) > MAX_NODES:
+    graph = graphs.of(root)
+    if _size(graph, {}) > MAX_NODES:
         raise TfgateError(f"With its modules, {root.folder} has more than the limit of {MAX_NODES:,} blocks.")
     nodes: dict[str, BlockNode] = {}
     links: list[Link] = []
     faults: dict[Finding, None] = {}
-    pending = [("", outline)]
+    pending = [("", graph)]
     while pending:
-        prefix, outline = pending.pop()
-        faults.update(dict.fromkeys(outline.module.faults))
+        prefix, graph = pending.pop()
+        faults.update(dict.fromkeys(graph.module.faults))
         # A port has a node on each side. The inner one, which is its declaration, comes later and stays.
-        nodes.update({prefix + name: replace(node, id=prefix + name) for name, node in outline.nodes.items()})
+        nodes.update({prefix + name: replace(node, id=prefix + name) for name, node in graph.nodes.items()})
         links += (
             replace(link, prerequisite=prefix + link.prerequisite, dependent=prefix + link.dependent)
-            for link in outline.links
+            for link in graph.links
         )
         if prefix:
             call = nodes[prefix[:-1]]
-            for name in outline.nodes:
+            for name in graph.nodes:
                 links.append(Link(prefix + EXPAND, prefix + name, call.file, call.line))
                 links.append(Link(prefix + name, call.id, call.file, call.line))
-        pending += ((f"{prefix}{address}.", child) for address, child in outline.children.items())
+        pending += ((f"{prefix}{address}.", child) for address, child in graph.children.items())
     return ResourceGraph(nodes, tuple(links), tuple(faults))
 
 
-def _size(outline: ModuleGraph, known: dict[str, int]) -> int:
-    folder = outline.module.folder
+def _size(graph: ModuleGraph, known: dict[str, int]) -> int:
+    folder = graph.module.folder
     if folder not in known:
-        known[folder] = len(outline.nodes) + sum(_size(child, known) for child in outline.children.values())
+        known[folder] = len(graph.nodes) + sum(_size(child, known) for child in graph.children.values())
     return known[folder]
 
 

@@ -12,7 +12,7 @@ from tfgate.terraform.source.closure import Closure
 from tfgate.terraform.source.codebase import TrackedReads
 from tfgate.terraform.source.modules import Module
 
-# For one stack: of modules and state reads. Other loops have as much again, and past it are unknown.
+# The instances of modules and state reads in one stack. Other loops share a second limit of this size.
 MAX_INSTANCES = 20_000
 
 
@@ -66,17 +66,17 @@ class Root:
         self.under_way: list[tuple[Expr, str]] = []
         self._instances = self._steps = 0
 
-    def spend(self, instances: int, file: str, line: int) -> None:
+    def count_instances(self, instances: int, file: str, line: int) -> None:
         self._instances += instances
         if self._instances > MAX_INSTANCES:
             raise TooManyInstances(file, line)
 
-    def affordable(self, collection: Value) -> list[tuple[Value, Value]]:
-        """The elements of a loop that could be treated as unknown without missing anything."""
+    def loop_elements(self, collection: Value) -> list[tuple[Value, Value]]:
+        """A loop's elements. Past the limit, one unknown element stands for them all."""
         pairs = elements(collection)
-        return pairs if self.can_afford(len(pairs)) else elements(Unknown("a large loop"))
+        return pairs if self.reserve_steps(len(pairs)) else elements(Unknown("a large loop"))
 
-    def can_afford(self, steps: int) -> bool:
+    def reserve_steps(self, steps: int) -> bool:
         if self._steps + steps > MAX_INSTANCES:
             return False
         self._steps += steps

@@ -25,7 +25,7 @@ from tfgate.terraform.source.root import MAX_INSTANCES, TooManyInstances
 _CONTENT = ("resource", "data", "module", "output")
 
 
-def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
+def summarise_folder(tracked: TrackedReads, folder: str) -> FolderSummary:
     tracked.saw_module(folder)
     reader = tracked.codebase.reader
     module = reader.read(folder)
@@ -34,7 +34,7 @@ def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
     address = bare.address()
     required = [name for name, found in module.of_type("variable").items() if not found.expr("default")]
     return FolderSummary(
-        *_place(module),
+        *_location(module),
         has_backend=module.backend is not None,
         has_content=any(declaration.block.type in _CONTENT for declaration in module.named.values()),
         calls=tuple(filter(None, (reader.child_folder(module, source) for source in sources))),
@@ -73,7 +73,7 @@ def addresses(tracked: TrackedReads, folder: str) -> Addresses:
     )
 
 
-def _place(module: Module) -> tuple[str, int]:
+def _location(module: Module) -> tuple[str, int]:
     if module.backend:
         return module.backend.file, module.backend.block.line
     return next((file for file in module.files if "main." in file), (*module.files, module.folder)[0]), 1
@@ -105,7 +105,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         tracked.saw_module(source)
     if stack.backend_config and module.backend is None and not module.faults:
         arguments.faults.append(_no_backend(folder))
-    file, line = _place(module)
+    file, line = _location(module)
     return Inspection(
         address=address,
         backend=module.backend_type,

@@ -22,10 +22,10 @@ NO_SOURCE = "Set the CI variable TFGATE_SOURCE, or source in the ci block, to th
 
 
 class Choices(Struct, frozen=True, kw_only=True):
-    """What depended on the command or the machine. The pipeline keeps them, so any machine can check it."""
+    """Settings from flags or this machine. The pipeline records them, so any machine can check it."""
 
     system: System
-    # The project's, from the top of the repository.
+    # The project's folder, from the top of the repository.
     folder: str
     fan_out: bool
     branch: str
@@ -34,12 +34,12 @@ class Choices(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class PipelineSpec:
     platform: Platform
     settings: CiSettings
     schedules: tuple[Schedule, ...]
     choices: Choices
-    # False leaves out all but the pull-request half.
+    # With no store, only the pull-request jobs are written.
     has_store: bool
     max_jobs: int
 
@@ -80,7 +80,7 @@ class Blueprint:
         return f'plan={file}\n[ -f "$plan" ] || plan=\n{command}'
 
     def later_jobs(self, max_needs: int | None) -> list[Job]:
-        """Those after the first job on the branch. The last is the result, unless there are none."""
+        """The jobs after the first one on the branch. If there are any, the last reports the result."""
         if self.choices.fan_out:
             jobs = stage_jobs(self.platform, self.max_jobs, max_needs)
         else:
@@ -89,7 +89,7 @@ class Blueprint:
         return list({job.id: job for job in within_needs([*jobs, *result], max_needs)}.values())
 
     def apply(self, job: Job | None = None) -> str:
-        """The command of a job. Without one, that of the job that runs everything."""
+        """The apply command of `job`, or else of the one job that runs every stage."""
         approve = ("--approve", job.stages[0]) if job and job.approval else ()
         if job and self.choices.fan_out:
             only = (word for stage in job.stages for word in ("--only", stage))
@@ -100,7 +100,7 @@ class Blueprint:
 
 class PipelineWriter(Struct, frozen=True):
     path: str
-    write: Callable[[Blueprint], str]
+    write: Callable[[PipelineSpec], str]
     max_jobs: int
     max_bytes: int
 
@@ -120,17 +120,17 @@ def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
 _Dumper.add_representer(str, _text)
 
 
-def section(entries: Mapping[str, object], comment: str = "", indent: int = 0) -> str:
+def yaml_block(entries: Mapping[str, object], comment: str = "", indent: int = 0) -> str:
     text = yaml.dump(dict(entries), Dumper=_Dumper, sort_keys=False, width=2**30, allow_unicode=True)
-    return textwrap.indent(remark(comment) + text, " " * indent)
+    return textwrap.indent(yaml_comment(comment) + text, " " * indent)
 
 
-def remark(text: str) -> str:
+def yaml_comment(text: str) -> str:
     lines = (line for paragraph in text.splitlines() for line in textwrap.wrap(paragraph, 100) or [""])
     return "".join(f"# {line}".rstrip() + "\n" for line in lines)
 
 
-def filled(entries: Mapping[str, object]) -> dict[str, object]:
+def without_empty(entries: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in entries.items() if value}
 
 
