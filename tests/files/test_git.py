@@ -1,0 +1,44 @@
+import pytest
+
+from tfgate.files.git import base_tree, tracked_under
+from tfgate.files.tree import WorkTree
+from tfgate.model.diagnostics import TfgateError
+
+
+def test_the_base_is_where_the_branch_left(repository):
+    repository.git("switch", "--quiet", "--create", "topic")
+    repository.git("switch", "--quiet", "main")
+    repository.write({"modules/m/main.tf": "later"}).commit()
+    repository.git("switch", "--quiet", "topic")
+    assert base_tree(repository.root, "main").read("modules/m/main.tf") == b"shared"
+
+
+def test_a_submodule_is_read_at_its_pinned_commit(repository):
+    inner = repository.clone("inner")
+    repository.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", str(inner.root), "sub")
+    repository.commit().write({"sub/modules/m/main.tf": "edited"})
+    assert base_tree(repository.root, "main").read("sub/modules/m/main.tf") == b"shared"
+    assert "sub/modules/m/main.tf" in WorkTree(repository.root).files_under(".")
+
+
+def test_a_missing_ref_or_shallow_clone_says_what_to_fetch(repository):
+    repository.git("clone", "--quiet", "--depth=1", repository.root.as_uri(), "../shallow")
+    with pytest.raises(TfgateError, match=r"git fetch origin other.*--unshallow"):
+        base_tree(repository.root.parent / "shallow", "origin/other")
+    with pytest.raises(TfgateError, match="does not know"):
+        base_tree(repository.root, "--all")
+
+
+def test_git_runs_no_configured_command_and_works_inside_a_hook(repository, monkeypatch):
+    repository.write({"monitor": "#!/bin/sh\ntouch ran\n"})
+    repository.git("config", "core.fsmonitor", str(repository.root / "monitor"))
+    monkeypatch.setenv("GIT_DIR", ".git")
+    monkeypatch.setenv("GIT_INDEX_FILE", ".git/index")
+    root = repository.root / "infra"
+    assert "link.tf" in WorkTree(root).files_under(".")
+    assert [bool(tracked_under(WorkTree(root), path)) for path in ("a b/é.tf", "a b/debug.log", "*")] == [
+        True,
+        False,
+        False,
+    ]
+    assert not (repository.root / "ran").exists()
