@@ -3,7 +3,7 @@
 import re
 
 # Control characters but tab and line feed, marks that reorder text, and what UTF-8 or XML cannot hold.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNSAFE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def printable(text: str, one_line: bool = False) -> str:
@@ -14,6 +14,9 @@ def printable(text: str, one_line: bool = False) -> str:
     """
     if one_line and not text.isprintable():
         text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    text = _UNSAFE.sub("\ufffd", text).replace("##[", "## [")
+    # Most text passes this test, which saves `check` the time to compile the pattern.
+    if not text.replace("\n", "").isprintable():
+        text = re.sub(_UNSAFE, "\ufffd", text)
+    text = text.replace("##[", "## [")
     # A CI runner takes "##[" anywhere for a command, and "::" at the start of a line.
     return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", text) if "::" in text else text
