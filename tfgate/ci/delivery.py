@@ -1,7 +1,7 @@
-"""The way from a merge to an apply. Only the newest pipeline may take it, and only with a review."""
+"""Takes a merged commit to its apply. Only the newest pipeline may apply, and only with a review."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -11,13 +11,14 @@ from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned
+from tfgate.model.outcomes import count_changes, describe_change
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
 
 
 def empty_review() -> ReviewFile:
-    """It holds every change and every deploy, whatever other flags are given."""
+    """A review that covers nothing, so every change and deploy is held whatever the flags say."""
     return ReviewFile(operation="apply", salt=os.urandom(16).hex(), stages=())
 
 
@@ -32,8 +33,26 @@ def fetch_review(host: Host, folder: str) -> tuple[ReviewFile | None, str]:
 
 
 def code_of(held: Iterable[ReviewedStage]) -> str:
-    """Names exactly what was shown, so that giving it accepts nothing else."""
+    """The code that accepts these held stages. It is their digest, so it accepts nothing else."""
     return digest({entry.id: [entry.binding, entry.state, entry.digest] for entry in held})[:12]
+
+
+def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
+    """What a pipeline holds. The list is never shortened, because its code accepts all of it."""
+    for entry in held:
+        if not entry.binding:
+            what = "will not run"
+        elif entry.kind == "deploy":
+            what = "will run"
+        elif entry.digest is None:
+            what = "cannot be planned yet"
+        elif entry.changes or entry.status == "held":
+            what = count_changes(entry.changes)
+        else:
+            continue
+        yield f"{entry.id}: {what}" + (f" ({entry.reason})" if entry.status == "held" else "")
+        for change in sorted(entry.changes, key=lambda c: not c.destructive) if entry.kind == "stack" else ():
+            yield f"  {describe_change(change)}"
 
 
 @dataclass(frozen=True)
@@ -85,7 +104,7 @@ class Deliverer:
         return revise_delivery(self.store, accepted)
 
     def record(self, stages: Collection[str], review: ReviewFile | None) -> Delivery:
-        """After a job has run these stages, and written this next review file."""
+        """Updates what is held, after a job has run `stages` and written `review`."""
         entries = review.stages if review else ()
         held = {e.id: e for e in entries if e.id in stages and e.status == "held" and e.binding}
         # Reviewed work that would now be skipped is accepted like any other difference.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from tfgate.ci.job_output import on_github
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.deliveries import Pipeline
 
@@ -64,20 +63,8 @@ class Host(ABC):
     def how_to_continue(self, code: str) -> str: ...
 
 
-def find_host(environ: Mapping[str, str]) -> Host:
-    if on_github(environ):
-        from tfgate.ci.github import GitHub
-
-        return GitHub(environ)
-    if "CI_API_V4_URL" in environ:
-        from tfgate.ci.gitlab import GitLab
-
-        return GitLab(environ)
-    raise TfgateError("This command is for a job on GitHub Actions or GitLab CI, and this is neither.")
-
-
 def post_review(host: Host, text: str) -> str:
-    """Keeps one comment for each project, which its first line names. Says what it did."""
+    """Keeps one comment for each project, found by its first line. Returns a message for the user."""
     from tfgate.report.markdown import MARKER
 
     def first_line(body: str) -> str:

@@ -9,7 +9,7 @@ from tfgate.cli.running import open_manifest
 from tfgate.gate.approvals import project_approvals
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.platform.selectors import select_one
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.runner import project_store
 from tfgate.run.selection import refuse_errors
 from tfgate.store.claims import whoami

@@ -11,7 +11,6 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from tfgate.ci.blueprint import System
 from tfgate.ci.generated import (
     WRITERS,
     choose,
@@ -23,6 +22,7 @@ from tfgate.ci.generated import (
 )
 from tfgate.ci.job_output import folder_in_repository
 from tfgate.ci.matrix import matrix
+from tfgate.ci.pipeline_spec import System
 from tfgate.cli.ci_jobs import COMMANDS
 from tfgate.cli.options import given_variables, variable_options
 from tfgate.cli.output import show, show_json
@@ -31,7 +31,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import MANIFEST
 from tfgate.project.load import Project, load_project
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors, select
 

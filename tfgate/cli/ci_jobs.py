@@ -8,9 +8,9 @@ from typing import BinaryIO
 import click
 from msgspec.structs import replace
 
-from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review
-from tfgate.ci.held import held_lines
-from tfgate.ci.hosts import TOKENS, Host, find_host, post_review
+from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review, held_lines
+from tfgate.ci.detect import find_host
+from tfgate.ci.hosts import TOKENS, Host, post_review
 from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
 from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import FoldedLogs, tell_github
@@ -25,7 +25,7 @@ from tfgate.model.reviewed import encode_review_file
 from tfgate.platform.selectors import select_one, select_stages
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
-from tfgate.report.findings import printable
+from tfgate.report.text import printable
 from tfgate.run.options import Options
 from tfgate.run.runner import execute, project_store
 from tfgate.run.selection import refuse_errors

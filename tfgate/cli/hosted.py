@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from tfgate.ci.job_output import add_summary, annotations, log_group, on_github
+from tfgate.ci.detect import on_github
+from tfgate.ci.job_output import add_summary, annotations, log_group
 from tfgate.cli.progress import Lines
 from tfgate.model.outcomes import Outcome, Report, describe_change
 from tfgate.project.load import Project
@@ -33,7 +34,7 @@ def _public_log(outcome: Outcome) -> str:
 def tell_github(report: Report, project: Project) -> None:
     if not on_github(os.environ):
         return
-    from tfgate.report.run_markdown import run_markdown
+    from tfgate.report.run_document import run_markdown
 
     # The runner reads its commands from either stream, and standard output may be JSON.
     if found := annotations(report, project):

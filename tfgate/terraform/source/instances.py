@@ -38,12 +38,15 @@ class ModuleInstance:
         self.root = root
         self.module = module
         self.caller = caller
+        self.top: ModuleInstance = caller[0].top if caller else self
+        # Set on the top instance to give data sources a value. Otherwise they are unknown.
+        self.data_source: Callable[[ModuleInstance, str], Value] | None = None
         self._given = given
         # Such as "module.a.module.b.", with no keys.
         self.prefix: str = f"{caller[0].prefix}module.{caller[1]}." if caller else ""
         self.depth: int = caller[0].depth + 1 if caller else 0
-        # Whether it is unknown if the instance exists at all.
-        self.doubtful = False
+        # True below a count or for_each that is unknown.
+        self.may_not_exist = False
         self._values: dict[str, Value] = {}
         self._expansions: dict[int, list[tuple[Key, Names]]] = {}
         self._children: dict[str, list[tuple[Key, ModuleInstance]]] = {}
@@ -61,7 +64,7 @@ class ModuleInstance:
             "var": Lazy(lambda name: self.named(f"var.{name}")),
             "local": Lazy(lambda name: self.named(f"local.{name}")),
             "module": Lazy(self._module_value),
-            "data": Lazy(lambda kind: Lazy(lambda name: self.root.data_source(self, kind, name))),
+            "data": Lazy(lambda kind: Lazy(lambda name: self._data_value(kind, name))),
             "path": {"module": here, "root": ".", "cwd": posixpath.normpath(folder)},
             "terraform": engine,
             "tofu": engine,
@@ -91,7 +94,7 @@ class ModuleInstance:
     def named(self, address: str) -> Value:
         """A variable, local or output."""
         if address not in self._values:
-            # This is also the answer for one that refers to itself.
+            # Set first, so that a value which refers to itself is unknown.
             self._values[address] = Unknown(address)
             declaration = self.module.named.get(address)
             if declaration and declaration.block.type == "variable":
@@ -109,8 +112,8 @@ class ModuleInstance:
             value = self.argument(declaration, "default")
         type_ = declaration.expr("type")
         if type_ and self.caller and declaration.may_mention("optional"):
-            # An optional attribute may be absent, so selecting it demands nothing of a state read.
-            value = _forgetful(value)
+            # An optional attribute may be absent, so selecting it does not require that output.
+            value = _untracked(value)
         if type_ is None or isinstance(value, Unknown):
             return value
         try:
@@ -154,8 +157,8 @@ class ModuleInstance:
     def _may_expand(self, declaration: Declaration, instances: int) -> bool:
         block = declaration.block
         if block.type != "module" and not (block.type == "data" and block.labels[0] in READ_TYPES):
-            return self.root.can_afford(instances)
-        self.root.spend(instances, declaration.file, block.line)
+            return self.root.reserve_steps(instances)
+        self.root.count_instances(instances, declaration.file, block.line)
         return True
 
     def _is_disabled(self, declaration: Declaration) -> bool:
@@ -169,18 +172,18 @@ class ModuleInstance:
         """The local module behind a call, if it can be read."""
         call = self.module.named[f"module.{name}"]
         source = literal_source(call)
-        closure, inspector = self.root.closure, self.root.tracked.inspector
+        closure, codebase = self.root.closure, self.root.tracked.codebase
         if source is None:
             computed = self.argument(call, "source")
             if not isinstance(computed, str):
                 closure.has_remote_modules = closure.has_providers = True
                 return None
             source = computed
-            closure.add(inspector.closures.of_call(self.module, call, source))
-        folder = inspector.reader.child_folder(self.module, source)
+            closure.add(codebase.closures.of_call(self.module, call, source))
+        folder = codebase.reader.child_folder(self.module, source)
         if folder is None or not self._is_reachable(folder):
             return None
-        child = inspector.reader.read(folder)
+        child = codebase.reader.read(folder)
         if self.depth >= MAX_MODULE_DEPTH:
             closure.findings[too_deep(call.file, call.block.line)] = None
         return None if any(finding.code == "limit" for finding in closure.findings) else child
@@ -194,7 +197,7 @@ class ModuleInstance:
     def children(self, name: str) -> "list[tuple[Key, ModuleInstance]]":
         if name not in self._children:
             call, module = self.module.named[f"module.{name}"], self.called(name)
-            self.root.spend(1, call.file, call.block.line)
+            self.root.count_instances(1, call.file, call.block.line)
             found = (
                 [(k, self._child(call, module, k, names)) for k, names in self.expand(call)] if module else []
             )
@@ -206,7 +209,7 @@ class ModuleInstance:
             return self.argument(call, name, names) if call.expr(name) else NOT_GIVEN
 
         child = ModuleInstance(self.root, module, given, (self, call.block.labels[0]))
-        child.doubtful = self.doubtful or key is ANY_KEY
+        child.may_not_exist = self.may_not_exist or key is ANY_KEY
         return child
 
     def descendants(self, wanted: Callable[[Closure], bool]) -> "Iterator[ModuleInstance]":
@@ -214,10 +217,14 @@ class ModuleInstance:
         yield self
         for name in self.module.of_type("module"):
             module = self.called(name)
-            closure = self.root.tracked.inspector.closures.of(module) if module else None
+            closure = self.root.tracked.codebase.closures.of(module) if module else None
             if closure and (closure.has_computed_sources or wanted(closure)):
                 for _, child in self.children(name):
                     yield from child.descendants(wanted)
+
+    def _data_value(self, kind: str, name: str) -> Value:
+        address = f"data.{kind}.{name}"
+        return self.top.data_source(self, address) if self.top.data_source else Unknown(address)
 
     def _module_value(self, name: str) -> Value:
         address = f"module.{name}"
@@ -262,17 +269,17 @@ class ModuleInstance:
                 continue
             if wanted(nested, over):
                 yield nested, over, names
-            for key, value in self.root.affordable(self.evaluate(over.expr, top.file, names)):
+            for key, value in self.root.loop_elements(self.evaluate(over.expr, top.file, names)):
                 inner: Names = {**names, _iterator(nested): {"key": key, "value": value}}
                 for content in nested.body.blocks:
                     yield from self._arguments(top, content, inner, wanted)
 
 
-def _forgetful(value: Value) -> Value:
+def _untracked(value: Value) -> Value:
     if isinstance(value, dict):
-        return {key: _forgetful(item) for key, item in value.items()}
+        return {key: _untracked(item) for key, item in value.items()}
     if isinstance(value, list):
-        return type(value)(map(_forgetful, value))
+        return type(value)(map(_untracked, value))
     return Unknown(value.why, value.pieces) if isinstance(value, Unknown) else value
 
 

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from tfgate.files.tree import locate
 from tfgate.hcl.files import file_functions
@@ -10,13 +9,10 @@ from tfgate.hcl.syntax import Expr
 from tfgate.model.diagnostics import Finding, TfgateError
 from tfgate.model.values import Namespace, Unknown, Value, ValueSet
 from tfgate.terraform.source.closure import Closure
-from tfgate.terraform.source.inspector import TrackedReads
+from tfgate.terraform.source.codebase import TrackedReads
 from tfgate.terraform.source.modules import Module
 
-if TYPE_CHECKING:
-    from tfgate.terraform.source.instances import ModuleInstance
-
-# For one stack: of modules and state reads. Other loops have as much again, and past it are unknown.
+# The instances of modules and state reads in one stack. Other loops share a second limit of this size.
 MAX_INSTANCES = 20_000
 
 
@@ -60,7 +56,7 @@ class Root:
         self.folder = module.folder
         self.workspace = workspace
         self.closure = Closure()
-        self.closure.add(tracked.inspector.closures.of(module))
+        self.closure.add(tracked.codebase.closures.of(module))
         self.functions = file_functions(self._read, self._list) | {
             "abspath": self._absolute,
             "pathexpand": _expanded,
@@ -68,22 +64,19 @@ class Root:
         self.files_read: set[str] = set()
         # The expressions being evaluated, innermost last.
         self.under_way: list[tuple[Expr, str]] = []
-        self.data_source: Callable[[ModuleInstance, str, str], Value] = lambda _, kind, name: Unknown(
-            f"data.{kind}.{name}"
-        )
         self._instances = self._steps = 0
 
-    def spend(self, instances: int, file: str, line: int) -> None:
+    def count_instances(self, instances: int, file: str, line: int) -> None:
         self._instances += instances
         if self._instances > MAX_INSTANCES:
             raise TooManyInstances(file, line)
 
-    def affordable(self, collection: Value) -> list[tuple[Value, Value]]:
-        """The elements of a loop that could be treated as unknown without missing anything."""
+    def loop_elements(self, collection: Value) -> list[tuple[Value, Value]]:
+        """A loop's elements. Past the limit, one unknown element stands for them all."""
         pairs = elements(collection)
-        return pairs if self.can_afford(len(pairs)) else elements(Unknown("a large loop"))
+        return pairs if self.reserve_steps(len(pairs)) else elements(Unknown("a large loop"))
 
-    def can_afford(self, steps: int) -> bool:
+    def reserve_steps(self, steps: int) -> bool:
         if self._steps + steps > MAX_INSTANCES:
             return False
         self._steps += steps

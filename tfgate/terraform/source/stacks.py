@@ -6,6 +6,7 @@ from tfgate.model.values import Unknown
 from tfgate.terraform.formats.addresses import state_address
 from tfgate.terraform.formats.filenames import config_names
 from tfgate.terraform.source.arguments import RootArguments
+from tfgate.terraform.source.codebase import Environment, TrackedReads
 from tfgate.terraform.source.facts import (
     Addresses,
     ArgumentFault,
@@ -15,7 +16,6 @@ from tfgate.terraform.source.facts import (
     Read,
     VariableFacts,
 )
-from tfgate.terraform.source.inspector import Environment, TrackedReads
 from tfgate.terraform.source.instances import ModuleInstance
 from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in, literal_source
 from tfgate.terraform.source.reads import find_reads
@@ -25,16 +25,16 @@ from tfgate.terraform.source.root import MAX_INSTANCES, TooManyInstances
 _CONTENT = ("resource", "data", "module", "output")
 
 
-def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
+def summarise_folder(tracked: TrackedReads, folder: str) -> FolderSummary:
     tracked.saw_module(folder)
-    reader = tracked.inspector.reader
+    reader = tracked.codebase.reader
     module = reader.read(folder)
     sources = (literal_source(call) or "" for call in module.of_type("module").values())
     bare = RootArguments(tracked, module, Stack(), {})
     address = bare.address()
     required = [name for name, found in module.of_type("variable").items() if not found.expr("default")]
     return FolderSummary(
-        *_place(module),
+        *_location(module),
         has_backend=module.backend is not None,
         has_content=any(declaration.block.type in _CONTENT for declaration in module.named.values()),
         calls=tuple(filter(None, (reader.child_folder(module, source) for source in sources))),
@@ -46,12 +46,12 @@ def outline(tracked: TrackedReads, folder: str) -> FolderSummary:
 
 def addresses(tracked: TrackedReads, folder: str) -> Addresses:
     tracked.saw_module(folder)
-    reader = tracked.inspector.reader
+    reader = tracked.codebase.reader
     try:
         root = reader.read(folder)
     except TfgateError:
         return Addresses((), False)
-    closure = tracked.inspector.closures.of(root)
+    closure = tracked.codebase.closures.of(root)
     for source in closure.sources:
         tracked.saw_module(source)
     if closure.findings or not root.files:
@@ -73,7 +73,7 @@ def addresses(tracked: TrackedReads, folder: str) -> Addresses:
     )
 
 
-def _place(module: Module) -> tuple[str, int]:
+def _location(module: Module) -> tuple[str, int]:
     if module.backend:
         return module.backend.file, module.backend.block.line
     return next((file for file in module.files if "main." in file), (*module.files, module.folder)[0]), 1
@@ -83,7 +83,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     tracked.saw_module(folder)
     root = tracked.tree.root
     try:
-        module = tracked.inspector.reader.read(folder)
+        module = tracked.codebase.reader.read(folder)
         fault = None if module.files else _no_configuration(tracked, folder)
     except TfgateError as error:
         fault = ArgumentFault("path", "unreadable", str(error), "Keep the stack in the repository.")
@@ -100,12 +100,12 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     except TooManyInstances as error:
         arguments.findings.append(error.finding)
     if not any(finding.code == "limit" for finding in closure.findings):
-        arguments.findings += resource_findings(tracked.inspector.module_graphs, module)
+        arguments.findings += resource_findings(tracked.codebase.module_graphs, module)
     for source in closure.sources:
         tracked.saw_module(source)
     if stack.backend_config and module.backend is None and not module.faults:
         arguments.faults.append(_no_backend(folder))
-    file, line = _place(module)
+    file, line = _location(module)
     return Inspection(
         address=address,
         backend=module.backend_type,
