@@ -191,3 +191,19 @@ def test_a_deploy_that_takes_from_a_deferred_check_is_not_always_pending(sandbox
     sandbox.write({"tfgate.hcl": manifest + block("deploy", "d", 'run = ["echo", check.c.outputs.v]')})
     sandbox.tfgate("apply", "--auto-approve", code=0)
     assert sandbox.json("plan", "--detailed-exitcode", code=0).statuses["check.c"] == "deferred"
+
+
+def test_resuming_the_run_that_spent_a_review_does_not_ship_it_again(sandbox):
+    plan(sandbox.write({"tfgate.hcl": APP}), "a")
+    first = apply(sandbox, "a", code=0)
+    sandbox.tfgate("apply", "--auto-approve", "--var", "image=a", code=0)
+    held = apply(sandbox, "a", "--resume", first.json["run_id"], code=3)
+    assert "good once" in held.stages["deploy.app"]["reason"]
+    assert lines(sandbox, "live.log") == ["a", "a"]
+
+
+def test_a_hold_that_no_review_can_lift_offers_none(sandbox):
+    gate = block("check", "off", "when = false", "gates = [deploy.app]", sh("true"))
+    sandbox.write({"tfgate.hcl": APP + gate}).tfgate("plan", "--out", "a.json", "--var", "image=a", code=3)
+    assert apply(sandbox, "a", code=3).json["next_steps"] == []
+    assert list(sandbox.root.glob(".tfgate/logs/*/review-*")) == []

@@ -134,3 +134,20 @@ def test_an_unknown_deploy_stays_unknown_under_another_name_or_none(sandbox):
     sandbox.tfgate("resolve", "deploy.new", "--succeeded", code=0)
     sandbox.tfgate("apply", "--changed", "--auto-approve", code=0)
     assert lines(sandbox, "ran.log") == ["ran"]
+
+
+def test_resolve_accepts_only_the_state_that_its_variables_name(applied):
+    applied.tfgate("plan", "--var", "env=prdo", code=3)
+    assert "give the same variables" in applied.tfgate("resolve", "stack.db", code=1).err
+    applied.tfgate("apply", "--auto-approve", "--var", "env=prdo", code=3)
+    assert lines(applied, "made.log") == ["made"]
+
+
+def test_an_accepted_state_is_known_from_then_on(applied):
+    MISHAPS["was replaced by another"](applied)
+    applied.tfgate("resolve", "stack.db", code=0)
+    applied.write({"tfgate.hcl": block("check", "c", 'run = ["true"]')})
+    assert "stack.db has left the manifest" in applied.json("drift", code=3).json["notes"][0]
+    applied.write({"tfgate.hcl": MANIFEST})
+    MISHAPS["has vanished"](applied)
+    assert "has vanished" in applied.json("plan", code=3).stages["stack.db"]["reason"]

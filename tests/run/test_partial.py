@@ -1,6 +1,17 @@
 import pytest
 
-from tests.platforms import chain, lines, output, provisioner, reader, selected, sh, spy_on_engine, stack
+from tests.platforms import (
+    block,
+    chain,
+    lines,
+    output,
+    provisioner,
+    reader,
+    selected,
+    sh,
+    spy_on_engine,
+    stack,
+)
 
 SERVICE = f"""
 check "admit" {{
@@ -228,3 +239,13 @@ def test_a_watch_that_binds_nothing_is_reported(sandbox):
         "gone.txt,",
         "sight/*,",
     ]
+
+
+def test_a_resume_keeps_its_selection_through_one_that_lacked_a_stage(sandbox):
+    regional = block("deploy", "app", "for_each = var.regions", sh("test -e ok && echo app >> ran.log"))
+    other = block("deploy", "other", sh("echo other >> ran.log"))
+    sandbox.write({"tfgate.hcl": 'variable "regions" { type = set(string) }\n' + regional + other})
+    sandbox.tfgate("apply", "--auto-approve", "--only", "deploy.app", "--var", 'regions=["eu"]', code=1)
+    sandbox.tfgate("apply", "--auto-approve", "--resume", "--var", "regions=[]", code=0)
+    sandbox.write({"ok": ""}).tfgate("apply", "--auto-approve", "--resume", "--var", 'regions=["eu"]', code=0)
+    assert ran(sandbox) == ["app"]

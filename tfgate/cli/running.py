@@ -122,14 +122,15 @@ def run_command(
     edited = _edited_since(project, options.base, var, var_file) if options.base else None
     with closing(progress(may_ask=not auto_approve and not options.planning)) as observer:
         finished = execute(project, options, dict(os.environ), observer, edited)
-    report = finished.report
-    if finished.review:
+    report, review = finished.report, finished.review
+    is_new = review and not (options.review and review.id == options.review.id)
+    if review and (out or is_new):
         # Each has a name of its own, so that no hold writes over a review that a command refers to.
-        out = out or Path(".tfgate", "logs", report.run_id, f"review-{finished.review.id[:8]}.json")
-        out.write_bytes(encode_review_file(finished.review))
+        out = out or Path(".tfgate", "logs", report.run_id, f"review-{review.id[:8]}.json")
+        out.write_bytes(encode_review_file(review))
     if not options.planning:
         variables = list(_variable_words(project, var, var_file))
-        steps = _next_steps(report, options, out if finished.review else None, review_file, variables)
+        steps = _next_steps(report, options, out if is_new else None, review_file, variables)
         report = replace(report, next_steps=tuple(steps))
     try:
         show_report(report, format_)

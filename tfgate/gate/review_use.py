@@ -27,7 +27,7 @@ class ReviewRecord:
 
     def _used(self, use: ReviewUse | None) -> ReviewUse:
         use = use or ReviewUse(self.place)
-        head = journal.read_head(self._store, use.jobs_of) if use.jobs_of != self._run_id else None
+        head = journal.read_head(self._store, use.jobs_of)
         if head and not use.applied_by:
             recorded = {
                 s: e.outcome for s, e in journal.entries(self._store, head.run_id).items() if e.outcome
@@ -38,8 +38,8 @@ class ReviewRecord:
 
     @property
     def applied_by(self) -> str:
-        """The other run that has carried out all of the review."""
-        return "" if self._use.applied_by == self._run_id else self._use.applied_by
+        """The run that has carried out all of the review."""
+        return self._use.applied_by
 
     @property
     def continued(self) -> tuple[str, ...]:

@@ -127,10 +127,11 @@ class StateRecord:
         found = self._describe(stage, address, snapshot)
         reason = lost_state(self._known(stage, found), found)
         own = self._own.get(stage, ())
-        if reason:
-            here = next((state for state in own if state.address == found.address), None)
-            marked = replace(here, disputed=True) if here else KnownState(found.address, disputed=True)
-            self._keep(stage, [*(state for state in own if state is not here), marked])
+        here = next((state for state in own if state.address == found.address), KnownState(found.address))
+        if reason or here.disputed:
+            marked = replace(here, disputed=found if reason else None)
+            kept = [marked] if marked != KnownState(found.address) else []
+            self._keep(stage, [*(state for state in own if state is not here), *kept])
         return reason
 
     def remember(self, stage: str, address: StateAddress, snapshot: Snapshot) -> None:
@@ -155,20 +156,21 @@ class StateRecord:
             self._own[stage] = tuple(states)
 
     def accept(self, stage: str, address: StateAddress | None, local: Snapshot | None) -> bool:
-        """Let the next run take the state as it finds it. False when there is nothing to accept.
+        """Record the state that was found as the right one. False when there is nothing to accept.
 
         The address is None for an instance that exists only with variables that were not given.
         """
         own = self._own.setdefault(stage, self._others.pop(stage, ()))
         # A remote state takes an init to read, so there it goes by a run that has held the stack.
-        places = [state.address for state in own if state.disputed]
+        held = [state.disputed for state in own if state.disputed]
         if address and address.known:
             found = self._describe(stage, address, local or Snapshot())
-            can_tell = local or all(state.address != found.address for state in own)
-            places += [found.address] if can_tell and lost_state(self._known(stage, found), found) else []
-        if places:
-            self._replace(stage, KnownState(places[-1]))
-        return bool(places)
+            held = [state for state in held if state.address == found.address]
+            if local or all(state.address != found.address for state in own):
+                held = [found] if lost_state(self._known(stage, found), found) else []
+        if held:
+            self._replace(stage, held[-1])
+        return bool(held)
 
     def removed(self) -> dict[str, str]:
         """A note on each stack that has left the manifest while its state holds resources."""

@@ -57,8 +57,9 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
 
     @property
     def id(self) -> str:
-        """The same however the file was saved."""
-        return digest([self.salt, [[s.id, s.binding, s.digest, s.shown_at] for s in self.stages]])
+        """The same for files that let the same work through, however they were saved."""
+        allowed = [[s.id, s.binding, s.digest, s.shown_at, s.when_known] for s in self.stages]
+        return digest([self.salt, allowed])
 
 
 def read_review_file(path: Path) -> ReviewFile:

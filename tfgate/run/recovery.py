@@ -110,7 +110,8 @@ def _resolve_state(project: Project, store: Store, stage: str) -> str:
         return f"{stage} is forgotten. Whatever it made is still there."
     address = project.stacks[stage].address if stage in project.stacks else None
     if record.accept(stage, address, local_snapshot(address, project.tree.root) if address else None):
-        return f"The next run takes the state of {stage} as it finds it."
+        return f"The state of {stage} is accepted."
     raise TfgateError(
-        f"{stage} is not unknown, and its state is not in question, so there is nothing to resolve."
+        f"{stage} is not unknown, and its state is not in question, so there is nothing to resolve. "
+        "If a run with variables held it, give the same variables."
     )

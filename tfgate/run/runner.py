@@ -132,9 +132,8 @@ def _resumed(store: Store, project: Project, options: Options) -> tuple[Options,
         head = journal.read_head(store, str(options.resume))
     if head is None or head.operation != "apply":
         raise TfgateError(f"The store {store.storage.name} has no such apply to resume.")
-    chosen = {node.id for node in head.nodes if node.selected and node.id in project.platform.stages}
-    if not head.partial:
-        chosen = set(project.platform.stages)
+    stages = set(project.platform.stages)
+    chosen = stages & head.selection if head.partial else stages
     return replace(options, resume=head.run_id, changed=head.changed, context=head.context), chosen
 
 
@@ -160,7 +159,7 @@ def _carry_out(
     run = dataclasses.replace(run, nodes=_with_record(run, store, receipts.stored, durations))
 
     unknown = removed_and_unknown(project, store)
-    head = _head(run, states.removed() | unknown)
+    head = _head(run, journal.read_head(store, options.resume or ""), states.removed() | unknown)
     place = journal.open_run(store, head, shared=bool(options.job))
     (run.root / HOME / "logs" / run.id).mkdir(parents=True, exist_ok=True)
     salt = options.review.salt if options.review else os.urandom(16).hex()
@@ -265,11 +264,10 @@ def _with_record(
     )
 
 
-def _head(run: Run, removed: Mapping[str, str]) -> RunHead:
+def _head(run: Run, resumed: RunHead | None, removed: Mapping[str, str]) -> RunHead:
     options, stages = run.options, run.graph.stages
     # With jobs, the run is the whole platform, whichever job comes first.
     nodes = forward_nodes(run.project, dict.fromkeys(stages, "run"), False) if options.job else run.nodes
-    is_partial = options.only or (options.resume and not all(map(run.is_selected, stages)))
     return RunHead(
         run_id=run.id,
         operation=options.operation,
@@ -278,9 +276,10 @@ def _head(run: Run, removed: Mapping[str, str]) -> RunHead:
         nodes=tuple(nodes),
         planning=options.planning,
         changed=options.changed,
-        partial=bool(is_partial and not options.job),
+        partial=bool(options.only and not options.job) or bool(resumed and resumed.partial),
         context=options.context,
         removed=removed,
+        missing=tuple(sorted(resumed.selection - stages.keys())) if resumed else (),
     )
 
 

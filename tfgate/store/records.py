@@ -33,6 +33,12 @@ class RunHead(Struct, frozen=True):
     context: Mapping[str, str | None] = {}
     # A note on each stage that had left the manifest while it held resources or was unknown.
     removed: Mapping[str, str] = {}
+    # The selected stages that the manifest lacked at the last --resume. A later one may have them again.
+    missing: tuple[str, ...] = ()
+
+    @property
+    def selection(self) -> set[str]:
+        return {*self.missing, *(node.id for node in self.nodes if node.selected)}
 
 
 class Entry(Struct, frozen=True):
@@ -130,8 +136,8 @@ class KnownState(Struct, frozen=True):
     objects: str = ""
     content: str = ""
     outputs: str = ""
-    # A run found something else there, and held the stack.
-    disputed: bool = False
+    # What a run found there instead, when it held the stack. `resolve` accepts it.
+    disputed: "KnownState | None" = None
 
 
 class KnownStates(Struct, frozen=True):
