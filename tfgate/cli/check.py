@@ -22,7 +22,7 @@ from tfgate.report import findings as views
 from tfgate.report.text import printable
 
 
-@click.command()
+@click.command
 @click.option("--fix", is_flag=True, help=f"Add the missing needs to {MANIFEST}.")
 @click.option("--base", metavar="REF", help="Report only the findings that are new since this git ref.")
 @click.option("--find", is_flag=True, help=f"With no {MANIFEST} here, check each project in a subfolder.")
@@ -36,7 +36,7 @@ from tfgate.report.text import printable
 )
 @format_option("text", "json", "sarif", "github")
 @variable_options
-def command(
+def check_command(
     fix: bool,
     base: str | None,
     find: bool,

@@ -54,7 +54,7 @@ def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.group("ci", invoke_without_command=True, no_args_is_help=True)
 @_shared_options
 @click.pass_context
-def command(context: click.Context, /, **options: Any) -> int:
+def ci_command(context: click.Context, /, **options: Any) -> int:
     """Hand the platform graph to a CI system.
 
     github and gitlab write a pipeline. The other commands are for its jobs.
@@ -96,7 +96,7 @@ def _writer(system: System, title: str) -> click.Command:
 
 
 for _command in (_writer("github", "GitHub Actions"), _writer("gitlab", "GitLab CI"), *COMMANDS.values()):
-    command.add_command(_command)
+    ci_command.add_command(_command)
 
 
 def _printed_matrix(

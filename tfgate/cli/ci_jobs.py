@@ -14,8 +14,9 @@ from tfgate.ci.hosts import TOKENS, Host, post_review
 from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
 from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import FoldedLogs, tell_github
+from tfgate.cli.options import lock_timeout_option
 from tfgate.cli.output import show, show_report
-from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.cli.running import open_manifest, run_unattended
 from tfgate.gate.approvals import project_approvals
 from tfgate.gate.decision import Permission
 from tfgate.history.runs import find_run, recorded_report

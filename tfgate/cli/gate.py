@@ -37,7 +37,7 @@ class GateReport(Struct, frozen=True, kw_only=True):
     error: str
 
 
-@click.command("gate")
+@click.command
 @click.argument(
     "plan_file", metavar="PLAN.json", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 )
@@ -49,7 +49,7 @@ class GateReport(Struct, frozen=True, kw_only=True):
 @click.option("--policy", multiple=True, metavar="COMMAND", help="Run COMMAND with the plan's path added.")
 @variable_options
 @format_option("text", "json")
-def command(
+def gate_command(
     plan_file: Path,
     selector: str | None,
     protect: tuple[str, ...],

@@ -28,7 +28,7 @@ class _Subject(NamedTuple):
     faults: Sequence[Finding] = ()
 
 
-@click.command("graph")
+@click.command
 @click.option(
     "--stack",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -49,7 +49,7 @@ class _Subject(NamedTuple):
 )
 @format_option("text", "json", "dot", "mermaid", "svg")
 @variable_options
-def command(
+def graph_command(
     stack: Path | None,
     dot: IO[bytes] | None,
     why: tuple[str, str] | None,

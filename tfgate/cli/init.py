@@ -19,10 +19,10 @@ from tfgate.report import findings as views
 from tfgate.report.text import printable
 
 
-@click.command()
+@click.command
 @click.option("--print", "to_output", is_flag=True, help="Print the manifest, and write nothing.")
 @format_option("text", "json")
-def command(to_output: bool, format_: str) -> int:
+def init_command(to_output: bool, format_: str) -> int:
     """Write tfgate.hcl from the root modules and state reads found. It never overwrites.
 
     \b

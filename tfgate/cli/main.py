@@ -12,12 +12,15 @@ import click
 from tfgate import __version__
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage, did_you_mean
 
-COMMANDS = (
-    *("init", "check", "graph", "review"),
-    *("plan", "apply", "destroy", "drift", "gate"),
-    *("status", "why", "logs", "approve", "resolve"),
-    *("ci", "tick"),
-)
+# The module of each command, in the order of --help.
+COMMANDS = {
+    **{name: name for name in ("init", "check", "graph", "review")},
+    **dict.fromkeys(("plan", "apply", "destroy", "drift"), "runs"),
+    "gate": "gate",
+    **dict.fromkeys(("status", "logs"), "records"),
+    **dict.fromkeys(("why", "approve", "resolve"), "stages"),
+    **{name: name for name in ("ci", "tick")},
+}
 
 
 class LazyGroup(click.Group):
@@ -29,7 +32,9 @@ class LazyGroup(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, COMMANDS)}")
-        command: click.Command = import_module(f"tfgate.cli.{cmd_name}").command
+        command: click.Command = vars(import_module(f"tfgate.cli.{COMMANDS[cmd_name]}"))[
+            f"{cmd_name}_command"
+        ]
         return command
 
 

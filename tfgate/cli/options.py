@@ -66,3 +66,21 @@ def complete_stage(context: click.Context, parameter: click.Parameter, typed: st
         return []
     # A key needs no quotes on a command line, and a shell would drop them.
     return [name for stage in stages if (name := stage.replace('"', "")).startswith(typed)]
+
+
+def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    from tfgate.platform.manifest.arguments import parse_duration
+
+    seconds = parse_duration(text)
+    if seconds is None:
+        raise click.BadParameter("give a time such as 30s or 5m.")
+    return seconds
+
+
+lock_timeout_option = click.option(
+    "--lock-timeout",
+    default="0s",
+    callback=_seconds,
+    metavar="TIME",
+    help="Wait this long for another run to let go of the stages.",
+)

@@ -1,14 +1,21 @@
-"""The store, for the commands that only read it."""
+"""The commands that need only the store: status and logs."""
 
 import os
 from pathlib import Path
 
-from tfgate.cli.options import given_variables
+import click
+
+from tfgate.cli.options import complete_stage, format_option, given_variables, variable_options
+from tfgate.cli.output import show_report
+from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
-from tfgate.model.diagnostics import TfgateError
+from tfgate.history.runs import find_run, recorded_report
+from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.values import Unknown
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import load_manifest
+from tfgate.process.logs import log_path, raw_path
+from tfgate.store import journal
 from tfgate.store.store import Store, open_store, store_location
 
 
@@ -22,3 +29,61 @@ def open_record(var: tuple[str, ...], var_file: tuple[Path, ...]) -> Store:
             if isinstance(store := BlockArguments(manifest.evaluation, block).value("store"), Unknown):
                 raise TfgateError(f"settings.store needs {store.why or 'a variable'}. Give it with --var.")
     return open_store(Path.cwd(), store_location(configured, os.environ))
+
+
+@click.command
+@click.option("--run", "run_id", metavar="RUN", help="Show this run, and not the newest.")
+@click.option("--exit-code", is_flag=True, help="Exit as that run did, or would.")
+@variable_options
+@format_option("text", "json", "junit", "markdown", "html")
+def status_command(
+    run_id: str | None, exit_code: bool, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str
+) -> int:
+    """Show the newest run, and every stage that is still unknown.
+
+    \b
+    Examples:
+      tfgate status --format html > run.html
+      tfgate status --format junit > report.xml
+    """
+    store = open_record(var, var_file)
+    report = recorded_report(store, find_run(store, run_id), with_all_unknown=run_id is None)
+    if format_ == "markdown":
+        from tfgate.report.run_document import run_markdown
+
+        click.echo(run_markdown(report).encode(), nl=False)
+    elif format_ == "html":
+        from tfgate.report.page import run_page
+
+        click.echo(run_page(report).encode(), nl=False)
+    else:
+        show_report(report, format_)
+    return report.exit_code if exit_code else 0
+
+
+@click.command
+@click.argument("stage", shell_complete=complete_stage)
+@click.option("--run", "run_id", metavar="RUN", help="From this run, and not the newest that has a log.")
+@variable_options
+def logs_command(stage: str, run_id: str | None, var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:
+    """Print a stage's log, with secrets masked. Logs stay on the machine that ran the stage.
+
+    \b
+    Example:
+      tfgate logs stack.database
+    """
+    store = open_record(var, var_file)
+    known: dict[str, None] = {}
+    for head in [find_run(store, run_id)] if run_id else journal.heads(store):
+        known |= dict.fromkeys(node.id for node in head.nodes)
+        # A shell drops the quotes around a key.
+        for name in (node.id for node in head.nodes if stage in (node.id, node.id.replace('"', ""))):
+            log = log_path(Path(HOME), head.run_id, name)
+            if raw_path(log).exists():
+                raise TfgateError(f"{name} has not ended, so its log is not masked. It is in {raw_path(log)}")
+            if os.path.exists(log):
+                click.echo(log.read_bytes(), nl=False)
+                return 0
+    if known and not any(stage in (name, name.replace('"', "")) for name in known):
+        raise WrongUsage(f"No run had a stage {stage}.{did_you_mean(stage, known)}")
+    raise TfgateError(f"This machine has no log of {stage}.")

@@ -21,7 +21,7 @@ from tfgate.report.review_formats import render
 _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
 
 
-@click.command("review")
+@click.command
 @click.option("--base", metavar="REF", help="Compare with the commit at which this branch left REF.")
 @click.option(
     "--plan",
@@ -45,7 +45,7 @@ _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
 )
 @format_option("text", "markdown", "html", "json", "dot", "svg", "mermaid")
 @variable_options
-def command(
+def review_command(
     base: str | None,
     plan: Path | None,
     dot: _Saved,

@@ -1,12 +1,11 @@
-"""What plan, apply, destroy and drift share: their options, and the way from them to a report."""
+"""From the options of a command to a run, its report and the next steps."""
 
 import errno
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,8 @@ from tfgate.changes.commits import stages_to_plan
 from tfgate.ci.detect import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.options import (
-    Command,
-    complete_stage,
-    format_option,
     given_variables,
     open_project,
-    variable_options,
 )
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
@@ -32,63 +27,11 @@ from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
 from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import encode_review_file, read_review_file
-from tfgate.platform.manifest.arguments import parse_duration
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
 from tfgate.run.options import Options
 from tfgate.run.runner import Finished, execute
 from tfgate.terraform.formats.filenames import is_state_file, is_terraform_file
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def _all(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
-
-
-def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> float:
-    seconds = parse_duration(text)
-    if seconds is None:
-        raise click.BadParameter("give a time such as 30s or 5m.")
-    return seconds
-
-
-lock_timeout_option = click.option(
-    "--lock-timeout",
-    default="0s",
-    callback=_seconds,
-    metavar="TIME",
-    help="Wait this long for another run to let go of the stages.",
-)
-run_options = _all(
-    click.option(
-        "--only",
-        multiple=True,
-        metavar="SELECTOR",
-        shell_complete=complete_stage,
-        help="Select stages by id glob or tag:NAME.",
-    ),
-    click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
-    click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
-    click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),
-    click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
-    lock_timeout_option,
-    variable_options,
-    format_option("text", "json", "junit"),
-)
-changed_options = _all(
-    click.option("--changed", is_flag=True, help="Select what has no valid receipt, and its dependents."),
-    click.option("--base", metavar="REF", help="With plan --changed: select by git, since the merge base."),
-)
-gate_options = _all(
-    click.option("--plan", "review_file", type=_FILE, metavar="FILE", help="Let through what FILE reviewed."),
-    click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
-    click.option("--allow-destroy", is_flag=True, help="With --auto-approve: also those that destroy."),
-    click.option(
-        "--out", type=_FILE, metavar="FILE", help="If something is held, write its review file here."
-    ),
-)
-plan_out_option = click.option("--out", type=_FILE, metavar="FILE", help="Write a review file for --plan.")
 
 
 def run_command(

@@ -8,9 +8,9 @@ import click
 
 from tfgate.ci.delivery import refuse_old_commit
 from tfgate.ci.detect import find_host, on_github, on_gitlab
-from tfgate.cli.options import format_option, variable_options
+from tfgate.cli.options import format_option, lock_timeout_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
-from tfgate.cli.running import lock_timeout_option, open_manifest, run_unattended
+from tfgate.cli.running import open_manifest, run_unattended
 from tfgate.cron.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
@@ -30,7 +30,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
     return moment
 
 
-@click.command("tick")
+@click.command
 @click.argument("names", nargs=-1, metavar="[SCHEDULE]...")
 @click.option("--from", "start", callback=_moment, metavar="TIME", help="Backfill the intervals from here.")
 @click.option("--to", "end", callback=_moment, metavar="TIME", help="Where the backfill ends. Default: now.")
@@ -40,7 +40,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 @lock_timeout_option
 @variable_options
 @format_option("text", "json")
-def command(
+def tick_command(
     names: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,

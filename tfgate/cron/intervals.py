@@ -11,7 +11,7 @@ from cronsim import CronSim
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.schedules import Interval, Schedule
 
-# More than any change of the clocks.
+# A margin that is longer than any change of the clocks.
 _MARGIN = 3 * 3600
 
 
@@ -43,7 +43,7 @@ def _intervals(schedule: Schedule, moment: float) -> Iterator[Interval]:
 
 
 def latest_interval(schedule: Schedule, now: float) -> Interval:
-    """The newest one that has ended."""
+    """The newest interval that has ended."""
     ended = deque(takewhile(lambda interval: interval.end <= now, _intervals(schedule, now)), maxlen=1)
     if not ended:
         raise TfgateError(f"The schedule {schedule.name} has had no interval yet.")

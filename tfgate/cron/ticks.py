@@ -36,7 +36,7 @@ class Request(Struct, frozen=True, kw_only=True):
     start: datetime | None = None
     end: datetime | None = None
     catch_up: bool = False
-    # Also those that finished, and did not succeed.
+    # Whether to run again the intervals that finished without success.
     retry: bool = False
     dry_run: bool = False
     lock_timeout: float = 0.0
@@ -52,7 +52,7 @@ class Ticked(Struct, frozen=True, omit_defaults=True):
     status: Status
     exit_code: int
     reason: str = ""
-    # Only if this tick ran it.
+    # Set only if this tick ran the interval.
     run: Report | None = None
 
 
@@ -165,7 +165,7 @@ class Ticker:
             run_id=run_id,
             resume=run_id if head and head.operation == schedule.command == "apply" else None,
             context={name: getattr(due, name) for name in ("schedule", "interval_start", "interval_end")},
-            # Today's code is no record of what the infrastructure should have been then.
+            # A past interval applies no stack, since today's code is not the code of that time.
             apply_stacks=schedule.command != "apply"
             or (not self.request.start and interval == latest_interval(schedule, self.clock())),
             lock_timeout=self.request.lock_timeout,

@@ -55,7 +55,7 @@ class SavedPlan:
     driver: "StackDriver"
     file: Path
     has_changes: bool
-    # The engine's own words.
+    # The plan as the engine printed it.
     text: str
     # The state that it starts from, refreshed. Its outputs can already be the planned ones.
     snapshot: Snapshot
@@ -150,7 +150,7 @@ class StackDriver:
 
     @property
     def address(self) -> StateAddress:
-        """As the code gives it, and after `initialise` as the engine does."""
+        """The state's address: as the code gives it, and after `initialise` as the engine does."""
         return self._data.address
 
     @property
@@ -207,7 +207,7 @@ class StackDriver:
         return action()
 
     def state(self, after_apply: bool = False) -> Snapshot:
-        """It is read once, and again after an apply."""
+        """The state is read once, and again after an apply."""
         data = self._data
         with data.lock:
             if data.state is None or after_apply:

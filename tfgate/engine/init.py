@@ -26,7 +26,7 @@ NEEDS_INIT = re.compile(
 
 
 def stamp_of(cli: Cli, facts: StackFacts, backend_config: Sequence[str]) -> str:
-    """All that an engine would not notice for itself. Above all, changed backend arguments."""
+    """A digest of what needs a new init though the engine would not notice, such as backend arguments."""
     arguments = [item if "=" in item else disk_digest(cli.folder / item) for item in backend_config]
     modules = installed_modules(cli.folder / ".terraform") if facts.has_remote_modules else None
     where = [str(cli.folder), facts.backend, facts.address.label, cli.workspace]
@@ -38,7 +38,7 @@ def is_current(cli: Cli, stamp: str) -> bool:
 
 
 def initialise(cli: Cli, project: Project, stage: str, backend_config: Sequence[str], home: Path) -> None:
-    """From an empty data directory, so that there is no earlier backend to migrate a state from."""
+    """Start from an empty data directory, so that there is no earlier backend to migrate a state from."""
     facts = project.stacks[stage]
     shutil.rmtree(cli.data, ignore_errors=True)
     cli.data.mkdir(parents=True)

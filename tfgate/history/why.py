@@ -23,7 +23,7 @@ from tfgate.terraform.formats.snapshots import local_snapshot
 
 class Standing(Struct, frozen=True):
     id: str
-    # Why no success of it counts now. Empty when one does.
+    # Why the stage's last success no longer counts. Empty when it does.
     reasons: tuple[str, ...]
 
 
@@ -90,6 +90,6 @@ def _reasons(project: Project, receipts: Receipts, approvals: Approvals, stage: 
         state = local_snapshot(project.stacks[stage.id].address, project.tree.root) if stage.stack else None
         if state and not receipt.void and (state.lineage, state.serial) != (receipt.lineage, receipt.serial):
             reasons.append("its state has changed")
-        # Those below are judged against its last outputs, so that each is blamed only for its own changes.
+        # Stages below are compared with this one's last outputs, so each shows only its own changes.
         receipts.assume(stage.id)
     return reasons

@@ -106,7 +106,7 @@ def cycles(graph: Graph, limit: int = 50) -> list[list[str]]:
 
 
 def longest_paths(graph: Graph, cost: Callable[[str], float]) -> dict[str, float]:
-    """For each node, the cost of the dearest chain that ends with it."""
+    """For each node, the cost of the most costly chain that ends with it."""
     total: dict[str, float] = {}
     for node in in_order(graph):
         total[node] = cost(node) + max((total.get(n, 0.0) for n in graph[node]), default=0.0)
@@ -114,7 +114,7 @@ def longest_paths(graph: Graph, cost: Callable[[str], float]) -> dict[str, float
 
 
 def critical_path(graph: Graph, cost: Callable[[str], float]) -> list[str]:
-    """The dearest chain, in run order."""
+    """The most costly chain, in run order."""
     total = longest_paths(graph, cost)
     path: list[str] = []
     options: Iterable[str] = list(total)

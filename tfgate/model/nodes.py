@@ -24,9 +24,9 @@ class Node(Struct, frozen=True, omit_defaults=True):
     # The seconds that it is expected to take.
     cost: float = 1.0
     selected: bool = True
-    # It has work that can be done ahead of its turn.
+    # Whether the stage can be prepared, with an init and a plan, before its turn.
     ahead: bool = False
-    # Work below it may be done ahead before it has ended.
+    # Whether the stages below may be prepared before this one has ended.
     transparent: bool = False
     # Unselected, with no success on record: it is named as unmet even if its turn never comes.
     never_succeeded: bool = field(default=False, name="unproven")

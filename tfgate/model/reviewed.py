@@ -33,7 +33,7 @@ class ReviewedStage(Struct, frozen=True, omit_defaults=True):
     # Empty for a stage that the review does not let through.
     binding: Mapping[str, str] = {}
     state: TargetState | None = None
-    # Of the changes with their values. None when the stack was not planned.
+    # A digest of the changes with their values. None when the stack was not planned.
     digest: str | None = None
     changes: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()

@@ -12,7 +12,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def file_name(stage: str) -> str:
-    """Readable, and distinct even where the file system ignores case."""
+    """The name is readable, and distinct even where the file system ignores case."""
     return f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', stage).strip('-')[:60]}-{digest(stage)[:8]}"
 
 
@@ -46,7 +46,7 @@ def note(raw: Path, text: str) -> None:
 
 
 def seal(log: Path, mask: Callable[[str], str]) -> bool:
-    """Whether there was anything to keep."""
+    """Replace the raw log with a masked one. False if there is no raw log."""
     raw = raw_path(log)
     if not raw.exists():
         return False

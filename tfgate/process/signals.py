@@ -16,7 +16,7 @@ def catching_signals(on_signal: Callable[[int], None]) -> Iterator[list[int]]:
         yield received
         return
     numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup it is ignored, and the run is meant to go on.
+    # Under nohup SIGHUP is ignored, and the run is meant to go on.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     # Python runs a handler only when the main thread wakes, and a signal that lands on another
@@ -46,5 +46,5 @@ def catching_signals(on_signal: Callable[[int], None]) -> Iterator[list[int]]:
 
 
 def exit_on_sigterm() -> None:
-    """Until a run has its own handler, there is nothing to wait for."""
+    """Exit at once on SIGTERM. A run replaces this handler before it starts a process."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))

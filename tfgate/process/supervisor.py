@@ -61,7 +61,7 @@ class Supervisor:
         self.error = ""
         self._locks, self._umask = locks, umask
         self._children: set[_Child] = set()
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
         self._interrupted = False
 
     def abort(self, error: str) -> None:
@@ -72,7 +72,7 @@ class Supervisor:
     def interrupt(self) -> None:
         """Start nothing more, and tell each child once."""
         self.stopping.set()
-        with self._guard:
+        with self._lock:
             self._interrupted = True
             children = list(self._children)
         for child in children:
@@ -120,10 +120,15 @@ class Supervisor:
             return self._wait(process, _Child(process.pid, is_engine), timeout, log, finishing)
 
     def _wait(
-        self, process: "subprocess.Popen[bytes]", child: _Child, timeout: float | None, log: Path, spare: bool
+        self,
+        process: "subprocess.Popen[bytes]",
+        child: _Child,
+        timeout: float | None,
+        log: Path,
+        finishing: bool,
     ) -> Exit:
-        with self._guard:
-            if not spare:
+        with self._lock:
+            if not finishing:
                 self._children.add(child)
             missed_signal = self._interrupted
         if missed_signal:
@@ -133,7 +138,7 @@ class Supervisor:
             threading.Thread(target=self._watch, args=(child, timeout, log, ended), daemon=True).start()
         code = process.wait()
         ended.set()
-        with self._guard:
+        with self._lock:
             self._children.discard(child)
         # What a signalled command started must have gone too, before a retry or the next holder runs.
         while child.cause and not child.is_engine and _group_lives(child.pid):
@@ -150,11 +155,11 @@ class Supervisor:
                     return self._signal(child, "output")
 
     def _signal(self, child: _Child, cause: Cause) -> None:
-        with self._guard, suppress(ProcessLookupError, PermissionError):
+        with self._lock, suppress(ProcessLookupError, PermissionError):
             if child in self._children and child.cause is None:
                 child.cause = cause
                 if child.is_engine:
-                    # It stops its own providers. Through a wrapper, a signal to the group would arrive twice.
+                    # An engine stops its providers. Through a wrapper, a group signal would arrive twice.
                     os.kill(child.pid, signal.SIGINT)
                 else:
                     os.killpg(child.pid, signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""The readiness frontier. It has no clock, thread or file: the caller reports, and asks what is next."""
+"""Which stages start next. It has no clock, thread or file: the caller reports outcomes, and asks."""
 
 from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tfgate.model.graphs import longest_paths, reverse
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
-from tfgate.scheduler.triggers import Decision, Ending, conclude, decide
+from tfgate.scheduler.triggers import Decision, Ending, after_turn, decide
 
 Action = Literal["resume", "start", "prepare"]
 # A stage that a person has just answered goes first, and work ahead takes only spare slots.
@@ -32,23 +32,25 @@ class Frontier:
         self._below = reverse(needs)
         self._remaining = longest_paths(self._below, lambda stage: self.nodes[stage].cost)
         self._position = {stage: position for position, stage in enumerate(self.nodes)}
-        self._unended = {stage: len(sources) for stage, sources in needs.items()}
+        self._prerequisites_left = {stage: len(sources) for stage, sources in needs.items()}
         self._endings: dict[str, Ending] = {}
-        self._carried: dict[str, frozenset[str]] = {}
+        self._failures_above: dict[str, frozenset[str]] = {}
         self._queue: list[_Entry] = []
-        self._parked: dict[str, list[_Entry]] = {}
+        self._waiting_for_lock: dict[str, list[_Entry]] = {}
         self._slots = 0
         self._active: dict[str, Action] = {}
         self._locks: set[str] = set()
         self._released: set[str] = set()
-        self._news: list[Outcome] = []
+        self._newly_ended: list[Outcome] = []
         self._failing = self._stopped = False
-        # Each stage waits for its prerequisites to clear and, unless transparent, for its own success.
-        self._unclear = {stage: len(needs[stage]) + (not n.transparent) for stage, n in self.nodes.items()}
+        # A stage may be prepared once every stage above it has succeeded or is `transparent`.
+        self._waits_before_prepare = {
+            stage: len(needs[stage]) + (not n.transparent) for stage, n in self.nodes.items()
+        }
         self._looks_ahead = any(node.ahead for node in self.nodes.values())
         roots = [stage for stage, sources in needs.items() if not sources]
-        self._clear([stage for stage in roots if self.nodes[stage].transparent])
-        self._judge(roots)
+        self._offer_prepare([stage for stage in roots if self.nodes[stage].transparent])
+        self._release_or_end(roots)
 
     @property
     def done(self) -> bool:
@@ -63,10 +65,10 @@ class Frontier:
             lock = self.nodes[stage].exclusive
             if action != "resume":
                 if lock in self._locks:
-                    heappush(self._parked.setdefault(lock or "", []), entry)
+                    heappush(self._waiting_for_lock.setdefault(lock or "", []), entry)
                     continue
                 if not self._still_wanted(action, stage):
-                    self._unpark(lock)
+                    self._wake_next(lock)
                     continue
                 if lock is not None:
                     self._locks.add(lock)
@@ -75,18 +77,20 @@ class Frontier:
             actions.append((action, stage))
         return actions
 
-    def news(self) -> list[Outcome]:
+    def take_ended(self) -> list[Outcome]:
         """The stages that have ended since the last call, started or not."""
-        news, self._news = self._news, []
-        return news
+        ended, self._newly_ended = self._newly_ended, []
+        return ended
 
     def finish(self, outcome: Outcome) -> None:
-        self._vacate(outcome.id)
-        carried = self._carried.pop(outcome.id, frozenset())
-        self._judge(self._end(*conclude(self.nodes[outcome.id], outcome, carried, self._planning)))
+        self._free_slot(outcome.id)
+        failures_above = self._failures_above.pop(outcome.id, frozenset())
+        self._release_or_end(
+            self._end(*after_turn(self.nodes[outcome.id], outcome, failures_above, self._planning))
+        )
 
     def prepared(self, stage: str) -> None:
-        self._vacate(stage)
+        self._free_slot(stage)
         if stage in self._released:
             self._push("start", stage)
 
@@ -106,7 +110,7 @@ class Frontier:
         if action == "prepare":
             return not (halted or stage in self._released or stage in self.outcomes)
         if halted:
-            self._judge(self._settle(stage, _STOPPED))
+            self._release_or_end(self._end_without_turn(stage, _STOPPED))
         return not halted
 
     def _push(self, action: Action, stage: str) -> None:
@@ -114,55 +118,55 @@ class Frontier:
             self._queue, (_URGENCY[action], -self._remaining[stage], self._position[stage], action, stage)
         )
 
-    def _vacate(self, stage: str) -> None:
+    def _free_slot(self, stage: str) -> None:
         del self._active[stage]
         self._slots -= 1
         if (lock := self.nodes[stage].exclusive) is not None:
             self._locks.remove(lock)
-            self._unpark(lock)
+            self._wake_next(lock)
 
-    def _unpark(self, lock: str | None) -> None:
-        if lock is not None and self._parked.get(lock):
-            heappush(self._queue, heappop(self._parked[lock]))
+    def _wake_next(self, lock: str | None) -> None:
+        if lock is not None and self._waiting_for_lock.get(lock):
+            heappush(self._queue, heappop(self._waiting_for_lock[lock]))
 
-    def _judge(self, due: list[str]) -> None:
+    def _release_or_end(self, due: list[str]) -> None:
         while due:
             stage = due.pop()
             decision = decide(self.nodes[stage], self._endings)
             if decision.status is not None:
-                due += self._settle(stage, decision)
+                due += self._end_without_turn(stage, decision)
                 continue
             if decision.ending.causes:
-                self._carried[stage] = decision.ending.causes
+                self._failures_above[stage] = decision.ending.causes
             self._released.add(stage)
             if stage not in self._active:
                 self._push("start", stage)
 
-    def _settle(self, stage: str, decision: Decision) -> list[str]:
+    def _end_without_turn(self, stage: str, decision: Decision) -> list[str]:
         node = self.nodes[stage]
         assert decision.status is not None
         outcome = Outcome(stage, decision.status, decision.reason, kind=node.kind, selected=node.selected)
         if decision.status == "blocked":
             cause = tuple(sorted(decision.ending.causes - {stage}, key=self._position.__getitem__))
-            outcome = replace(outcome, cause=cause, reason=_because(cause, self.outcomes))
+            outcome = replace(outcome, cause=cause, reason=_blocked_reason(cause, self.outcomes))
         return self._end(outcome, decision.ending)
 
     def _end(self, outcome: Outcome, ending: Ending) -> list[str]:
         """Record an outcome, and give the stages whose last prerequisite it was."""
         stage = outcome.id
         self.outcomes[stage], self._endings[stage] = outcome, ending
-        self._news.append(outcome)
+        self._newly_ended.append(outcome)
         self._failing |= self._fail_fast and outcome.status in ("failed", "unknown")
         if self._looks_ahead and ending.effect == "success" and not self.nodes[stage].transparent:
-            self._clear(_count_down(self._unclear, [stage]))
-        return _count_down(self._unended, self._below[stage])
+            self._offer_prepare(_count_down(self._waits_before_prepare, [stage]))
+        return _count_down(self._prerequisites_left, self._below[stage])
 
-    def _clear(self, cleared: list[str]) -> None:
+    def _offer_prepare(self, cleared: list[str]) -> None:
         while cleared:
             stage = cleared.pop()
             if self.nodes[stage].ahead and self.nodes[stage].enabled and not self.nodes[stage].why_unknown:
                 self._push("prepare", stage)
-            cleared += _count_down(self._unclear, self._below[stage])
+            cleared += _count_down(self._waits_before_prepare, self._below[stage])
 
 
 def _count_down(counts: dict[str, int], stages: Iterable[str]) -> list[str]:
@@ -174,7 +178,7 @@ def _count_down(counts: dict[str, int], stages: Iterable[str]) -> list[str]:
     return due
 
 
-def _because(causes: tuple[str, ...], outcomes: Mapping[str, Outcome], shown: int = 5) -> str:
+def _blocked_reason(causes: tuple[str, ...], outcomes: Mapping[str, Outcome], shown: int = 5) -> str:
     told = [f"{c} {_PHRASES.get(outcomes[c].status, 'is not selected, and unmet')}" for c in causes[:shown]]
     return "; ".join(told) + (f"; and {len(causes) - shown} more" if len(causes) > shown else "")
 

@@ -57,7 +57,7 @@ class Loop:
         with ThreadPoolExecutor(max(1, len(frontier.nodes))) as pool:
             while True:
                 actions = frontier.take()
-                for outcome in frontier.news():
+                for outcome in frontier.take_ended():
                     ended(outcome)
                 for action, stage in actions:
                     if action == "resume":

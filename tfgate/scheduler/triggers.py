@@ -13,7 +13,7 @@ Effect = Literal[
     "success",
     "skip",
     "failure",
-    # A hold, an unknown or an unmet prerequisite. It has not ended, so no trigger gets past it.
+    # Held, unknown or unmet. Such a stage has not ended, so no trigger gets past it.
     "halt",
     # The run stopped before it.
     "stop",
@@ -25,7 +25,7 @@ class Ending(Struct, frozen=True):
 
     effect: Effect
     causes: frozenset[str] = frozenset()
-    # Skipped gates that only skipped stages have stood behind so far.
+    # Gates that were skipped above it. The first stage below that would run is held for them.
     open_gates: frozenset[str] = frozenset()
     # A skip that a review allowed for: a sensor gave up, or a `when` rested on what no plan could know.
     foreseen: bool = False
@@ -56,7 +56,7 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
     def causes(sources: Iterable[str]) -> frozenset[str]:
         return frozenset().union(*(endings[source].causes for source in sources))
 
-    fatal = _fatal(node, bad, endings)
+    fatal = _not_forgiven(node, bad, endings)
     halts, failures = having("halt", bad), having("failure", fatal)
     if halts or failures:
         roots = causes(halts + failures)
@@ -66,10 +66,10 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
     if having("stop", fatal):
         return Decision("not_started", "the run stopped first", Ending("stop"))
     # A cleanup runs after a failure, and passes that failure on.
-    carried = causes(having("failure", bad)) if node.trigger == "all_done" else frozenset()
+    failures_above = causes(having("failure", bad)) if node.trigger == "all_done" else frozenset()
     own_gates = having("skip", (need for need in bad if need.gate))
     gates = frozenset(own_gates).union(*(endings[need.source].open_gates for need in bad))
-    skip = Ending("failure", carried) if carried else Ending("skip", open_gates=gates)
+    skip = Ending("failure", failures_above) if failures_above else Ending("skip", open_gates=gates)
     if not node.enabled:
         return _skipped(node, WHEN_IS_FALSE, skip)
     skips = having("skip", (need for need in fatal if need.data or node.trigger != "none_failed"))
@@ -79,7 +79,7 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
     if gates:
         reason = f"its gate {', '.join(sorted(gates))} was skipped"
         return Decision("held", reason, Ending("halt", frozenset([node.id])))
-    return Decision(None, ending=Ending("failure", carried)) if carried else START
+    return Decision(None, ending=Ending("failure", failures_above)) if failures_above else START
 
 
 def _skipped(node: Node, reason: str, ending: Ending) -> Decision:
@@ -90,7 +90,7 @@ def _skipped(node: Node, reason: str, ending: Ending) -> Decision:
     return Decision("skipped", reason, ending)
 
 
-def _fatal(node: Node, bad: list[Need], endings: Mapping[str, Ending]) -> list[Need]:
+def _not_forgiven(node: Node, bad: list[Need], endings: Mapping[str, Ending]) -> list[Need]:
     """Of the prerequisites that did not succeed, those that the trigger does not forgive."""
     if node.trigger == "one_success":
         # A gate that passes is no stand-in for the work that the stage waits for.
@@ -101,22 +101,26 @@ def _fatal(node: Node, bad: list[Need], endings: Mapping[str, Ending]) -> list[N
     return [need for need in bad if need.gate or need.data] if forgiving else bad
 
 
-def conclude(node: Node, outcome: Outcome, carried: frozenset[str], planning: bool) -> tuple[Outcome, Ending]:
-    """A stage's outcome after its turn, and what it passes on. `carried` are failures above a cleanup."""
+def after_turn(
+    node: Node, outcome: Outcome, failures_above: frozenset[str], planning: bool
+) -> tuple[Outcome, Ending]:
+    """A stage's outcome after its turn, and what it passes on. Only a cleanup has `failures_above`."""
     status = outcome.status
     if status == "skipped":
         foreseen = node.may_skip or outcome.attempts > 0
         ending = (
-            Ending("failure", carried, foreseen=foreseen) if carried else Ending("skip", foreseen=foreseen)
+            Ending("failure", failures_above, foreseen=foreseen)
+            if failures_above
+            else Ending("skip", foreseen=foreseen)
         )
         decision = _skipped(node, outcome.reason, ending)
         return replace(outcome, status=decision.status, reason=decision.reason), decision.ending
     if outcome.unmet or status in ("held", "unknown"):
-        return outcome, Ending("halt", carried | {outcome.id})
+        return outcome, Ending("halt", failures_above | {outcome.id})
     if status in ("failed", "blocked"):
-        return outcome, Ending("failure", carried | {outcome.id})
-    if carried:
-        return outcome, Ending("failure", carried)
+        return outcome, Ending("failure", failures_above | {outcome.id})
+    if failures_above:
+        return outcome, Ending("failure", failures_above)
     passes = status == "succeeded" or (planning and status in ("deferred", "not_started"))
     return outcome, SUCCESS if passes else Ending("stop")
 

@@ -48,7 +48,7 @@ def _chunk_keys(folder: str, file: ArtifactFile) -> list[str]:
 
 
 def publish(store: Store, stage: str, turn: str, folder: Path) -> Artifacts:
-    """Nothing refers to these contents until the stage's receipt is written."""
+    """Copy the files into the store. They count only once the stage's receipt names them."""
     paths = _paths(folder)
     if sum(path.stat().st_size for path in paths.values()) > MAX_BYTES:
         raise BadArtifact(f"a stage publishes at most {MAX_BYTES >> 30} GiB of artifacts")

@@ -22,11 +22,11 @@ from tfgate.store.storage import Stored, StoreError
 from tfgate.store.store import Store
 
 LEASE_SECONDS = 60.0
-# For clocks that differ between machines.
+# A margin on each lease, since clocks differ between machines.
 GRACE = 0.25
 
 Holders = dict[str, Holder]
-# Sleeps, and says whether to give up.
+# A function that sleeps, and says whether to stop waiting.
 Wait = Callable[[float], bool]
 
 
@@ -60,7 +60,7 @@ def update(store: Store, change: Callable[[Holders], Holders]) -> None:
 
 
 def _own(holders: Holders, name: str) -> Holder:
-    # Whoever takes over a lapsed claim removes it, so one that is still here was never shared.
+    # A run that takes over a lapsed claim removes it, so a listed claim was never taken over.
     if name not in holders:
         raise StoreError("This run's lease on its stages ran out, and another run may hold them now.")
     return holders[name]
@@ -83,7 +83,7 @@ def _expiry() -> float:
 
 
 class Claim:
-    """One run's hold. `exclusive` stages are its to run; `shared` ones must stay as they are."""
+    """One run's claim. It alone may run its `exclusive` stages, and nobody may run its `shared` ones."""
 
     def __init__(self, store: Store, home: Path, run_id: str) -> None:
         self.store, self.run_id = store, run_id
@@ -115,7 +115,7 @@ class Claim:
         stored = self.store.storage.get("claims")
         last, me = self._last_read
         if stored != last:
-            # It names every stage, so decoding it for each one would be quadratic.
+            # The record names every stage, so decoding it for each stage would be quadratic.
             me = self.store.parse("claims", stored, Holders).get(self.name) if stored else None
             self._last_read = stored, me
         if me is None or me.expires - time.time() < LEASE_SECONDS / 2:
@@ -173,7 +173,7 @@ class Claim:
 
     def _start_keeper(self) -> "subprocess.Popen[bytes]":
         """Other machines see only the lease. If tfgate is killed, this renews it while an engine lives."""
-        # It sleeps on a pipe that closes when tfgate dies, and costs nothing until then.
+        # The keeper sleeps on a pipe that closes when tfgate dies, and costs nothing until then.
         program = "import sys; sys.stdin.read(); from tfgate.store.keeper import keep; keep(*sys.argv[1:])"
         arguments = [str(self._root), self.store.location, self.name, str(self.locks)]
         return subprocess.Popen(

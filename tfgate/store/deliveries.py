@@ -20,12 +20,12 @@ class Pipeline(Struct, frozen=True):
 class Delivery(Struct, frozen=True):
     pipeline: Pipeline
     run_id: str
-    # What may be applied. It covers no stage while `reviewed` is false.
+    # The review that jobs may apply. It covers no stage while `reviewed` is false.
     review: ReviewFile
     reviewed: bool
     # Entries of the next review file, with the same salt. None counts until a person gives their code.
     held: Mapping[str, ReviewedStage] = {}
-    # The code that was last given.
+    # The confirmation code that a person last gave.
     accepted: str = ""
 
 

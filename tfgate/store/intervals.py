@@ -26,13 +26,13 @@ class Span(Struct, frozen=True, array_like=True):
 
 
 class History(Struct, frozen=True):
-    # Where the first interval that came due began. Nothing before that was missed.
+    # The start of the first interval that came due. No earlier interval counts as missed.
     since: int | None = None
     # In order, and none overlaps another.
     spans: tuple[Span, ...] = ()
 
     def result(self, interval: Interval) -> Result | None:
-        """The worst result inside it, as an earlier cron can have been finer. None if a part never ran."""
+        """The worst result of the shorter intervals in it. None if a part of it never ran."""
         reached, results = interval.start, []
         for span in self.overlapping(interval):
             if span.start > reached:

@@ -97,7 +97,7 @@ def unfinished(store: Store) -> dict[str, Unfinished]:
 
 
 def drop_finished(store: Store, stages: Collection[str], still_unknown: Collection[str]) -> None:
-    """Finish what a crash left half written, before a new turn replaces the entry that settled it."""
+    """Delete each start record whose result was written just before a crash. A new turn would hide that."""
     left = set(store.storage.keys("doubts"))
     keys = (key_of("doubts", stage) for stage in stages if stage not in still_unknown) if left else ()
     if stale := [key for key in keys if key in left]:

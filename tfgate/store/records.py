@@ -72,11 +72,11 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     run_id: str
     # A salted digest for each part: "definition", "file main.tf", "the engine version" and so on.
     fingerprint: Mapping[str, str]
-    # Changes whenever the stages below must look again.
+    # The token changes whenever the stages below must be planned or run again.
     token: str = ""
     # The token of each direct prerequisite.
     upstream: Mapping[str, str] = {}
-    # A check's or probe's digest of the code that it lets through.
+    # For a check or a probe: a digest of the code of the stages below it.
     gated: str = ""
     lineage: str | None = None
     serial: int | None = None
@@ -102,7 +102,7 @@ class Unfinished(Struct, frozen=True):
     stage: str
     run_id: str
     turn: str
-    # A digest of its address, so that renaming a stack does not hide it.
+    # A digest of a stack's state address, so that a renamed stack stays unknown.
     state: str | None = None
     # The receipt that a deploy would have written, for `resolve --succeeded`.
     receipt: Receipt | None = None

@@ -16,7 +16,7 @@ def read_states(store: Store, stacks: Iterable[str]) -> dict[str, tuple[KnownSta
 
 
 def read_other_states(store: Store, stages: Collection[str]) -> dict[str, tuple[KnownState, ...]]:
-    """Those of the stacks that are not among `stages`."""
+    """The known states of the stacks that are not among `stages`."""
 
     def others(folder: str) -> list[str]:
         return sorted(set(store.storage.keys(folder)).difference(key_of(folder, stage) for stage in stages))

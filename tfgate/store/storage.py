@@ -1,4 +1,4 @@
-"""The little that the record asks of a place to keep it."""
+"""The protocol of a store's storage: bytes by key, with a conditional write."""
 
 from collections.abc import Mapping
 from typing import Protocol

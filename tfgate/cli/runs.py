@@ -1,0 +1,116 @@
+"""The commands that start a run, and their options."""
+
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfgate.cli.options import Command, complete_stage, format_option, lock_timeout_option, variable_options
+from tfgate.cli.running import run_command
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _all(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+run_options = _all(
+    click.option(
+        "--only",
+        multiple=True,
+        metavar="SELECTOR",
+        shell_complete=complete_stage,
+        help="Select stages by id glob or tag:NAME.",
+    ),
+    click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
+    click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
+    click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),
+    click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
+    lock_timeout_option,
+    variable_options,
+    format_option("text", "json", "junit"),
+)
+changed_options = _all(
+    click.option("--changed", is_flag=True, help="Select what has no valid receipt, and its dependents."),
+    click.option("--base", metavar="REF", help="With plan --changed: select by git, since the merge base."),
+)
+gate_options = _all(
+    click.option("--plan", "review_file", type=_FILE, metavar="FILE", help="Let through what FILE reviewed."),
+    click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
+    click.option("--allow-destroy", is_flag=True, help="With --auto-approve: also those that destroy."),
+    click.option(
+        "--out", type=_FILE, metavar="FILE", help="If something is held, write its review file here."
+    ),
+)
+
+
+@click.command
+@click.option("--out", type=_FILE, metavar="FILE", help="Write a review file for --plan.")
+@click.option("--detailed-exitcode", is_flag=True, help="Exit 3 when changes are pending.")
+@click.option("--destroy", "destroying", is_flag=True, help="Plan a destroy, for destroy --plan.")
+@changed_options
+@run_options
+def plan_command(detailed_exitcode: bool, **options: Any) -> int:
+    """Run the checks and plan the stacks. Changes nothing.
+
+    \b
+    Example:
+      tfgate plan --out review.json
+    """
+    report = run_command("plan", **options)
+    pending = any(o.changes or (o.kind == "stack" and o.status == "deferred") for o in report.stages)
+    return report.exit_code or (3 if detailed_exitcode and pending else 0)
+
+
+@click.command
+@gate_options
+@changed_options
+@click.option(
+    "--resume",
+    is_flag=False,
+    flag_value="latest",
+    metavar="[RUN]",
+    help="Continue a run, by default the last apply, reusing the successes that are still valid.",
+)
+@click.option("--job", metavar="RUN", help="Be one job of RUN: prerequisites count only by its record.")
+@run_options
+def apply_command(**options: Any) -> int:
+    """Run every stage, each once its prerequisites have succeeded.
+
+    A change needs a review file, --auto-approve, or a yes at the prompt.
+
+    \b
+    Example:
+      tfgate apply --plan review.json
+    """
+    return run_command("apply", **options).exit_code
+
+
+@click.command
+@gate_options
+@run_options
+def destroy_command(**options: Any) -> int:
+    """Destroy stacks, dependents first, through the same gate.
+
+    \b
+    Example:
+      tfgate destroy --only tag:staging
+    """
+    return run_command("destroy", destroying=True, **options).exit_code
+
+
+@click.command
+@run_options
+def drift_command(**options: Any) -> int:
+    """Find drift, and code that was never applied.
+
+    Changes nothing, and exits 3 when it finds either.
+
+    \b
+    Example:
+      tfgate drift --only tag:prod
+    """
+    return run_command("drift", **options).exit_code

@@ -1,0 +1,116 @@
+"""The commands about one stage of the manifest: why, approve and resolve."""
+
+import os
+from pathlib import Path
+
+import click
+
+from tfgate.cli.options import complete_stage, format_option, variable_options
+from tfgate.cli.output import show, show_json
+from tfgate.cli.records import open_record
+from tfgate.cli.running import open_manifest
+from tfgate.gate.approvals import project_approvals
+from tfgate.history.why import explain
+from tfgate.model.diagnostics import WrongUsage
+from tfgate.platform.selectors import select_one
+from tfgate.report.run_text import status_word
+from tfgate.report.text import printable
+from tfgate.run.recovery import resolve
+from tfgate.run.runner import project_store
+from tfgate.run.selection import refuse_errors
+from tfgate.store import journal
+from tfgate.store.claims import whoami
+from tfgate.store.states import read_other_states
+
+
+@click.command
+@click.argument("stage", shell_complete=complete_stage)
+@variable_options
+@format_option("text", "json")
+def why_command(stage: str, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str) -> int:
+    """Say what a stage waits for, and what made it stale.
+
+    \b
+    Example:
+      tfgate why deploy.service
+    """
+    project = open_manifest(var, var_file)
+    refuse_errors(project)
+    stage_id = select_one(project.platform.stages, stage).id
+    found = explain(project, project_store(project, os.environ), os.environ, stage_id)
+    if format_ == "json":
+        show_json(found)
+        return 0
+    lines = [f"{stage_id} has been in no run."]
+    if found.last:
+        reason = f" ({found.last.reason})" if found.last.reason else ""
+        lines = [f"{stage_id} in run {found.run_id}: {status_word(found.last.status)}{reason}"]
+    lines.append("It is not up to date:" if found.stale else "Its last success still stands.")
+    lines += (f"  {reason}" for reason in found.stale)
+    lines.append("Unmet prerequisites:" if found.unmet else "No prerequisite is unmet.")
+    lines += (f"  {item.id}: {'; '.join(item.reasons)}" for item in found.unmet)
+    show("\n".join(map(printable, lines)))
+    return 0
+
+
+@click.command
+@click.argument("stage", shell_complete=complete_stage)
+@click.option("--by", metavar="NAME", help="Who approves. Default: the CI user, or this account.")
+@click.option("--note", default="", metavar="TEXT", help="Keep a remark with the approval.")
+@click.option("--revoke", "revoking", is_flag=True, help="Take the approval back.")
+@variable_options
+def approve_command(
+    stage: str, by: str | None, note: str, revoking: bool, var: tuple[str, ...], var_file: tuple[Path, ...]
+) -> int:
+    """Approve a stage, for the code and variables as they are now.
+
+    \b
+    Example:
+      tfgate approve approval.production --var image=app@sha256:…
+    """
+    project = open_manifest(var, var_file)
+    refuse_errors(project)
+    found = select_one(project.platform.stages, stage)
+    if found.kind != "approval":
+        raise WrongUsage(
+            f"{found.id} is not an approval. A held {found.kind} goes on with apply --plan FILE."
+        )
+    approvals, by = project_approvals(project, project_store(project, os.environ), os.environ), by or whoami()
+    if revoking:
+        approvals.revoke(found.id)
+        show(printable(f"{found.id} is not approved."))
+    else:
+        approvals.approve(found.id, by, note)
+        show(printable(f"{by} approved {found.id}. It stands until a stage above or below it changes."))
+    return 0
+
+
+@click.command
+@click.argument("stage", shell_complete=complete_stage)
+@click.option(
+    "--succeeded/--failed",
+    default=False,
+    help="What you found. A failed stage runs again; a stack is planned again either way. Default: failed.",
+)
+@click.option("--by", metavar="NAME", help="Who decides. Default: the CI user, or this account.")
+@variable_options
+def resolve_command(
+    stage: str, succeeded: bool, by: str | None, var: tuple[str, ...], var_file: tuple[Path, ...]
+) -> int:
+    """Record what became of a stage that started and left no result.
+
+    It also accepts the state of a stack that is held because its state is not the one on record,
+    and forgets a stack that has left the manifest.
+
+    \b
+    Example:
+      tfgate resolve deploy.service --succeeded
+    """
+    project = open_manifest(var, var_file, required=False)
+    store = open_record(var, var_file)
+    # A stage that has left the manifest can still be unknown, or hold resources.
+    removed = [*journal.unfinished(store), *read_other_states(store, project.platform.stages)]
+    stage_id = next((name for name in removed if stage in (name, name.replace('"', ""))), None)
+    stage_id = stage_id or select_one(project.platform.stages, stage).id
+    show(printable(resolve(project, store, stage_id, succeeded, by or whoami())))
+    return 0
