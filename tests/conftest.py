@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.minio import Minio
+from tests.platforms import chain
 from tests.sandbox import REPOSITORY, Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,3 +63,9 @@ def minio(tmp_path_factory):
     server = Minio(tmp_path_factory.mktemp("minio"))
     yield server
     server.stop()
+
+
+@pytest.fixture
+def applied_chain(project):
+    chain(project).tfgate("apply", "--auto-approve", code=0)
+    return project

@@ -3,7 +3,9 @@
 import json
 import shlex
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 EVERYTHING = ("--auto-approve", "--allow-destroy")
 PYTHON = json.dumps(sys.executable)
@@ -124,3 +126,44 @@ def spy_on_engine(project):
         )
 
     return take
+
+
+def replacing_chain(project, protect=""):
+    chain(project).write(
+        {
+            "tfgate.hcl": CHAIN.replace("needs =", f"{protect}\n needs ="),
+            "network/main.tf": stack(argument="triggers_replace"),
+            "database/main.tf": reader("network", argument="triggers_replace"),
+        }
+    )
+    project.tfgate("apply", "--auto-approve", code=0)
+    return state(project, "database")
+
+
+def apply_blocks(sandbox, *blocks, code=0, flags=()):
+    return sandbox.write({"tfgate.hcl": "".join(blocks)}).json("apply", "--auto-approve", *flags, code=code)
+
+
+DEPLOY = """
+variable "image" {}
+check "admit" {
+  gates = [deploy.ship]
+  run   = ["true"]
+}
+deploy "ship" {
+  run = ["./ship.sh", var.image]
+}
+"""
+
+
+SHIP = {"ship.sh": '#!/bin/sh\necho "$1" >> shipped.log\n'}
+
+
+def two_steps(first):
+    return {
+        "tfgate.hcl": f'deploy "a" {{\n {sh(first)}\n}}\ndeploy "b" {{\n needs = [deploy.a]\n {sh("touch b")}\n}}'
+    }
+
+
+def database(project):
+    return closing(sqlite3.connect(project.root / ".tfgate/store.sqlite", isolation_level=None))

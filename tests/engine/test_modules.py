@@ -1,8 +1,17 @@
 """Remote modules: a moved tag shows, and fetching one never touches the user's repository."""
 
+import shutil
+
 import pytest
 
-from tests.platforms import block, follow, output, provisioner, selected, stack
+from tests.platforms import (
+    block,
+    follow,
+    output,
+    provisioner,
+    selected,
+    stack,
+)
 from tests.sandbox import Sandbox
 
 
@@ -59,3 +68,20 @@ def test_a_deleted_file_reaches_the_plan_and_ends_the_approval(project, module):
     assert "since approval.go was given" in held.stages["stack.s"]["reason"]
     follow(project, held, 0)
     assert output(project, "s") == 0
+
+
+def test_a_git_module_that_the_plain_engine_applied_plans_clean(project, engine):
+    module = Sandbox(project.root.parent / "module").write(
+        {"main.tf": stack("path.module", argument="triggers_replace")}
+    )
+    call = f'module "m" {{\n source = "git::file://{module.commit().root}"\n}}\n'
+    project.write({"tfgate.hcl": 'stack "s" {\n path = "s"\n}', "s/main.tf": call})
+    project.run(engine, "init", folder="s")
+    project.run(engine, "apply", "-auto-approve", folder="s")
+    shutil.rmtree(project.root / "s/.terraform")
+    assert project.json("plan", "--detailed-exitcode", code=0).stages["stack.s"]["reason"] == "no changes"
+    project.run(engine, "plan", "-detailed-exitcode", folder="s")
+    # The engine notices a new module, and tfgate then initialises again.
+    project.write({"s/more.tf": call.replace('"m"', '"n"'), "s/local.tf": 'module "l" {\n source = "./l"\n}'})
+    project.write({"s/l/main.tf": stack()})
+    assert project.json("plan", code=0).stages["stack.s"]["reason"] == "2 to create"

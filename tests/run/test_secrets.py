@@ -1,8 +1,17 @@
 import base64
+import stat
 
 import pytest
 
-from tests.platforms import block, lines, output, sh, stack
+from tests.platforms import (
+    block,
+    chain,
+    lines,
+    output,
+    sh,
+    spy_on_engine,
+    stack,
+)
 from tests.servers import refusing_server
 
 CANARY = "canary-7f3a-do-not-leak"
@@ -106,3 +115,72 @@ def test_only_the_password_of_a_sensitive_object_keeps_an_output_out_of_the_stor
     assert len(lines(sandbox, "ran.log")) == 1 + is_secret and "hunter2" not in everything_kept(
         sandbox, first
     )
+
+
+def test_a_canary_secret_is_in_no_report_review_file_or_store(project):
+    canary, token = "canary-7f3a-do-not-leak", "minted-91bc-do-not-leak"
+    mint = sh('printf \'{"token": "%s-%s"}\' minted-91bc do-not-leak | tee $TFGATE_OUTPUT')
+    echo = sh('echo $A $B $C; echo "{\\"copy\\": \\"$A\\"}" > $TFGATE_OUTPUT; test ! -e fail')
+    more = f"""
+variable "secret" {{
+  sensitive = true
+}}
+check "mint" {{
+  {mint}
+  sensitive = ["token"]
+}}
+deploy "echo" {{
+  {echo}
+  env = {{ A = stack.app.outputs.out, B = check.mint.outputs.token, C = base64encode(var.secret) }}
+}}
+"""
+    chain(project, more).edit(
+        "tfgate.hcl", 'path = "network"', 'path = "network"\n inputs = { secret = var.secret }'
+    )
+    keyed = 'resource "terraform_data" "keyed" {\n for_each = toset([data.terraform_remote_state.network.outputs.out])\n}'
+    project.write(
+        {
+            "network/main.tf": 'variable "secret" {}\noutput "out" {\n value = var.secret\n sensitive = true\n}',
+            "database/keyed.tf": keyed,
+        }
+    )
+    calls, project.env["TFGATE_VAR_secret"] = spy_on_engine(project), canary
+    results = [project.json("plan", "--out", "1.json", code=0)]
+    results.append(project.tfgate("apply", "--plan", "1.json", "--out", "2.json", code=3))
+    assert 'terraform_data.keyed["***"]' in results[-1].out
+    results.append(project.json("apply", "--plan", "2.json", "--auto-approve", code=0))
+    results.append(project.write({"fail": ""}).tfgate("apply", "--auto-approve", code=1))
+    assert "*** *** ***" in results[-1].out
+    destroy = ("plan", "--destroy", "--only", "stack.database", "--with-downstream", "--out", "3.json")
+    for command in (
+        destroy,
+        ["status"],
+        ["why", "deploy.echo"],
+        ["logs", "deploy.echo"],
+        ["logs", "check.mint"],
+    ):
+        results.append(project.tfgate(*command, code=0))
+    assert output(project, "app") == canary
+    kept = [path for path in (project.root / ".tfgate").rglob("*") if path.is_file()]
+    kept += [project.root / "1.json", project.root / "2.json", project.root / "3.json"]
+    everything = "".join([*(r.out + r.err for r in results), *calls(whole=True)]).encode()
+    everything += b"".join(path.read_bytes() for path in kept)
+    assert not any(secret.encode() in everything for secret in (canary, token, "Y2FuYXJ5LTdmM2E"))
+    assert stat.S_IMODE((project.root / ".tfgate").stat().st_mode) == 0o700
+    assert list((project.root / ".tfgate/work").iterdir()) == []
+
+
+def test_an_engine_error_does_not_quote_a_secret(sandbox):
+    manifest = 'variable "s" {\n sensitive = true\n}\nstack "a" {\n path = "a"\n inputs = { n = var.s }\n}\nstack "b" {\n path = "b"\n}'
+    checked = 'variable "p" {\n sensitive = true\n validation {\n condition = var.p == ""\n error_message = "No."\n}\n}'
+    files = {
+        "a/main.tf": 'variable "n" {\n type = number\n}',
+        "b/main.tf": checked,
+        "b/terraform.tfvars": 'p = "canary-file"',
+    }
+    result = sandbox.write({"tfgate.hcl": manifest, **files}).json(
+        "plan", code=1, env={"TFGATE_VAR_s": "canary&<x"}
+    )
+    assert all("***" in stage["error"] for stage in result.json["stages"]) and "canary" not in result.out
+    sandbox.write({"tfgate.hcl": manifest.replace("var.s", "{}[var.s]")})
+    assert "canary" not in sandbox.tfgate("plan", code=1, env={"TFGATE_VAR_s": "canary"}).err
