@@ -1,11 +1,16 @@
 import pytest
 
 from tests.inspecting import codes, load, only, pairs, read, writer
+from tfgate.adopt.draft import draft_manifest
 from tfgate.model.diagnostics import TfgateError
 from tfgate.project.load import engine_flavour
 
 PARTIAL = 'terraform {\n  backend "s3" {}\n}\nvariable "env" {}\n'
 RESOURCE = 'resource "terraform_data" "r" {}\n'
+
+
+def drafted(project):
+    return draft_manifest(project.platform, project.source.arguments)
 
 
 def paths(project):
@@ -53,7 +58,7 @@ def test_plain_environments_become_instances_with_their_own_edges(sandbox, backe
     project = load(sandbox, files)
     expected = [("dev", "dev"), ("prod", "dev"), ("prod", "prod")]
     assert pairs(project) == {(f'stack.net["{a}"]', f'stack.app["{b}"]') for a, b in expected}
-    assert codes(project) == [] and backend.format("${each.key}") in project.draft.text
+    assert codes(project) == [] and backend.format("${each.key}") in drafted(project)
 
 
 def test_files_with_irregular_names_are_listed_for_each_key(sandbox):
@@ -79,7 +84,7 @@ def test_alternatives_are_left_to_a_person(sandbox):
     files = {"a/main.tf": PARTIAL, "a/dev.tfvars": 'env = "d"', "a/prod.tfvars": 'env = "p"'}
     project = load(sandbox, files)
     assert project.platform.stages["stack.a"].stack.var_files == ()
-    assert "dev, prod" in project.draft.notes[0] and "key is not set" in project.draft.notes[1]
+    assert "dev, prod" in project.source.notes[0] and "key is not set" in project.source.notes[1]
 
 
 def test_with_no_manifest_a_cycle_is_shown_at_its_reads(sandbox):
@@ -118,9 +123,9 @@ def test_stacks_that_differ_only_in_their_workspace_prefix_run_in_named_workspac
         "plain/main.tf": writer("terraform.tfstate") + read("eks/live/terraform.tfstate"),
     }
     project = load(sandbox, files)
-    assert codes(project) == [] and "named workspaces" in project.draft.notes[0]
+    assert codes(project) == [] and "named workspaces" in project.source.notes[0]
     assert pairs(project) == {("stack.vpc", "stack.eks"), ("stack.eks", "stack.plain")}
-    sandbox.write({"tfgate.hcl": project.draft.text})
+    sandbox.write({"tfgate.hcl": drafted(project)})
     assert "workspace has no value" in sandbox.tfgate("plan", code=1).err
 
 

@@ -12,7 +12,7 @@ from tfgate.model.platform import Edge, Platform, Stage
 @st.composite
 def platforms(draw):
     kinds = draw(st.lists(st.sampled_from(["deploy"] * 9 + ["approval"]), min_size=1, max_size=25))
-    stages = [Stage(f"{kind}.s{n}", kind, f"s{n}", None, 1) for n, kind in enumerate(kinds)]
+    stages = [Stage(f"{kind}.s{n}", kind, f"s{n}", None, "tfgate.hcl", 1) for n, kind in enumerate(kinds)]
     edges = [
         Edge(stages[source].id, stage.id, True, ())
         for n, stage in enumerate(stages[1:], 1)

@@ -21,9 +21,8 @@ def with_missing_needs(project: Project) -> tuple[bytes, list[tuple[str, str]]]:
     """The mended manifest, and each (writer, reader) that it now declares."""
     stages, instances = project.platform.stages, project.manifest.instances
     # The instances of a block whose for_each is unknown cannot be told apart.
-    added = [
-        pair for pair in dict.fromkeys(project.missing_edges) if all(stages[s].key != ANY_KEY for s in pair)
-    ]
+    missing = dict.fromkeys(project.audit.missing_edges)
+    added = [pair for pair in missing if all(stages[s].key != ANY_KEY for s in pair)]
     blocks = {instances[reader].block.start: instances[reader].block for _, reader in added}
     wanted: dict[int, dict[str | None, set[str]]] = {start: {} for start in blocks}
     for instance in instances.values():

@@ -16,7 +16,7 @@ def needs_items(wanted: Mapping[str | None, Collection[str]]) -> list[str]:
             family = stage.partition("[")[0]
             follows_key = key is not None and stage == instance_id(family, key)
             keys.setdefault(f"{family}[each.key]" if follows_key else reference(stage), []).append(key)
-    # Instances that all need one of them should name it, also the one that has its key.
+    # Where only one instance follows its key, the plain name is clearer, and other instances may share it.
     for item, users in list(keys.items()):
         for key in users if item.endswith("[each.key]") and len(users) == 1 else ():
             plain = item.replace("each.key", quoted(key or ""))
@@ -36,13 +36,3 @@ def listed(items: Collection[str], used: int = 0, indent: str = "  ") -> str:
     if used + len(line) <= LINE_WIDTH:
         return line
     return "[\n" + "".join(f"{indent}  {item},\n" for item in items) + f"{indent}]"
-
-
-def waiver(reader: str, writer: str) -> str:
-    return (
-        'allow "undeclared-read" {\n'
-        f"  stage  = {reference(reader)}\n"
-        f"  target = {reference(writer)}\n"
-        '  reason = "Takes the values of the previous run."\n'
-        "}"
-    )

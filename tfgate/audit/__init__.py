@@ -1,1 +1,1 @@
-"""Holds the declared graph against the code, and gives the findings."""
+"""Compares the declared graph with the code, and gives the findings."""

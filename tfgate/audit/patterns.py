@@ -1,12 +1,12 @@
 """Patterns in `protect` and in a rule's `resources` that can match nothing in the code."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from tfgate.audit.waivers import StageFinding
+from tfgate.audit.waivers import StageFinding, about
 from tfgate.model.diagnostics import Finding, did_you_mean
 from tfgate.model.globs import covers_address, without_keys
-from tfgate.model.platform import MANIFEST, Platform
+from tfgate.model.platform import Platform
 from tfgate.terraform.source.facts import Addresses
 
 _KEY = re.compile(r"\[[^]]*\]")
@@ -19,41 +19,37 @@ def unmatched_patterns(
     platform: Platform, addresses_in: Callable[[str], Addresses]
 ) -> Iterator[StageFinding]:
     """The instances of a block share its patterns, so one that fits any instance is in order."""
-    blocks: dict[tuple[int, str], list[str]] = {}
+    blocks: dict[tuple[tuple[str, int], str], list[str]] = {}
     for stage in platform.stages.values():
         for pattern in stage.stack.protect if stage.stack else ():
-            blocks.setdefault((stage.lines["protect"], pattern), []).append(stage.id)
+            blocks.setdefault((stage.place("protect"), pattern), []).append(stage.id)
     folders = {stage.id: stage.path or "." for stage in platform.stages.values()}
 
-    for (line, pattern), stacks in blocks.items():
-        if hint := _mismatch(pattern, stacks, folders, addresses_in):
+    for (place, pattern), stacks in blocks.items():
+        if hint := _mismatch(pattern, [folders[stack] for stack in stacks], addresses_in):
             name = stacks[0].partition("[")[0] if len(stacks) > 1 else stacks[0]
             message = f"{name} protects {pattern}, which matches no resource in its code."
-            yield from (StageFinding(_finding(message, line, hint, [stack]), stack) for stack in stacks)
-    for guard in platform.guards:
-        for pattern in guard.resources if guard.stages else ():
-            if hint := _mismatch(pattern, guard.stages, folders, addresses_in):
-                message = (
-                    f"rule.{guard.name} judges {pattern}, which matches nothing in the code of its stacks."
-                )
-                yield StageFinding(_finding(message, guard.line, hint, ()))
+            yield from (about(stack, _finding(message, *place, hint)) for stack in stacks)
+    for rule in platform.guards:
+        for pattern in rule.resources if rule.stages else ():
+            if hint := _mismatch(pattern, [folders[stack] for stack in rule.stages], addresses_in):
+                message = f"{rule.id} judges {pattern}, which matches nothing in the code of its stacks."
+                yield StageFinding(_finding(message, rule.file, rule.line, hint))
 
 
-def _finding(message: str, line: int, hint: str, stages: Sequence[str]) -> Finding:
+def _finding(message: str, file: str, line: int, hint: str) -> Finding:
     remedy = f"{hint} If it is for a resource that is not in the code now, allow this finding."
-    return Finding("unmatched-pattern", "warning", message, MANIFEST, line, remedy, stages=tuple(stages))
+    return Finding("unmatched-pattern", "warning", message, file, line, remedy)
 
 
-def _mismatch(
-    pattern: str, stacks: Sequence[str], folders: Mapping[str, str], addresses_in: Callable[[str], Addresses]
-) -> str:
+def _mismatch(pattern: str, folders: Sequence[str], addresses_in: Callable[[str], Addresses]) -> str:
     """How to mend a pattern that can match nothing. Empty when it can match."""
     # The code does not say which instance keys there will be.
     plain = _KEY.sub("", without_keys(pattern)).partition("[")[0]
     could_be_remote = "*" in plain or "?" in plain or bool(_ADDRESS.fullmatch(plain))
     known: dict[str, None] = {}
     is_complete = True
-    for found in map(addresses_in, dict.fromkeys(folders[stack] for stack in stacks)):
+    for found in map(addresses_in, dict.fromkeys(folders)):
         if any(covers_address([plain], address) for address in found.addresses):
             return ""
         known |= dict.fromkeys(found.addresses)

@@ -3,27 +3,33 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.audit.codes import CODES
 from tfgate.model.diagnostics import Finding, did_you_mean
 from tfgate.model.globs import matches
-from tfgate.model.platform import MANIFEST, Allow
+from tfgate.model.platform import Allow
 
-_NEVER = {
+_NEVER_WAIVED = {
     "cycle": "A declared cycle cannot be waived: remove an edge, and allow the read that it stood for.",
     "shared-state": "Two stages that both run cannot share a state: give each its own.",
 }
 
 
 class StageFinding(Struct, frozen=True, gc=False):
-    """A finding, with the parties that an allow block can name."""
+    """A finding, with the `stage` and the `target` by which an allow block can name it."""
 
     finding: Finding
     stage: str | None = None
     target: str | None = None
     waivable: bool = True
-    # Either party can be named as the stage.
+    # An allow block can name the two in either order.
     mutual: bool = False
+
+
+def about(stage: str, finding: Finding, target: str | None = None) -> StageFinding:
+    """For a finding that concerns one stage."""
+    return StageFinding(replace(finding, stages=(stage,)), stage, target)
 
 
 class Waivers:
@@ -35,41 +41,36 @@ class Waivers:
             for stage in allow.stages or (None,):
                 self._by_stage.setdefault((allow.code, stage), []).append(allow)
 
-    def waive(self, charge: StageFinding) -> bool:
-        if not charge.waivable or not self._allows:
+    def waive(self, found: StageFinding) -> bool:
+        if not found.waivable or not self._allows:
             return False
-        code = charge.finding.code
-        parties = [(charge.stage, charge.target), (charge.target, charge.stage)][: 1 + charge.mutual]
-        found = [
+        pairs = [(found.stage, found.target), (found.target, found.stage)][: 1 + found.mutual]
+        allows = [
             allow
-            for stage, target in parties
+            for stage, target in pairs
             for named in {stage, None}
-            for allow in self._by_stage.get((code, named), ())
-            if (not allow.targets or target in allow.targets) and _covers_file(allow, charge.finding.file)
+            for allow in self._by_stage.get((found.finding.code, named), ())
+            if (not allow.targets or target in allow.targets) and _covers_file(allow, found.finding.file)
         ]
-        self._used.update(found)
-        return bool(found)
+        self._used.update(allows)
+        return bool(allows)
 
-    def standing(self, charges: Iterable[StageFinding]) -> list[Finding]:
+    def remaining(self, findings: Iterable[StageFinding]) -> list[Finding]:
         """The findings that are not waived, and those about the allow blocks themselves."""
-        findings = [charge.finding for charge in charges if not self.waive(charge)]
-        about_allows = [StageFinding(finding) for finding in self._own_findings()]
-        return findings + [charge.finding for charge in about_allows if not self.waive(charge)]
+        kept = [found.finding for found in findings if not self.waive(found)]
+        return kept + [found for found in list(self._own_findings()) if not self.waive(StageFinding(found))]
 
     def _own_findings(self) -> Iterator[Finding]:
         for allow in self._allows:
+            place = allow.file, allow.line
             if allow.code not in CODES:
                 message = f"There is no finding {allow.code}.{did_you_mean(allow.code, CODES)}"
-                yield Finding("unknown-name", "error", message, MANIFEST, allow.line, "Use a finding's code.")
+                yield Finding("unknown-name", "error", message, *place, "Use a finding's code.")
             elif allow not in self._used and allow.code != "unused-allow":
-                about = (
-                    f" for {', '.join(allow.stages[:3] or allow.paths)}"
-                    if allow.stages or allow.paths
-                    else ""
-                )
-                message = f'allow "{allow.code}"{about} waives nothing.'
-                remedy = _NEVER.get(allow.code, "Remove the block.")
-                yield Finding("unused-allow", "warning", message, MANIFEST, allow.line, remedy)
+                scope = ", ".join(allow.stages[:3] or allow.paths)
+                message = f'allow "{allow.code}"{scope and f" for {scope}"} waives nothing.'
+                remedy = _NEVER_WAIVED.get(allow.code, "Remove the block.")
+                yield Finding("unused-allow", "warning", message, *place, remedy)
 
 
 def _covers_file(allow: Allow, file: str) -> bool:

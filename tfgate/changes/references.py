@@ -10,7 +10,6 @@ from pathlib import PurePosixPath
 from tfgate.files.command_files import SCRIPT_SUFFIX, entered_folders, source_files, written_paths
 from tfgate.files.tree import Tree, locate, parent
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.platform import MANIFEST
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 
 # A larger file is a bundle or a binary, and is not searched.
@@ -26,7 +25,7 @@ _IMPLIED_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", ".rb")
 # A quoted path, which may start at an expression such as ${path.module}.
 _QUOTED_PATH = re.compile(r"""(?:"|\}/)([\w@+.-][\w@+./-]*)(?=")""")
 # These are bound as configuration where a stack uses them, or no engine reads them.
-_NEVER_AN_ASSET = (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", ".hcl", ".md", MANIFEST)
+_NEVER_AN_ASSET = (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json", ".tfbackend", ".hcl", ".md")
 
 
 def referenced_by_scripts(tree: Tree, files: Iterable[str], start: str, command: str = "") -> set[str]:

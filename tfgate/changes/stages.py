@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 
-from tfgate.changes.definitions import definition_of
 from tfgate.changes.fingerprint import CODE, FILES, Fingerprint, Kinds, Part, by_label, pick
 from tfgate.changes.references import referenced_by_modules, referenced_by_scripts
 from tfgate.files.command_files import named_files, untracked_scripts, watched_files
@@ -14,6 +13,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import Fold, digest
 from tfgate.model.platform import GATE_KINDS, PolicyBlock, Stage
 from tfgate.model.values import Unknown
+from tfgate.platform.manifest.definitions import definition_of
 from tfgate.platform.manifest.evaluation import KnownValues
 from tfgate.project.load import Project
 from tfgate.terraform.formats.filenames import is_terraform_file
@@ -25,7 +25,7 @@ _ENGINE_LINE = re.compile(rb"^\W*(?:terraform|opentofu)\b.*|\A[^\s=]+(?=\s*\Z)",
 
 
 class Fingerprints:
-    """It keeps each stage's code as it was last taken, so that the stages below rest on what really ran."""
+    """Keeps each stage's code as it was last taken, so that its dependents bind the code that really ran."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Fingerprints:
         self.ignored: set[str] = set()
         self._taken: dict[str, Fingerprint] = {}
         self._gates = cache(lambda kinds: Fold(self.above, lambda stage: self._as_gate(stage, kinds)))
-        self._guard = cache(lambda guard: policy_fingerprint(project, guard, project.tree))
+        self._policy_code = cache(lambda policy: policy_fingerprint(project, policy, project.tree))
 
     def look(self, stages: Iterable[str]) -> dict[str, Fingerprint]:
         """The code of these stages as it is on disk now, with the files listed again."""
@@ -50,7 +50,7 @@ class Fingerprints:
         return {stage: self._code(stage, files) for stage in stages}
 
     def take(self, stage: str) -> Fingerprint:
-        """As `look`, at a stage's turn."""
+        """Reads a stage's code from disk at its turn, and keeps it."""
         self._taken[stage] = code = self.look([stage])[stage]
         return code
 
@@ -61,7 +61,7 @@ class Fingerprints:
         return self._taken[stage]
 
     def of(self, stage_id: str, kinds: Kinds, code: Fingerprint | None = None) -> dict[Part, object]:
-        """The parts of these kinds, but for those that only a run's results give."""
+        """The parts of these kinds, except those that only a run's results give."""
         platform = self._project.platform
         stage = platform.stages[stage_id]
         parts = dict(self.code(stage_id) if code is None else code)
@@ -73,18 +73,19 @@ class Fingerprints:
         if stage.stack:
             parts[Part("state address")] = self._project.stacks[stage_id].address.label
             parts[Part("limits")] = [str(platform.settings.max_destroy)]
-            if "policy" in kinds and (guards := [g for g in platform.guards if stage_id in g.stages]):
-                parts[Part("policy")] = digest([self._policy(guard, kinds & CODE) for guard in guards])
+            if "policy" in kinds and (policies := [p for p in platform.guards if stage_id in p.stages]):
+                parts[Part("policy")] = digest([self._policy(policy, kinds & CODE) for policy in policies])
             if "engine setting" in kinds and (engine := _engine_setting(self._project, stage)):
                 parts[Part("engine setting")] = engine
         return pick(parts, kinds)
 
-    def _policy(self, guard: PolicyBlock, kinds: Kinds) -> str:
+    def _policy(self, policy: PolicyBlock, kinds: Kinds) -> str:
         project = self._project
-        is_live = self._in_run and guard.kind == "policy"
-        code = (
-            policy_fingerprint(project, guard, WorkTree(project.tree.root)) if is_live else self._guard(guard)
-        )
+        if self._in_run and policy.kind == "policy":
+            # A policy's script runs from the disk, so it is read again each time.
+            code = policy_fingerprint(project, policy, WorkTree(project.tree.root))
+        else:
+            code = self._policy_code(policy)
         return digest(by_label(pick(code, kinds)))
 
     def _as_gate(self, stage: str, kinds: Kinds) -> str:
@@ -98,11 +99,11 @@ class Fingerprints:
 
     def _code(self, stage_id: str, inspector: Inspector) -> Fingerprint:
         project, tree = self._project, inspector.tree
-        stage, names = project.platform.stages[stage_id], set[str]()
+        stage = project.platform.stages[stage_id]
         folder = stage.path or "."
-        block = project.manifest.arguments(stage_id, KnownValues(tree, hide_ephemeral=True))
-        parts: dict[Part, object] = {Part("definition"): digest([stage.kind, definition_of(block, names)])}
-        if "run" in names:
+        definition = project.source.definition(stage_id, tree, hide_ephemeral=True)
+        parts: dict[Part, object] = {Part("definition"): digest([stage.kind, definition.arguments])}
+        if definition.uses_run:
             parts[Part("interval")] = self._context
         files = named_files(tree, folder, stage.command)
         referenced = untracked_scripts(tree, folder, stage.command)
@@ -114,7 +115,8 @@ class Fingerprints:
                 parts[Part("variables")] = digest(given)
         command = " ".join(word for word in stage.command if isinstance(word, str))
         referenced |= referenced_by_scripts(tree, files, folder, command)
-        parts |= _file_parts(tree, files.union(watched_files(tree, stage.watch)), referenced, names)
+        files.update(watched_files(tree, stage.watch), definition.files)
+        parts |= _file_parts(tree, files, referenced)
         lock = locate(folder, LOCK_FILE)
         if stage.stack and (locked := authored_digest(tree, lock, tree.content_digest(lock))):
             parts[Part("file", lock)] = locked
@@ -132,21 +134,19 @@ class Fingerprints:
         }
 
 
-def policy_fingerprint(project: Project, guard: PolicyBlock, tree: Tree) -> Fingerprint:
+def policy_fingerprint(project: Project, policy: PolicyBlock, tree: Tree) -> Fingerprint:
     """The code of a `rule` or a `policy`."""
-    names = set[str]()
-    block = project.manifest.guard(guard, {"change": Unknown(), "stage": Unknown()})
+    block = project.manifest.guard(policy)
     block.known_values = KnownValues(tree, hide_ephemeral=True)
-    definition = digest(definition_of(block, names))
+    definition = definition_of(block)
     folder = block.text("dir", ".")
     named = named_files(tree, folder, block.words("run"), any_file=True)
-    files = named.union(watched_files(tree, block.texts("watch")))
+    files = named.union(watched_files(tree, block.texts("watch")), definition.files)
     referenced = referenced_by_scripts(tree, named, folder)
-    return {Part("definition"): definition} | _file_parts(tree, files, referenced, names)
+    return {Part("definition"): digest(definition.arguments)} | _file_parts(tree, files, referenced)
 
 
-def _file_parts(tree: Tree, files: set[str], referenced: set[str], names: set[str]) -> dict[Part, object]:
-    files = files | {name.removeprefix("file ") for name in names if name.startswith("file ")}
+def _file_parts(tree: Tree, files: set[str], referenced: set[str]) -> dict[Part, object]:
     parts = [Part("file", path) for path in files]
     parts += (Part("referenced file", path) for path in referenced - files if not path.endswith(LOCK_FILE))
     return {part: found for part in sorted(parts) if (found := tree.content_digest(part.name))}

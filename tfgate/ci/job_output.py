@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from tfgate.model.diagnostics import Finding, Severity
 from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome, Report
-from tfgate.model.platform import MANIFEST
 from tfgate.project.load import Project
 from tfgate.report.findings import findings_github, printable
 
@@ -41,10 +40,10 @@ def annotations(report: Report, project: Project) -> str:
     """One for each stage that needs a person, at its block in the manifest."""
 
     def finding(outcome: Outcome, severity: Severity, title: str) -> Finding:
-        line = project.platform.stages[outcome.id].line
+        place = project.platform.stages[outcome.id].place()
         # The pull request shows it, and an engine's error can quote a value.
         error = "" if outcome.kind == "stack" else outcome.error
-        return Finding(title, severity, f"{outcome.id}: {outcome.reason}", MANIFEST, line, error)
+        return Finding(title, severity, f"{outcome.id}: {outcome.reason}", *place, error)
 
     findings = []
     for outcome in report.stages:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tfgate.model.diagnostics import TfgateError, invalid
 from tfgate.model.digests import digest
 from tfgate.model.graphs import Graph, components, in_order, longest_paths
-from tfgate.model.platform import MANIFEST, Platform, Stage
+from tfgate.model.platform import Platform, Stage
 
 # GitHub takes ids of fewer than 100 characters, and a prefix or a digest may be added.
 _MAX_SLUG = 60
@@ -107,7 +107,7 @@ def _bound_by_secrets(platform: Platform) -> list[Group]:
             raise invalid(
                 "manifest",
                 f"A sensitive output of {group[0]} would have to wait for {stage.id}, between two jobs.",
-                MANIFEST,
+                stage.file,
                 stage.line,
                 "Put the secret in a secret store and publish its name, or use --no-fan-out.",
             )

@@ -10,11 +10,12 @@ import click
 from msgspec.structs import replace
 
 from tfgate.cli.options import format_option, given_variables, variable_options
-from tfgate.files.tree import WorkTree, locate
+from tfgate.files.tree import WorkTree, locate, parent
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
-from tfgate.platform.discovered.roots import nested_projects
+from tfgate.platform.discovered.roots import NEVER_DEPLOYED
+from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.variables import Variables
 from tfgate.project.baseline import base_findings, compare_findings
 from tfgate.project.load import Project, load_project
@@ -54,7 +55,7 @@ def command(
     gc.disable()
     variables = given_variables(var, var_file)
     here = WorkTree(folder)
-    nested = nested_projects(here)
+    nested = [] if has_manifest(here) else _nested_projects(here)
     if nested and not find:
         _say(f"There is no {MANIFEST} here, but {nested[0]} has one. To check that, pass -C or --find.")
     findings: list[Finding] = []
@@ -76,7 +77,7 @@ def command(
     summary = f"Checked {counted(stacks, 'stack')}: {tally(findings)}"
     if base:
         summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
-    if MANIFEST not in here.entries(".") and not (find and nested) and stacks:
+    if not has_manifest(here) and not (find and nested) and stacks:
         summary += f". There is no {MANIFEST}, so this is the audit of the one that tfgate init would write"
     from_top = here.root.relative_to(here.top).as_posix()
     if format_ == "json":
@@ -91,6 +92,13 @@ def command(
     if findings and format_ != "github" and os.environ.get("GITHUB_ACTIONS") == "true":
         click.echo(views.findings_github(findings, from_top), err=True)
     return int(any(finding.severity == "error" for finding in findings))
+
+
+def _nested_projects(tree: WorkTree) -> list[str]:
+    """The outermost folders below this one that have a manifest."""
+    found = {parent(path) for path in tree.files_under(".") if path.endswith(f"/{MANIFEST}")}
+    found = {folder for folder in found if NEVER_DEPLOYED.isdisjoint(folder.split("/"))}
+    return sorted(folder for folder in found if not any(folder.startswith(f"{other}/") for other in found))
 
 
 def _say(text: str) -> None:
@@ -110,9 +118,9 @@ def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Findi
         project = load_project(tree, variables)
     except InvalidInput as error:
         return error.findings, 0
-    if fix and project.draft:
+    if fix and not has_manifest(tree):
         _say(f"There is no {MANIFEST} to fix. Write one with: tfgate init")
-    elif fix and project.missing_edges:
+    elif fix and project.audit.missing_edges:
         project = _fix(project, variables)
     return project.findings, sum(stage.kind == "stack" for stage in project.platform.stages.values())
 

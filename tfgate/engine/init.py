@@ -14,8 +14,9 @@ from tfgate.files.tree import disk_digest
 from tfgate.hcl.printing import quoted
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
-from tfgate.project.load import Project, StackFacts
+from tfgate.project.load import Project
 from tfgate.terraform.formats.addresses import state_address
+from tfgate.terraform.source.facts import StackFacts
 
 # What an engine says when it notices that its data directory is out of date.
 NEEDS_INIT = re.compile(

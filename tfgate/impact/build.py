@@ -31,7 +31,7 @@ from tfgate.impact.verdict import with_verdict
 from tfgate.impact.versions import Version, differing, state_moved
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.graphs import components, cycles, reverse
-from tfgate.model.platform import MANIFEST, Edge
+from tfgate.model.platform import Edge
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.wording import some
 from tfgate.platform.variables import Variables
@@ -104,15 +104,13 @@ def _planned(stage: ReviewedStage) -> PlannedStage:
 def _edges(project: Project) -> tuple[list[EdgeReview], list[list[str]]]:
     needs: dict[str, list[str]] = {stage: [] for stage in project.platform.stages}
     for edge in project.edges:
-        if edge.declared or project.draft:
+        if edge.declared:
             needs[edge.target].append(edge.source)
     knot = {stage: number for number, members in enumerate(components(needs)) for stage in members}
 
     def reviewed(edge: Edge) -> EdgeReview:
-        # A manifest that has not been written has no lines to point at.
-        evidence = [item for item in edge.evidence if not (project.draft and item.file == MANIFEST)]
         on_cycle = knot[edge.source] == knot[edge.target]
-        return EdgeReview(edge.source, edge.target, edge.declared, "unchanged", evidence, on_cycle)
+        return EdgeReview(edge.source, edge.target, edge.declared, "unchanged", edge.evidence, on_cycle)
 
     return sorted(map(reviewed, project.edges), key=lambda e: (e.source, e.target)), cycles(needs, 5)
 
@@ -129,7 +127,7 @@ def _compared(review: Review, base: Version, head: Version, saved: SavedGraphs) 
             edits[stage] = found
     reach = Reach(base, head, was, edits)
     weakened = list(weakened_gates(base, head, was, how))
-    if base.project.draft and head.project.draft:
+    if not (base.project.source.files or head.project.source.files):
         # Both manifests follow from the code, so nobody has taken anything out of one.
         weakened = [item for item in weakened if item.code in ("state-address", "sensitive")]
     weakened += (item for found in edits.values() for item in found.weakened)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, reduce
 from operator import or_
 
-from tfgate.changes.definitions import definition_of
 from tfgate.changes.fingerprint import changed_files
 from tfgate.changes.stages import policy_fingerprint
 from tfgate.files.tree import locate
@@ -21,6 +20,7 @@ from tfgate.model.platform import GATE_KINDS, MANIFEST, Allow, PolicyBlock, Stag
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.model.wording import some
 from tfgate.platform.manifest.arguments import BlockArguments, settle
+from tfgate.platform.manifest.definitions import definition_of
 from tfgate.platform.manifest.stages import read_work
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.source.resources import is_resource
@@ -262,7 +262,7 @@ class _Gates:
 
     def _edited(self, before: BlockArguments, after: BlockArguments, has_subject: bool) -> Iterator[str]:
         """The arguments and nested blocks that differ both in value and in how they are written."""
-        for name in differing(definition_of(before), definition_of(after)):
+        for name in differing(definition_of(before).arguments, definition_of(after).arguments):
             if name in _NOT_THE_TEST:
                 continue
             old, new = (self._written(block, name, has_subject) for block in (before, after))
@@ -348,7 +348,7 @@ class _Gates:
                 "The store changed, so the claims, approvals and unknown stages on record no longer count."
             )
             yield Weakening("store", "settings", message, MANIFEST, line)
-        if old.engine != new.engine and not (self.base.project.draft or self.head.project.draft):
+        if old.engine != new.engine and self.base.project.source.files and self.head.project.source.files:
             message = f"Plans now come from another program: {new.engine or 'the default engine'}."
             yield Weakening("engine", "settings", message, MANIFEST, line)
         before = self.base.project.manifest.evaluation.variables

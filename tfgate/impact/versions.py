@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from tfgate.changes.definitions import definition_of
 from tfgate.changes.stages import Fingerprints
 from tfgate.impact.blocks import moves
 from tfgate.model.diagnostics import TfgateError
@@ -35,7 +34,7 @@ class Version:
         return self.project.manifest.arguments(stage, KnownValues(self.project.tree))
 
     def definition(self, stage: str) -> dict[str, object]:
-        return definition_of(self.block(stage))
+        return self.project.source.definition(stage, self.project.tree).arguments
 
     def module(self, stage: str) -> Module:
         """A folder that cannot be read is an empty module. The findings say why."""

@@ -1,4 +1,4 @@
-"""The platform graph, as the manifest declares it."""
+"""The platform graph: its stages, the edges between them, and its settings."""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ Kind = Literal["check", "stack", "deploy", "probe", "approval"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 GATE_KINDS: tuple[Kind, ...] = ("check", "probe", "approval")
 Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
-# "state" is a read found in Terraform code. It explains an edge, and never declares one.
+# "state" is a read found in Terraform code. It explains an edge of a manifest, and never declares one.
 Reason = Literal["needs", "gates", "outputs", "artifacts", "state"]
 
 
@@ -36,12 +36,21 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     # Inside try() or can(), so that a missing output is no error.
     guarded: bool = False
 
+    @property
+    def carries_data(self) -> bool:
+        """Whether a value passes along the edge. Needs and gates only impose an order."""
+        return self.reason in ("outputs", "artifacts", "state")
+
 
 class Edge(Struct, frozen=True):
     source: str = field(name="from")
     target: str = field(name="to")
     declared: bool
     evidence: tuple[Evidence, ...]
+
+    @property
+    def carries_data(self) -> bool:
+        return any(item.carries_data for item in self.evidence)
 
     def has(self, *reasons: Reason) -> bool:
         return any(item.reason in reasons for item in self.evidence)
@@ -65,7 +74,8 @@ class Stage(Struct, frozen=True):
     kind: Kind
     name: str
     key: str | None
-    # Of its block in the manifest.
+    # Where it is declared: its block in the manifest, or the backend block of a discovered stack.
+    file: str
     line: int
     # A stack's folder or a command's working folder, relative to the project.
     path: str | None = None
@@ -87,12 +97,17 @@ class Stage(Struct, frozen=True):
     # The line of each argument that the block has.
     lines: Mapping[str, int] = {}
 
+    def place(self, argument: str = "") -> tuple[str, int]:
+        """The file and line of an argument, or of the stage if it has no such argument."""
+        return self.file, self.lines.get(argument, self.line)
+
 
 class Allow(Struct, frozen=True):
-    """A waiver. Without `stages` it covers every stage, and without `targets` every other party."""
+    """A waiver. Empty `stages` or `targets` stand for every stage."""
 
     code: str
     reason: str
+    file: str
     line: int
     stages: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
@@ -105,11 +120,16 @@ class PolicyBlock(Struct, frozen=True):
 
     kind: Literal["rule", "policy"]
     name: str
+    file: str
     line: int
     # The stacks whose plans it judges.
     stages: tuple[str, ...]
     # A rule's address patterns.
     resources: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}.{self.name}"
 
 
 class Settings(Struct, frozen=True):
@@ -149,7 +169,7 @@ class Platform(Struct, frozen=True):
                 trigger == "all_success"
                 or (trigger == "one_success" and len(direct[edge.target]) == 1)
                 or self.is_gate(edge)
-                or edge.has("outputs", "artifacts")
+                or edge.carries_data
             ):
                 found[edge.target].append(edge.source)
         return found

@@ -41,13 +41,13 @@ def _unmatched(
     findings: Sequence[Finding], others: Sequence[Finding]
 ) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
     """Those with no counterpart, and those with one. Among equals, the same source line pairs first."""
-    room = Counter(map(identity, others))
+    unpaired = Counter(map(identity, others))
     same_source = {(identity(other), other.excerpt) for other in others}
     keys = [identity(finding) for finding in findings]
     matched = set()
     for number in sorted(range(len(keys)), key=lambda n: (keys[n], findings[n].excerpt) not in same_source):
-        if room[keys[number]] > 0:
-            room[keys[number]] -= 1
+        if unpaired[keys[number]] > 0:
+            unpaired[keys[number]] -= 1
             matched.add(number)
     return (
         tuple(finding for number, finding in enumerate(findings) if number not in matched),

@@ -1,10 +1,10 @@
-"""A manifest together with what the code says about its stacks: what every command starts from."""
+"""A platform together with what the code says about its stacks: what every command starts from."""
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,17 +13,16 @@ from tfgate.audit.findings import Audit
 from tfgate.files.cache import Cache
 from tfgate.files.tree import Tree
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
-from tfgate.model.platform import MANIFEST, Edge, Platform
-from tfgate.platform.discovered.roots import configuration_files, only_tofu_can_read, outlines, root_modules
-from tfgate.platform.manifest.cached import may_hold_secrets, remembered_platform
+from tfgate.model.platform import Edge, Platform
+from tfgate.platform.discovered.roots import configuration_files, folder_summaries, root_modules
+from tfgate.platform.manifest.source import ManifestSource, has_manifest
+from tfgate.platform.source import PlatformSource
 from tfgate.platform.variables import Variables
-from tfgate.terraform.formats.addresses import StateAddress
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, Flavour
-from tfgate.terraform.source.facts import Inspection, OutputFacts, Read, VariableFacts
+from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.inspector import Inspector
 
 if TYPE_CHECKING:
-    from tfgate.adopt.draft import Draft
     from tfgate.platform.manifest.load import Manifest
 
 _EXCERPT_COLUMNS = 160
@@ -31,41 +30,24 @@ _SEVERITIES = {"error": 0, "warning": 1, "note": 2}
 
 
 @dataclass
-class StackFacts:
-    address: StateAddress
-    # The type of the backend or cloud block; None when there is no block.
-    backend: str | None
-    # The settings of a local backend block.
-    local_settings: Mapping[str, str]
-    # The root, then its local modules.
-    folders: tuple[str, ...]
-    variables: Mapping[str, VariableFacts]
-    outputs: Mapping[str, OutputFacts]
-    has_remote_modules: bool
-    # Any beyond the engine's built-in one. True when that is not known.
-    has_providers: bool
-    # Whether it configures OpenTofu's state encryption.
-    has_encryption: bool
-    reads: tuple[Read, ...]
-
-
-@dataclass
 class Project:
     tree: Tree
+    source: PlatformSource
     platform: Platform
+    stacks: Mapping[str, StackFacts]
     # After allow blocks; errors first.
     findings: tuple[Finding, ...]
-    # Set when there is no manifest on disk, and the platform is the one that `init` would write.
-    draft: "Draft | None"
     inspector: Inspector
-    _audit: Audit
-    _inspections: Mapping[str, Inspection]
-    _manifest: "Callable[[], Manifest]"
-    _text: bytes
+    audit: Audit
 
-    @property
+    @cached_property
     def manifest(self) -> "Manifest":
-        return self._manifest()
+        """Empty when the platform has another source: it has no variables, schedules or ci block."""
+        from tfgate.platform.manifest.load import load_manifest
+
+        if isinstance(self.source, ManifestSource):
+            return self.source.manifest
+        return load_manifest(self.tree, Variables(), b"")
 
     @property
     def flavour(self) -> Flavour:
@@ -74,31 +56,7 @@ class Project:
     @property
     def edges(self) -> tuple[Edge, ...]:
         """The declared edges with the state reads that explain them, and the reads that have no edge."""
-        return self._audit.edges
-
-    @property
-    def missing_edges(self) -> list[tuple[str, str]]:
-        """Each (writer, reader) for which an item in `needs` would mend an undeclared read."""
-        return self._audit.missing_edges
-
-    @cached_property
-    def stacks(self) -> Mapping[str, StackFacts]:
-        return {
-            stage.id: StackFacts(
-                address=found.address,
-                backend=found.backend,
-                local_settings=found.local_settings,
-                folders=found.folders,
-                variables=found.variables,
-                outputs=found.outputs,
-                has_remote_modules=found.has_remote_modules,
-                has_providers=found.has_providers,
-                has_encryption=found.has_encryption,
-                reads=self._audit.reads[stage.id],
-            )
-            for stage in self.platform.stages.values()
-            if stage.stack and (found := self._inspections[stage.id])
-        }
+        return self.audit.edges
 
 
 def engine_flavour(engine: str | None, environ: Mapping[str, str]) -> Flavour:
@@ -111,76 +69,42 @@ def engine_flavour(engine: str | None, environ: Mapping[str, str]) -> Flavour:
 
 
 def load_project(tree: Tree, variables: Variables, other: Project | None = None) -> Project:
-    """Raises InvalidInput only when the manifest gives no platform. All else is among the findings.
+    """Raises InvalidInput only when the source gives no platform. All else is among the findings.
 
     `other` is another version of the project, with the same variables. Work that they share is done once.
     """
     peer = other.inspector if other else None
     store = peer.cache if peer else Cache(tree.root, "inspection")
-    text, draft, inspector = tree.read(MANIFEST), None, None
-    folders = None
-    if text is None:
-        from tfgate.adopt.draft import draft_manifest
+    by_flavour = cache(lambda flavour: Inspector(tree, flavour, variables.environ, store, peer))
 
-        if MANIFEST in tree.entries("."):
-            raise TfgateError(f"{MANIFEST} is a link to a file that does not exist.")
-        folders = configuration_files(tree)
-        flavour = engine_flavour("tofu" if only_tofu_can_read(folders) else None, variables.environ)
-        inspector = Inspector(tree, flavour, variables.environ, store, peer)
-        draft = draft_manifest(inspector, folders)
-        text = draft.text.encode(errors="surrogateescape")
-    manifest = cache(partial(_load_manifest, tree, variables, text))
-    if other and other._text == text and not may_hold_secrets(text, variables):
-        manifest = cache(other._manifest)
+    def inspector_for(engine: str | None) -> Inspector:
+        return by_flavour(engine_flavour(engine, variables.environ))
+
+    if has_manifest(tree):
+        source: PlatformSource = ManifestSource(tree, variables, store, other.source if other else None)
+    else:
+        from tfgate.platform.discovered.source import DiscoveredSource
+
+        source = DiscoveredSource(tree, variables, inspector_for)
     try:
-        platform = remembered_platform(store, text, variables, lambda: manifest().platform)
+        platform = source.load()
     except InvalidInput as error:
-        raise InvalidInput(*with_excerpts(tree, error.findings)) from None
-    settings = platform.settings
-    if inspector is None or folders is None:
-        inspector = Inspector(
-            tree, engine_flavour(settings.engine, variables.environ), variables.environ, store, peer
-        )
-        folders = configuration_files(tree, settings.exclude)
-    if may_hold_secrets(text, variables):
-        inspector.conceal((stage.stack, stage.env) for stage in platform.stages.values() if stage.stack)
-    inspections = {
-        stage.id: inspector.inspect(stage.path or ".", stage.stack, stage.env)
-        for stage in platform.stages.values()
-        if stage.stack
-    }
-    others = outlines(
-        inspector, folders, {folder for found in inspections.values() for folder in found.folders}
-    )
-    audit = Audit(platform, inspections)
-    unmanaged = [] if draft else root_modules(tree, others, (found.file for found in inspections.values()))
-    found = audit.findings(inspector, others, unmanaged, drafted=draft is not None)
-    if draft:
-        found = [_at_its_code(finding, inspections) for finding in found]
-    findings = with_excerpts(tree, _merged(found))
-    project = Project(tree, platform, findings, draft, inspector, audit, inspections, manifest, text)
-    if variables.required:
-        # A run lists these files again at each turn, and finds the work in the cache.
-        for stage in platform.stages.values():
-            if stage.stack:
-                inspector.files(stage.path or ".", stage.stack, stage.env)
+        raise InvalidInput(*_with_excerpts(tree, source.files, error.findings)) from None
+    inspector = inspector_for(platform.settings.engine)
+    stacks = {s.id: (s.path or ".", s.stack, s.env) for s in platform.stages.values() if s.stack}
+    if source.may_hold_secrets:
+        inspector.conceal((stack, env) for _, stack, env in stacks.values())
+    audit = Audit(platform, {stage: inspector.inspect(*arguments) for stage, arguments in stacks.items()})
+    used = {folder for facts in audit.stacks.values() for folder in facts.folders}
+    others = folder_summaries(inspector, configuration_files(tree, platform.settings.exclude), used)
+    backends = [facts.file for facts in audit.stacks.values()]
+    unmanaged = {root: file for file in source.files[:1] for root in root_modules(tree, others, backends)}
+    findings = _with_excerpts(tree, source.files, _merged(audit.findings(inspector, others, unmanaged)))
+    # A run lists each stack's files again at its turn, and then finds the work in the cache.
+    for arguments in stacks.values() if variables.required else ():
+        inspector.files(*arguments)
     store.save()
-    return project
-
-
-def _load_manifest(tree: Tree, variables: Variables, text: bytes) -> "Manifest":
-    from tfgate.platform.manifest.load import load_manifest
-
-    return load_manifest(tree, variables, text)
-
-
-def _at_its_code(finding: Finding, inspections: Mapping[str, Inspection]) -> Finding:
-    """A finding cannot point into a manifest that has not been written."""
-    if finding.file != MANIFEST or not finding.stages:
-        return finding
-    return replace(
-        finding, file=inspections[finding.stages[-1]].file, line=inspections[finding.stages[-1]].line
-    )
+    return Project(tree, source, platform, audit.stacks, findings, inspector, audit)
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:
@@ -192,11 +116,11 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(merged, key=lambda f: (_SEVERITIES[f.severity], f.file, f.line, f.code, f.message))
 
 
-def with_excerpts(tree: Tree, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _with_excerpts(tree: Tree, sources: Collection[str], findings: Iterable[Finding]) -> tuple[Finding, ...]:
     @cache
     def lines(file: str) -> list[bytes]:
-        # Files of values hold secrets.
-        if file != MANIFEST and not file.endswith(CONFIG_SUFFIXES):
+        # A variable file can hold secrets, so only code is quoted.
+        if file not in sources and not file.endswith(CONFIG_SUFFIXES):
             return []
         try:
             return (tree.read(file) or b"").split(b"\n")

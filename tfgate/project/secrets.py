@@ -25,8 +25,8 @@ def learn_project_secrets(secrets: Secrets, project: Project, environ: Mapping[s
             with suppress(OSError):
                 snapshot = local_snapshot(facts.address, project.tree.root)
                 secrets.add(*snapshot.secrets if snapshot else ())
-    for guard in project.platform.guards:
-        learn_derived(secrets, manifest.guard(guard, {"change": Unknown(), "stage": Unknown()}))
+    for policy in project.platform.guards:
+        learn_derived(secrets, manifest.guard(policy))
 
 
 def learn_derived(secrets: Secrets, block: BlockArguments) -> None:
@@ -60,7 +60,7 @@ def learn_stack_variables(
         return
     from tfgate.terraform.source.root import TooManyInstances
 
-    # Also the values that a stronger one hides: they are still in the environment, or in the files.
+    # Values that another overrides count too: they are still in the environment, or in the files.
     for stack, env in ((stage.stack, stage.env), (Stack(var_files=stage.stack.var_files), {})):
         with project.inspector.root_arguments(stage.path or ".", stack, env) as arguments:
             for name in names:

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.sandbox import FIXTURES
-from tfgate.audit.cycles import cycle_findings
+from tfgate.audit.order import cycle_findings
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.platform.manifest.load import load_manifest

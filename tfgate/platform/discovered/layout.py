@@ -1,4 +1,4 @@
-"""Finds a root module's backend and variable files, where their names leave no doubt."""
+"""Finds a root module's backend and variable files, where their names say clearly what they are for."""
 
 import posixpath
 import re
@@ -38,7 +38,7 @@ class Layout:
         self._roots = set(roots)
         self.notes: list[str] = []
         self._in_folder: dict[str, list[str]] = {}
-        # For each module, the files of settings below it, as it would name them.
+        # For each module, the backend and variable files below it, relative to it.
         self._owned: dict[str, list[str]] = {}
         for path in tree.files_under("."):
             name = path.rpartition("/")[2]
@@ -51,12 +51,12 @@ class Layout:
                     self._owned.setdefault(owner, []).append(path.removeprefix(f"{owner}/"))
         self._names_in = cache(self._read_names)
 
-    def stacks(self, folder: str, outline: FolderSummary) -> Mapping[str | None, Stack]:
+    def stacks(self, folder: str, summary: FolderSummary) -> Mapping[str | None, Stack]:
         """The arguments for each environment of a root module, or under None for its only one."""
         backends: dict[str, list[str]] = {}
         values: dict[str, list[str]] = {}
         owned = {path: _environment(path) for path in self._owned.get(folder, ())}
-        # A name of several words is an environment only on the word of a file that can be nothing else.
+        # A dotted name such as prod.eu counts as an environment only if a backend file has it too.
         sure = {environment for path, environment in owned.items() if path.endswith(_BACKENDS)}
         for path, environment in owned.items():
             if ("." in environment and environment not in sure) or (
@@ -67,7 +67,7 @@ class Layout:
                 backends.setdefault(environment, []).append(path)
             elif path.endswith(_VALUES):
                 values.setdefault(environment, []).append(path)
-        named = sorted(backends.keys() - {""}) if outline.has_backend else []
+        named = sorted(backends.keys() - {""}) if summary.has_backend else []
         if named and all(len(files) == 1 for files in backends.values()):
             for environment in sorted(values.keys() - {"", *named}):
                 self.notes.append(
@@ -86,8 +86,8 @@ class Layout:
                 f"{folder} has files for {', '.join(sorted({*environments, *named}))}, but they do not say "
                 "where each keeps its state. Give it for_each, var_files, and workspace or backend_config."
             )
-        backend = self._nearest_backend_file(folder) if outline.has_backend and outline.is_partial else []
-        files = self._files_that_set(folder, set(outline.unset), backend) if outline.unset else []
+        backend = self._nearest_backend_file(folder) if summary.has_backend and summary.is_partial else []
+        files = self._files_that_set(folder, set(summary.unset), backend) if summary.unset else []
 
         def written(paths: list[str]) -> tuple[str, ...]:
             return tuple(posixpath.relpath(f"/{path}", f"/{folder}") for path in paths)

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from tfgate.files.ignore import IgnoreRules
 from tfgate.files.tree import Tree, join, parent
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.platform import MANIFEST
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, config_names
 from tfgate.terraform.source.facts import FolderSummary
 from tfgate.terraform.source.inspector import Inspector
 
-_NEVER_DEPLOYED = frozenset({"example", "examples", "samples", "testdata", "fixtures", "node_modules"})
+NEVER_DEPLOYED = frozenset({"example", "examples", "samples", "testdata", "fixtures", "node_modules"})
 # A backend block shows that a folder under one of these is deployed after all.
 _SELDOM_DEPLOYED = frozenset({"module", "modules", "wrappers", "templates", "tests", "docs", "vendor"})
 _ENVIRONMENTS = frozenset({"dev", "development", "stage", "staging", "prod", "production", "qa", "uat"})
@@ -35,7 +34,7 @@ def only_tofu_can_read(folders: Mapping[str, list[str]]) -> bool:
     return any(not config_names(names, "terraform") for names in folders.values())
 
 
-def outlines(
+def folder_summaries(
     inspector: Inspector, folders: Mapping[str, list[str]], skip: Collection[str]
 ) -> dict[str, FolderSummary]:
     return {
@@ -51,15 +50,15 @@ def root_modules(
     """`backend_files` are those of the folders that `found` leaves out."""
     if not found:
         return []
-    called = set(_targets(tree, (folder for outline in found.values() for folder in outline.calls)))
+    called = set(_targets(tree, (folder for summary in found.values() for folder in summary.calls)))
     # A folder that only holds a backend block for others to link to has no state of its own.
-    files = [*backend_files, *(outline.file for outline in found.values())]
+    files = [*backend_files, *(summary.file for summary in found.values())]
     linked = Counter(_targets(tree, dict.fromkeys(files)))
     return [
         folder
-        for folder, outline in found.items()
-        if _is_root(tree, folder, outline, folder in called)
-        and (outline.has_content or linked[outline.file] < 2)
+        for folder, summary in found.items()
+        if _is_root(tree, folder, summary, folder in called)
+        and (summary.has_content or linked[summary.file] < 2)
     ]
 
 
@@ -69,24 +68,15 @@ def _targets(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
             yield tree.real(path)
 
 
-def _is_root(tree: Tree, folder: str, outline: FolderSummary, is_called: bool) -> bool:
+def _is_root(tree: Tree, folder: str, summary: FolderSummary, is_called: bool) -> bool:
     names = folder.lower().split("/")
-    if not _NEVER_DEPLOYED.isdisjoint(names):
+    if not NEVER_DEPLOYED.isdisjoint(names):
         return False
     is_shared = any(name in _SELDOM_DEPLOYED or name.endswith(("-modules", "_modules")) for name in names)
-    if outline.has_backend:
-        return not (is_shared and (is_called or not outline.has_content))
-    if is_called or is_shared or not (outline.has_content or outline.faults):
+    if summary.has_backend:
+        return not (is_shared and (is_called or not summary.has_content))
+    if is_called or is_shared or not (summary.has_content or summary.faults):
         return False
     # "test" is an environment only beside others.
     above = "/".join(folder.split("/")[: names.index("test")]) if "test" in names else None
     return above is None or not _ENVIRONMENTS.isdisjoint(tree.entries(above or "."))
-
-
-def nested_projects(tree: Tree) -> list[str]:
-    """The outermost folders below with a manifest, when this one has none."""
-    if MANIFEST in tree.entries("."):
-        return []
-    found = {parent(path) for path in tree.files_under(".") if path.endswith(f"/{MANIFEST}")}
-    found = {folder for folder in found if _NEVER_DEPLOYED.isdisjoint(folder.split("/"))}
-    return sorted(folder for folder in found if not any(folder.startswith(f"{other}/") for other in found))

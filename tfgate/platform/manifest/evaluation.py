@@ -21,7 +21,7 @@ from tfgate.model.diagnostics import InvalidInput, TfgateError, did_you_mean, in
 from tfgate.model.platform import KINDS, MANIFEST, Reason, instance_id
 from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet, is_known
 from tfgate.platform.manifest.schema import ATTRIBUTES_OF
-from tfgate.platform.variables import Variable
+from tfgate.platform.manifest.variables import Variable
 
 MAX_STAGES = 50_000
 MAX_LOCAL_DEPTH = 50
@@ -31,7 +31,7 @@ _ANY_EACH: dict[str, Value] = {"key": Unknown("each.key"), "value": Unknown("eac
 
 
 class Published(Struct, frozen=True):
-    """What a stage that succeeded hands on. A plan can leave some or all of it unknown."""
+    """The results of a stage that succeeded. A plan can leave some or all of it unknown."""
 
     outputs: Mapping[str, Value] | Unknown = {}
     sensitive: frozenset[str] = frozenset()
@@ -56,20 +56,24 @@ class Use(Struct, frozen=True):
 
 @dataclass(slots=True)
 class Trace:
+    """What an expression used."""
+
     uses: list[Use] = field(default_factory=list)
-    # Such as "var.image", "local.name", "each", "file NAME", "stack.network".
+    # Such as "var.image", "local.name", "run" and "stack.network".
     names: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
     sensitive: bool = False
     # It used a sensitive or an ephemeral value.
     secret: bool = False
-    # The arguments and the result of each function call since it first did. sensitive() has no arguments.
+    # The arguments and result of each function call after `secret` was set. sensitive() has no arguments.
     calls: list[tuple[list[Value] | None, Value]] = field(default_factory=list)
-    # Whether another moment could give another value.
+    # Whether other KnownValues could give another value.
     varies: bool = False
 
     def add(self, other: "Trace") -> None:
         self.uses = list(dict.fromkeys(self.uses + other.uses))
         self.names |= other.names
+        self.files |= other.files
         self.sensitive |= other.sensitive
         self.secret |= other.secret
         self.calls = list({id(call): call for call in self.calls + other.calls}.values())
@@ -113,7 +117,7 @@ class StageRef(Namespace):
             raise BadValue(f"{self.id} has no attribute {name}.{did_you_mean(name, self.names())}")
         if name == "id":
             return self.id
-        return self._evaluation.handed_on(self.id, "outputs" if name == "outputs" else "artifacts")
+        return self._evaluation.result_of(self.id, "outputs" if name == "outputs" else "artifacts")
 
     def names(self) -> Iterable[str]:
         kind = self.id.partition(".")[0]
@@ -154,9 +158,9 @@ class Evaluation:
         self._instances: dict[str, dict[str | None, BlockInstance]] = {}
         self._instance_count = 0
         self._local_values: dict[str, tuple[Value, Trace, KnownValues]] = {}
-        self._under_way: list[str] = []
+        self._evaluating: list[str] = []
         self._line = 1
-        # Stages are released on many threads, and the trace and the moment are shared.
+        # Stages are released on many threads, and the trace and the known values are shared.
         self._lock = threading.RLock()
         self._functions = file_functions(self._read, self._list)
         self._names: dict[str, Value] = {
@@ -174,13 +178,12 @@ class Evaluation:
             self.trace, self._known_values, self._line = Trace(), known_values or self.at_load, expr.line
             try:
                 visible = {**self._names, **names} if names else self._names
-                return evaluate(
-                    expr, Scope(visible, MANIFEST, self._functions, on_call=self._called)
-                ), self.trace
+                scope = Scope(visible, MANIFEST, self._functions, on_call=self._called)
+                return evaluate(expr, scope), self.trace
             except InvalidInput as error:
                 if not self.trace.secret:
                     raise
-                # Its own words can quote the value, or something computed from it.
+                # The error's message can quote the value, or something computed from it.
                 message = "This expression, which uses a sensitive value, has an error."
                 raise InvalidInput(*(replace(found, message=message) for found in error.findings)) from None
             finally:
@@ -196,7 +199,7 @@ class Evaluation:
             BlockInstance(instance_id(family, ANY_KEY), block, ANY_KEY, _ANY_EACH) for family, block in empty
         ]
 
-    def handed_on(self, stage: str, what: Reason) -> Value:
+    def result_of(self, stage: str, what: Reason) -> Value:
         self.trace.uses.append(Use(stage, what))
         self.trace.varies = True
         if self._known_values.published is None:
@@ -247,24 +250,25 @@ class Evaluation:
             raise BadValue(f"There is no local.{name}.")
         known = self._local_values.get(name)
         if known is None or (known[1].varies and known[2] is not self._known_values):
-            value, trace = self._once(f"local.{name}", self.locals[name].expr, self._known_values)
+            value, trace = self._named_value(f"local.{name}", self.locals[name].expr, self._known_values)
             known = self._local_values[name] = value, trace, self._known_values
         self.trace.add(known[1])
         self.trace.names.add(f"local.{name}")
         return known[0]
 
-    def _once(self, name: str, expr: Expr, known_values: KnownValues) -> tuple[Value, Trace]:
-        if name in self._under_way:
-            loop = " → ".join([*self._under_way[self._under_way.index(name) :], name])
+    def _named_value(self, name: str, expr: Expr, known_values: KnownValues) -> tuple[Value, Trace]:
+        """Evaluates a local or a for_each, and refuses one that depends on itself."""
+        if name in self._evaluating:
+            loop = " → ".join([*self._evaluating[self._evaluating.index(name) :], name])
             raise invalid("manifest", f"These are defined by each other: {loop}", MANIFEST, expr.line)
-        if len(self._under_way) >= MAX_LOCAL_DEPTH:
+        if len(self._evaluating) >= MAX_LOCAL_DEPTH:
             message = f"Locals refer to each other more than {MAX_LOCAL_DEPTH} deep."
             raise invalid("limit", message, MANIFEST, expr.line)
-        self._under_way.append(name)
+        self._evaluating.append(name)
         try:
             return self.value(expr, known_values=known_values)
         finally:
-            self._under_way.pop()
+            self._evaluating.pop()
 
     def _kind(self, kind: str) -> Namespace:
         names = [block.labels[0] for block in self._blocks.values() if block.type == kind]
@@ -309,7 +313,7 @@ class Evaluation:
         return self._instances[family]
 
     def _elements(self, family: str, expr: Expr) -> dict[str, dict[str, Value]]:
-        value, trace = self._once(family, expr, self.at_load)
+        value, trace = self._named_value(family, expr, self.at_load)
         if trace.sensitive:
             message = "for_each cannot use a sensitive value: stage ids are shown and stored."
             raise invalid("manifest", message, MANIFEST, expr.line)
@@ -334,7 +338,7 @@ class Evaluation:
 
     def _read(self, path: str) -> bytes | None:
         path = self._relative(path)
-        self.trace.names.add(f"file {path}")
+        self.trace.files.add(path)
         try:
             return self._known_values.tree.read(path)
         except TfgateError as error:

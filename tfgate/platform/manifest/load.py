@@ -8,27 +8,21 @@ from tfgate.hcl.parser import parse_file
 from tfgate.hcl.syntax import Block
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, did_you_mean, invalid
 from tfgate.model.pipelines import CiSettings
-from tfgate.model.platform import (
-    MANIFEST,
-    NO_MANIFEST,
-    Allow,
-    Platform,
-    PolicyBlock,
-    Settings,
-    Stage,
-)
+from tfgate.model.platform import MANIFEST, NO_MANIFEST, Allow, Platform, PolicyBlock, Settings, Stage
 from tfgate.model.schedules import Schedule
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.edges import MAX_FINDINGS, StageNames, declared_edges
 from tfgate.platform.manifest.evaluation import BlockInstance, Evaluation, KnownValues
-from tfgate.platform.manifest.pipelines import read_ci
-from tfgate.platform.manifest.schedules import read_schedule
+from tfgate.platform.manifest.pipelines import read_ci, read_schedule
 from tfgate.platform.manifest.schema import name_findings, shape_findings
 from tfgate.platform.manifest.stages import data_evidence, placeholder_stage, read_stage, read_work
-from tfgate.platform.variables import Variables, assign_variables, secret_values
+from tfgate.platform.manifest.variables import assign_variables
+from tfgate.platform.variables import Variables
 
 ACTIONS = ("create", "update", "replace", "delete", "forget", "read", "move", "import", "invoke", "output")
+# What a rule's expressions can name, before there is a plan.
+_NO_PLAN: Mapping[str, Value] = {"change": Unknown(), "stage": Unknown()}
 
 
 @dataclass(frozen=True)
@@ -44,11 +38,15 @@ class Manifest:
         return _arguments(self.evaluation, self.instances[stage], known_values)
 
     def secret_values(self) -> dict[str, Value]:
-        return secret_values(self.evaluation.variables)
+        return {name: v.value for name, v in self.evaluation.variables.items() if v.sensitive or v.ephemeral}
 
-    def guard(self, guard: PolicyBlock, names: Mapping[str, Value] | None = None) -> BlockArguments:
-        block = next(b for b in self.blocks if (b.type, b.labels) == (guard.kind, (guard.name,)))
+    def guard(self, policy: PolicyBlock, names: Mapping[str, Value] = _NO_PLAN) -> BlockArguments:
+        block = next(b for b in self.blocks if (b.type, b.labels) == (policy.kind, (policy.name,)))
         return BlockArguments(self.evaluation, block, names)
+
+    def place(self, type_: str, *labels: str) -> tuple[str, int]:
+        """The file and line of a block, or the first line if there is no such block."""
+        return MANIFEST, next((b.line for b in self.blocks if (b.type, b.labels) == (type_, labels)), 1)
 
 
 def _arguments(
@@ -97,7 +95,7 @@ def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -
         edges=declared_edges(arguments, names),
         settings=next(map(_settings, each("settings")), Settings()),
         allows=tuple(_allow(block, named) for block in each("allow")),
-        guards=tuple(_guard(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
+        guards=tuple(_policy(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
     )
     schedules = tuple(read_schedule(block, named(block, "only")) for block in each("schedule"))
     ci = next(map(read_ci, each("ci")), CiSettings())
@@ -128,16 +126,16 @@ def _allow(block: BlockArguments, named: Callable[[BlockArguments, str], tuple[s
     reason = block.text("reason", "").strip()
     if not reason:
         raise block.fault("reason", "must say why this is safe.")
-    parties = {name: named(block, name) for name in ("stage", "target")}
-    for name, found in (*parties.items(), ("paths", block.texts("paths"))):
+    scope = {name: named(block, name) for name in ("stage", "target")}
+    for name, found in (*scope.items(), ("paths", block.texts("paths"))):
         # Left empty it would read as absent, and waive the finding everywhere.
         if name in block.attributes and not found:
             raise block.fault(name, "names nothing.")
-    code = block.block.labels[0]
-    return Allow(code, reason, block.block.line, parties["stage"], parties["target"], block.texts("paths"))
+    code, line = block.block.labels[0], block.block.line
+    return Allow(code, reason, MANIFEST, line, scope["stage"], scope["target"], block.texts("paths"))
 
 
-def _guard(block: BlockArguments, named: tuple[str, ...], stages: Mapping[str, Stage]) -> PolicyBlock:
+def _policy(block: BlockArguments, named: tuple[str, ...], stages: Mapping[str, Stage]) -> PolicyBlock:
     stacks = tuple(
         s for s in (named if "stacks" in block.attributes else stages) if stages[s].kind == "stack"
     )
@@ -150,8 +148,8 @@ def _guard(block: BlockArguments, named: tuple[str, ...], stages: Mapping[str, S
                 raise block.fault("actions", f"are {', '.join(ACTIONS)}.{did_you_mean(action, ACTIONS)}")
     elif not block.words("run"):
         raise block.fault("run", "needs at least the program's name.")
-    at_load = BlockArguments(block.evaluation, block.block, {"change": Unknown(), "stage": Unknown()})
+    at_load = BlockArguments(block.evaluation, block.block, _NO_PLAN)
     for _, evidence in data_evidence(at_load, f"{block.block.type}."):
         raise invalid("manifest", "Policy cannot use the results of a stage.", MANIFEST, evidence.line)
-    name, line = block.block.labels[0], block.block.line
-    return PolicyBlock("rule" if is_rule else "policy", name, line, stacks, block.texts("resources"))
+    name, line, resources = block.block.labels[0], block.block.line, block.texts("resources")
+    return PolicyBlock("rule" if is_rule else "policy", name, MANIFEST, line, stacks, resources)

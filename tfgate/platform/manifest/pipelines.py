@@ -1,19 +1,30 @@
-"""Reads the `ci` block."""
+"""Reads the `ci` and `schedule` blocks, whose values are written into a committed pipeline."""
 
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 
+from tfgate.model.diagnostics import did_you_mean
 from tfgate.model.pipelines import CiSettings, GitHubSettings, GitLabSettings, JobCredentials
-from tfgate.model.values import Unknown, Value
+from tfgate.model.schedules import Schedule
+from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.arguments import BlockArguments, settle
-from tfgate.platform.manifest.schedules import require_public, switched_on
 
 # The only user name that is no credential is that of git over SSH.
 SOURCE_URL = re.compile(r"(git\+https://|https://|git\+ssh://(git@)?)[^/@\s]+/[^\s?;]+")
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+# A schedule's name becomes part of a run's id and of a job's.
+_MAX_NAME = 64
 
 
 def read_ci(block: BlockArguments) -> CiSettings:
-    require_public(block)
+    _require_public(block)
     source = block.text("source", None)
     if source is not None and not SOURCE_URL.fullmatch(source):
         raise block.fault("source", "takes a git+https://, git+ssh:// or https:// URL with no credentials.")
@@ -30,7 +41,7 @@ def read_ci(block: BlockArguments) -> CiSettings:
         install_engine=_lines(block, "install_engine"),
         engine_version=version,
         env=_texts_by_name(block, "env"),
-        apply_deferred=switched_on(block, "apply_deferred"),
+        apply_deferred=_switched_on(block, "apply_deferred"),
         max_jobs=block.whole("max_jobs", None, least=1, most=10_000),
         github=next(map(_github, block.nested("github")), GitHubSettings()),
         gitlab=next(map(_gitlab, block.nested("gitlab")), GitLabSettings()),
@@ -38,22 +49,22 @@ def read_ci(block: BlockArguments) -> CiSettings:
 
 
 def _github(block: BlockArguments) -> GitHubSettings:
-    require_public(block)
+    _require_public(block)
     permissions = _texts_by_name(block, "permissions")
     if not {"read", "write"}.issuperset(permissions.values()):
         raise block.fault("permissions", 'gives each scope "read" or "write".')
     return GitHubSettings(
-        _lines(block, "runs_on") or GitHubSettings().runs_on, permissions, *_accesses(block)
+        _lines(block, "runs_on") or GitHubSettings().runs_on, permissions, *_credentials(block)
     )
 
 
 def _gitlab(block: BlockArguments) -> GitLabSettings:
-    require_public(block)
+    _require_public(block)
     tags, tokens = _lines(block, "tags") or (), _texts_by_name(block, "id_tokens")
-    return GitLabSettings(block.text("image", None), tags, tokens, *_accesses(block))
+    return GitLabSettings(block.text("image", None), tags, tokens, *_credentials(block))
 
 
-def _accesses(block: BlockArguments) -> tuple[JobCredentials, JobCredentials]:
+def _credentials(block: BlockArguments) -> tuple[JobCredentials, JobCredentials]:
     """For plans and for applies. Plans borrow the steps and variables that they are not given."""
 
     def read(prefix: str) -> JobCredentials:
@@ -94,3 +105,70 @@ def _plain(value: Value) -> object:
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else str(value)
     return value
+
+
+def read_schedule(block: BlockArguments, only: tuple[str, ...]) -> Schedule:
+    name = block.block.labels[0]
+    if not name.isascii() or len(name) > _MAX_NAME:
+        raise block.fault(f'schedule "{name}"', f"needs a name of at most {_MAX_NAME} ASCII characters.")
+    _require_public(block, but=("only",))
+    if "only" in block.attributes and not only:
+        raise block.fault("only", "names nothing. Leave it out to select every stage.")
+    schedule = Schedule(
+        name=name,
+        cron=_cron(block),
+        timezone=_timezone(block),
+        command=block.choice("command", ("drift", "plan", "apply")),
+        only=only,
+        with_upstream=_switched_on(block, "with_upstream"),
+        auto_approve=_switched_on(block, "auto_approve"),
+    )
+    if schedule.auto_approve and schedule.command != "apply":
+        raise block.fault("auto_approve", 'goes with command = "apply".')
+    return schedule
+
+
+def _switched_on(block: BlockArguments, name: str) -> bool:
+    return name in block.attributes and block.flag(name) is True
+
+
+def _require_public(block: BlockArguments, but: tuple[str, ...] = ()) -> None:
+    for name, attribute in block.attributes.items():
+        value, trace = block.traced(attribute.expr)
+        if trace.sensitive:
+            raise block.fault(name, "is written into the pipeline, so it cannot use a sensitive value.")
+        if trace.uses or (name not in but and not is_known(settle(value))):
+            raise block.fault(name, "cannot use a stage's results, or a variable that has no default.")
+
+
+def _cron(block: BlockArguments) -> str:
+    from cronsim import CronSim, CronSimError
+
+    text = " ".join(block.text("cron", "").split())
+    text = _NICKNAMES.get(text.lower(), text)
+    if text.count(" ") != 4:
+        raise block.fault("cron", 'takes five fields, such as "30 2 * * *": minute hour day month weekday.')
+    try:
+        next(CronSim(text, datetime(2000, 1, 1, tzinfo=UTC)))
+    except CronSimError as error:
+        raise block.fault("cron", f"is not valid: {str(error).lower()}.") from None
+    except StopIteration:
+        raise block.fault("cron", "names a day that never comes.") from None
+    return text
+
+
+def _timezone(block: BlockArguments) -> str:
+    name = block.text("timezone", "UTC")
+    if name == "UTC":
+        return name
+    from zoneinfo import ZoneInfo, available_timezones
+
+    try:
+        # "localtime" is another zone on each machine.
+        if name != "localtime":
+            return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        pass
+    known = available_timezones() - {"localtime"}
+    hint = did_you_mean(name, known) if known else " This machine has no such database: install tzdata."
+    raise block.fault("timezone", f'takes a name from the tz database, such as "Europe/Berlin".{hint}')

@@ -8,7 +8,7 @@ from typing import cast, get_args
 from msgspec.structs import replace
 
 from tfgate.hcl.syntax import Literal, ObjectExpr
-from tfgate.model.diagnostics import InvalidInput, invalid
+from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.platform import MANIFEST, Evidence, Kind, Stack, Stage, Trigger
 from tfgate.model.values import Unknown
 from tfgate.model.work import Assertion, File, Http, Tcp, Work
@@ -36,22 +36,17 @@ def read_stage(instance: BlockInstance, arguments: BlockArguments) -> Stage:
     if "run" in arguments.attributes and not (command and command[0]):
         raise arguments.fault("run", "needs at least the program's name.")
     if kind == "check" and not command and not block.body.blocks:
-        raise invalid("manifest", f"{instance.id} needs run or an assert block.", MANIFEST, block.line)
+        raise arguments.fault(instance.id, "needs run or an assert block.")
     if kind == "probe" and bool(command) + len(block.body.blocks) != 1:
-        raise invalid(
-            "manifest", f"{instance.id} needs one of http, tcp, file and run.", MANIFEST, block.line
-        )
+        raise arguments.fault(instance.id, "needs one of http, tcp, file and run.")
     return Stage(
         id=instance.id,
         kind=kind,
         name=block.labels[0],
         key=instance.key,
+        file=MANIFEST,
         line=block.line,
-        path=_folder(arguments, "path")
-        if kind == "stack"
-        else _folder(arguments, "dir")
-        if command
-        else None,
+        path=_folder(arguments, "path" if kind == "stack" else "dir") if kind == "stack" or command else None,
         trigger=trigger,
         when=arguments.flag("when"),
         tags=arguments.texts("tags"),
@@ -70,7 +65,7 @@ def read_stage(instance: BlockInstance, arguments: BlockArguments) -> Stage:
 def placeholder_stage(instance: BlockInstance, arguments: BlockArguments) -> Stage:
     """As much of a block with no instances as a selector can match."""
     block = instance.block
-    stage = Stage(instance.id, cast(Kind, block.type), block.labels[0], instance.key, block.line)
+    stage = Stage(instance.id, cast(Kind, block.type), block.labels[0], instance.key, MANIFEST, block.line)
     try:
         return replace(stage, tags=arguments.texts("tags"))
     except InvalidInput:

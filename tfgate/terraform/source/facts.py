@@ -1,12 +1,16 @@
 """What inspection learns from the code. These are plain data, so that they can be cached."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import Struct
 
 from tfgate.model.diagnostics import Finding
 from tfgate.terraform.formats.addresses import StateAddress
 from tfgate.terraform.formats.texts import Text
+
+# How sure a read's writer is. With no writer: "possible" when some stack could be it, else "no".
+Match = Literal["certain", "likely", "possible", "no"]
 
 
 class VariableFacts(Struct, frozen=True, array_like=True, gc=False):
@@ -29,6 +33,8 @@ class OutputUse(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Read(Struct, frozen=True, array_like=True, gc=False):
+    """A data source that reads a state."""
+
     address: StateAddress
     # The data source, with its module path and no instance keys.
     resource: str
@@ -36,17 +42,15 @@ class Read(Struct, frozen=True, array_like=True, gc=False):
     line: int
     # The outputs that are used. None when any may be.
     outputs: tuple[str, ...] | None
-    demands: tuple[OutputUse, ...] = ()
+    required_outputs: tuple[OutputUse, ...] = ()
     # The rest is set once every stack's address is known.
     writer: str | None = None
-    # "certain" or "likely" with a writer. Without one, "possible" when some stack could be it, else "no".
-    match: str = "no"
-    # Why the match is not certain.
-    doubt: str = ""
+    match: Match = "no"
+    why_uncertain: str = ""
 
 
 class ArgumentFault(Struct, frozen=True, array_like=True, gc=False):
-    """A fault in one of a stack's arguments, whose line only the manifest knows."""
+    """A fault in one of a stack's arguments, whose line only its stage knows."""
 
     argument: str
     code: str
@@ -54,29 +58,33 @@ class ArgumentFault(Struct, frozen=True, array_like=True, gc=False):
     remedy: str = ""
 
 
-class Inspection(Struct, frozen=True, array_like=True, gc=False):
-    """One root module, with the arguments that a stack gives it."""
+class StackFacts(Struct, frozen=True, array_like=True, gc=False):
+    """What one root module provides and consumes, with the arguments that a stack gives it."""
 
+    # It provides a state at this address, and outputs.
     address: StateAddress
+    outputs: Mapping[str, OutputFacts] = {}
+    # It consumes variables, and the states of other stacks.
+    variables: Mapping[str, VariableFacts] = {}
+    reads: tuple[Read, ...] = ()
+    # Whether every file of the root was read, so that what is absent above is really absent.
+    complete: bool = False
     # The type of the backend or cloud block; None when there is no block.
     backend: str | None = None
+    # The settings of a local backend block, where they are known.
+    local_settings: Mapping[str, str] = {}
     # The backend block, or else the first file.
     file: str = ""
     line: int = 1
     # The root, then its local modules.
     folders: tuple[str, ...] = ()
-    variables: Mapping[str, VariableFacts] = {}
-    outputs: Mapping[str, OutputFacts] = {}
-    # Whether every file of the root was read, so that what is absent above is really absent.
-    complete: bool = False
     has_remote_modules: bool = False
+    # Any beyond the engine's built-in one. True when that is not known.
     has_providers: bool = True
-    reads: tuple[Read, ...] = ()
+    # Whether it configures OpenTofu's state encryption.
+    has_encryption: bool = False
     findings: tuple[Finding, ...] = ()
     faults: tuple[ArgumentFault, ...] = ()
-    # The settings of a local backend block, where they are known.
-    local_settings: Mapping[str, str] = {}
-    has_encryption: bool = False
 
 
 class FileInputs(Struct, frozen=True, array_like=True, gc=False):

@@ -16,7 +16,7 @@ from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.filenames import Flavour, automatic_var_names, config_names, is_state_file
 from tfgate.terraform.formats.texts import ANYTHING, could_equal
-from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, Inspection
+from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, StackFacts
 
 if TYPE_CHECKING:
     from tfgate.terraform.source.arguments import RootArguments
@@ -150,13 +150,13 @@ class Inspector:
 
         return self._cached(Addresses, folder, work)
 
-    def inspect(self, folder: str, stack: Stack, env: Environment) -> Inspection:
-        def work(tracked: TrackedReads) -> Inspection:
+    def inspect(self, folder: str, stack: Stack, env: Environment) -> StackFacts:
+        def work(tracked: TrackedReads) -> StackFacts:
             from tfgate.terraform.source.stacks import inspect_stack
 
             return inspect_stack(tracked, folder, stack, env)
 
-        return self._cached(Inspection, (folder, stack, env), work, _passes_values(stack, env))
+        return self._cached(StackFacts, (folder, stack, env), work, _passes_values(stack, env))
 
     def files(self, folder: str, stack: Stack, env: Environment) -> tuple[str, ...]:
         """Every file that the stack's plan depends on."""

@@ -10,9 +10,9 @@ from tfgate.terraform.source.facts import (
     Addresses,
     ArgumentFault,
     FolderSummary,
-    Inspection,
     OutputFacts,
     Read,
+    StackFacts,
     VariableFacts,
 )
 from tfgate.terraform.source.inspector import Environment, TrackedReads
@@ -79,7 +79,7 @@ def _place(module: Module) -> tuple[str, int]:
     return next((file for file in module.files if "main." in file), (*module.files, module.folder)[0]), 1
 
 
-def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environment) -> Inspection:
+def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environment) -> StackFacts:
     tracked.saw_module(folder)
     root = tracked.tree.root
     try:
@@ -89,7 +89,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         fault = ArgumentFault("path", "unreadable", str(error), "Keep the stack in the repository.")
     if fault:
         nowhere = state_address("none", Unknown(), stack.workspace, folder, root, {})
-        return Inspection(nowhere, file=folder, folders=(folder,), faults=(fault,))
+        return StackFacts(nowhere, file=folder, folders=(folder,), faults=(fault,))
 
     arguments = RootArguments(tracked, module, stack, env)
     top, closure = arguments.top, arguments.root.closure
@@ -106,7 +106,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     if stack.backend_config and module.backend is None and not module.faults:
         arguments.faults.append(_no_backend(folder))
     file, line = _place(module)
-    return Inspection(
+    return StackFacts(
         address=address,
         backend=module.backend_type,
         file=file,

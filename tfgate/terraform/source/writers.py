@@ -1,45 +1,59 @@
 """Decides which stack writes the state that each read names. It never picks one of two candidates."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
+from msgspec.structs import replace
+
+from tfgate.model.platform import Evidence
 from tfgate.terraform.formats.addresses import ANY_SERVICE, StateAddress, StateIndex, compare
 from tfgate.terraform.formats.texts import telling_words
-from tfgate.terraform.source.facts import Inspection, Read
+from tfgate.terraform.source.facts import Match, Read, StackFacts
 
 # How many candidates a message names.
 _NAMED = 3
 
-# The writer, the match and the doubt.
-_Verdict = tuple[str | None, str, str]
-
 
 class Writers:
-    def __init__(self, inspections: Mapping[str, Inspection], idle: Collection[str] = ()) -> None:
-        """`idle` holds the stacks that never run."""
-        self._addresses = {stage: found.address for stage, found in inspections.items()}
-        self._idle = idle
+    def __init__(self, stacks: Mapping[str, StackFacts], disabled: Collection[str] = ()) -> None:
+        """`disabled` holds the stacks that never run."""
+        self._addresses = {stage: facts.address for stage, facts in stacks.items()}
+        self._disabled = disabled
         self.index = StateIndex(self._addresses)
         self._searches: dict[StateAddress, tuple[list[str], list[str]]] = {}
         self._by_hint: dict[tuple[bool, str], list[str]] = {}
         for stage, address in self._addresses.items():
             for place, hint in enumerate(address.hints):
                 self._by_hint.setdefault((place > 0, hint), []).append(stage)
-        self.reads = {stage: self._resolved(stage, found.reads) for stage, found in inspections.items()}
+        # As they were given, with the writer of each read filled in.
+        self.stacks = {
+            stage: replace(facts, reads=tuple(self._with_writer(stage, read) for read in facts.reads))
+            for stage, facts in stacks.items()
+        }
 
-    def _resolved(self, reader: str, reads: tuple[Read, ...]) -> tuple[Read, ...]:
-        return tuple(
-            Read(r.address, r.resource, r.file, r.line, r.outputs, r.demands, *self._judge(reader, r.address))
-            for r in reads
-        )
+    def links(self) -> Iterator[tuple[str, str, Read]]:
+        """Each read of another stack's state, after its writer and its reader."""
+        for reader, facts in self.stacks.items():
+            yield from ((r.writer, reader, r) for r in facts.reads if r.writer and r.writer != reader)
+
+    def evidence(self) -> dict[tuple[str, str], dict[Evidence, None]]:
+        """For each (writer, reader), the distinct uses of the writer's state."""
+        found: dict[tuple[str, str], dict[Evidence, None]] = {}
+        for writer, reader, read in self.links():
+            for output in read.outputs or (None,):
+                guarded = output is not None and all(use.name != output for use in read.required_outputs)
+                item = Evidence("state", read.file, read.line, output, read.resource, guarded)
+                found.setdefault((writer, reader), {})[item] = None
+        return found
+
+    def _with_writer(self, reader: str, read: Read) -> Read:
+        writer, match, why = self._find(reader, read.address)
+        return replace(read, writer=writer, match=match, why_uncertain=why)
 
     def _running_first(self, stages: list[str]) -> list[str]:
-        return (
-            stages
-            if len(stages) < 2 or not self._idle
-            else [s for s in stages if s not in self._idle] or stages
-        )
+        return [s for s in stages if s not in self._disabled] or stages if self._disabled else stages
 
-    def _judge(self, reader: str, address: StateAddress) -> _Verdict:
+    def _find(self, reader: str, address: StateAddress) -> tuple[str | None, Match, str]:
+        """The writer, the match, and why that is not certain."""
         if certain := self._running_first(self.index.certain(address)):
             if len(certain) == 1:
                 return certain[0], "certain", ""
@@ -49,16 +63,13 @@ class Writers:
         likely, possible = self._searches[address]
         has_name = len(address.parts[-1]) == 1
         if len(likely) == 1 and (likely[0] != reader or has_name):
-            return likely[0], "likely", self._doubt(address, likely[0]) + ", and no other stack fits as well"
+            return likely[0], "likely", f"{self._gap(address, likely[0])}, and no other stack fits as well"
         if not likely and (hinted := self._hinted(address)) not in (None, reader):
-            return (
-                hinted,
-                "likely",
-                f"{hinted} picks its workspace by tags, and its folder or a tag has that name",
-            )
+            why = f"{hinted} picks its workspace by tags, and its folder or a tag has that name"
+            return hinted, "likely", why
         others = [stage for stage in (likely + possible)[: _NAMED + 2] if stage != reader]
         if others:
-            return None, "possible", f"{self._doubt(address, others[0])}; it could be {_listed(others, 'or')}"
+            return None, "possible", f"{self._gap(address, others[0])}; it could be {_listed(others, 'or')}"
         if not has_name and (likely or possible or not telling_words(address.parts[-1])):
             return None, "possible", address.why
         return None, "no", ""
@@ -84,7 +95,8 @@ class Writers:
                 return fitting[0] if len(set(fitting)) == 1 else None
         return None
 
-    def _doubt(self, address: StateAddress, writer: str) -> str:
+    def _gap(self, address: StateAddress, writer: str) -> str:
+        """What is missing for a certain match."""
         if not address.known:
             return f"its {address.why}"
         if not self._addresses[writer].known:

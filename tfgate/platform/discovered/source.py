@@ -1,0 +1,159 @@
+"""Builds a platform from the root modules and their state reads, where nothing declares one."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from tfgate.files.tree import Tree
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Edge, Platform, Settings, Stack, Stage, instance_id
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.discovered.layout import Layout
+from tfgate.platform.discovered.roots import (
+    configuration_files,
+    folder_summaries,
+    only_tofu_can_read,
+    root_modules,
+)
+from tfgate.platform.source import Definition
+from tfgate.platform.variables import Variables
+from tfgate.terraform.source.facts import StackFacts
+from tfgate.terraform.source.inspector import Inspector
+from tfgate.terraform.source.writers import Writers
+
+_CONTAINERS = re.compile(
+    r"((terraform|tofu|tf|infra|infrastructure|live|stacks|deployments|layers|envs|environments)/)*"
+)
+_ANY_WORKSPACE = Unknown("var.workspace")
+
+
+class DiscoveredSource:
+    files: tuple[str, ...] = ()
+    may_hold_secrets = False
+
+    def __init__(
+        self, tree: Tree, variables: Variables, inspector_for: Callable[[str | None], Inspector]
+    ) -> None:
+        """`inspector_for` takes the name of an engine."""
+        self._tree, self._variables, self._inspector_for = tree, variables, inspector_for
+        # Set by `load`: each stage's arguments as a manifest would give them, and what was not worked out.
+        self.arguments: dict[str, dict[str, Value]] = {}
+        self.notes: list[str] = []
+
+    def load(self) -> Platform:
+        folders = configuration_files(self._tree)
+        engine = "tofu" if only_tofu_can_read(folders) else None
+        inspector = self._inspector_for(engine)
+        summaries = folder_summaries(inspector, folders, ())
+        roots = root_modules(self._tree, summaries)
+        layout, names = Layout(self._tree, summaries, roots), _names(roots)
+        stacks = {folder: layout.stacks(folder, summaries[folder]) for folder in roots}
+        stages, facts = {}, {}
+        for folder, by_key in stacks.items():
+            for key, stack in by_key.items():
+                id_ = instance_id(f"stack.{names[folder]}", key)
+                found = facts[id_] = inspector.inspect(folder, stack, {})
+                place = found.file, found.line
+                stages[id_] = Stage(id_, "stack", names[folder], key, *place, folder, stack=stack)
+                self.arguments[id_] = _arguments(folder, stack, by_key)
+        self.notes = layout.notes
+        in_workspaces = _told_apart_by_workspace(inspector, stages, facts)
+        workspace = self._given_workspace(bool(in_workspaces))
+        for id_, (folder, stack) in in_workspaces.items():
+            facts[id_] = inspector.inspect(folder, replace(stack, workspace=_ANY_WORKSPACE), {})
+            stages[id_] = replace(stages[id_], stack=replace(stack, workspace=workspace))
+            self.arguments[id_]["workspace"] = workspace
+            self.notes.append(
+                f"{folder} shares its key with another stack and has its own workspace_key_prefix, so it is "
+                "taken to run in named workspaces. Replace var.workspace with their names."
+            )
+        self.notes += (
+            f"The state of {id_} is not fully known: {found.address.why}."
+            for id_, found in facts.items()
+            if not found.address.known and found.complete and id_ not in in_workspaces
+        )
+        # The order is that of the drafted manifest, so that writing it changes no report.
+        order = {s.id: n for n, s in enumerate(sorted(stages.values(), key=lambda stage: stage.name))}
+        edges = (Edge(*pair, True, tuple(items)) for pair, items in Writers(facts).evidence().items())
+        return Platform(
+            {id_: stages[id_] for id_ in order},
+            tuple(sorted(edges, key=lambda edge: (order[edge.target], edge.source))),
+            Settings(engine if inspector.flavour == "tofu" else None),
+        )
+
+    def definition(self, stage: str, tree: Tree, hide_ephemeral: bool = False) -> Definition:
+        """The same as in the drafted manifest, so that the commit which adds that changes no stack."""
+        from tfgate.platform.manifest.definitions import definition_from
+
+        return definition_from(self.arguments[stage])
+
+    def _given_workspace(self, is_used: bool) -> str | Unknown:
+        """`workspace` is the only variable that a discovered platform can have. Any other is refused."""
+        if not (is_used or self._variables.pairs or self._variables.files):
+            return _ANY_WORKSPACE
+        from tfgate.platform.manifest.variables import given_values
+
+        given = given_values(["workspace"] * is_used, self._variables, self._tree).get("workspace")
+        return given.value if given and isinstance(given.value, str) else _ANY_WORKSPACE
+
+
+def _arguments(folder: str, stack: Stack, siblings: Mapping[str | None, Stack]) -> dict[str, Value]:
+    """The instances of a folder share one block, so each has an argument that any of them needs."""
+    lists = [n for n in ("backend_config", "var_files") if any(getattr(s, n) for s in siblings.values())]
+    return {"path": folder, **{name: list(getattr(stack, name)) for name in lists}}
+
+
+def _told_apart_by_workspace(
+    inspector: Inspector, stages: Mapping[str, Stage], facts: Mapping[str, StackFacts]
+) -> dict[str, tuple[str, Stack]]:
+    """The stacks that would share a state in the default workspace and in no other, with their folders."""
+    writers = Counter(found.address for found in facts.values() if found.address.backend == "s3")
+    shared = {
+        id_: (stage.path or ".", stage.stack)
+        for id_, stage in stages.items()
+        if stage.stack and stage.key is None and writers[facts[id_].address] > 1
+    }
+    named = {
+        id_: inspector.inspect(folder, replace(stack, workspace="any"), {}).address
+        for id_, (folder, stack) in shared.items()
+    }
+    # Stacks whose prefixes are equal too do share a state, and are left for the audit to say so.
+    sharing = Counter(named.values())
+    return {
+        id_: shared[id_]
+        for id_, address in named.items()
+        if sharing[address] == 1 and not address.parts[-1][0].startswith("env:/")
+    }
+
+
+def _names(folders: list[str]) -> dict[str, str]:
+    """A name depends on the folder's path alone, unless two clash, so a new stack renames no other."""
+    for folder in folders:
+        if re.search(r"[\\\ud800-\udfff]", folder) or not unicodedata.is_normalized("NFC", folder):
+            raise TfgateError(
+                f"A manifest cannot name the folder {folder!a}. Rename it with no backslash, "
+                "in UTF-8 with composed accents (NFC)."
+            )
+
+    def slug(path: str) -> str:
+        plain = "".join(c for c in unicodedata.normalize("NFKD", path) if not unicodedata.combining(c))
+        name = re.sub(r"[^\w-]+", "_", plain, flags=re.ASCII)
+        name = re.sub(r"_-+(?=_|$)", "", name).strip("_-") or "main"
+        return name if name[0].isalpha() else f"_{name}"
+
+    short = {folder: slug(_CONTAINERS.sub("", folder, count=1)) for folder in folders}
+    clashes = Counter(short.values())
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for folder in sorted(folders, key=lambda folder: (clashes[short[folder]] > 1, folder)):
+        name = base = short[folder] if clashes[short[folder]] == 1 else slug(folder)
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{base}_{number}"
+        names[folder] = name
+        taken.add(name)
+    return names

@@ -1,0 +1,72 @@
+"""The definition of a block of the manifest. Stored digests rest on its exact form."""
+
+from collections.abc import Mapping
+
+from tfgate.hcl.parser import parse_expression
+from tfgate.hcl.syntax import Expr, ObjectExpr, TupleExpr, canonical
+from tfgate.model.values import Unknown, Value, is_known
+from tfgate.platform.manifest.arguments import BlockArguments, settle
+from tfgate.platform.manifest.evaluation import Trace
+from tfgate.platform.source import Definition
+
+# A fingerprint has its own part for edges, and the other arguments do not change what a stage does.
+_NOT_DEFINITION = frozenset({"needs", "gates", "for_each", "tags", "description", "stacks"})
+
+
+def definition_of(block: BlockArguments) -> Definition:
+    traces: list[Trace] = []
+    arguments = _describe_block(block, traces)
+    files = frozenset(file for trace in traces for file in trace.files)
+    return Definition(arguments, files, any("run" in trace.names for trace in traces))
+
+
+def definition_from(arguments: Mapping[str, Value]) -> Definition:
+    """That of a block with these arguments. An unknown stands for the variable that its `why` names."""
+
+    def describe(value: Value) -> object:
+        if not isinstance(value, Unknown):
+            return ["value", value]
+        return ["expression", canonical(parse_expression(value.why, "")), {"each": None, value.why: None}]
+
+    return Definition({name: describe(value) for name, value in arguments.items()})
+
+
+def _describe_block(block: BlockArguments, traces: list[Trace]) -> dict[str, object]:
+    own: dict[str, object] = {
+        name: _describe(block, attribute.expr, traces, verbatim=name == "condition")
+        for name, attribute in block.attributes.items()
+        if name not in _NOT_DEFINITION
+    }
+    types = sorted({inner.type for inner in block.block.body.blocks})
+    return own | {type_: [_describe_block(inner, traces) for inner in block.nested(type_)] for type_ in types}
+
+
+def _describe(block: BlockArguments, expr: Expr, traces: list[Trace], verbatim: bool = False) -> object:
+    """The value where it is known, so that an edit which leaves it alone changes nothing.
+
+    Otherwise it is the expression, with everything that the expression used.
+    """
+    value, trace = block.traced(expr)
+    traces.append(trace)
+    if not verbatim:
+        if is_known(value := settle(value)):
+            return ["value", value]
+        if isinstance(expr, TupleExpr):
+            return ["list", [_describe(block, item, traces) for item in expr.items]]
+        if isinstance(expr, ObjectExpr):
+            return ["object", [[_describe(block, part, traces) for part in item] for item in expr.items]]
+    used: dict[str, object] = {"each": _if_known((block.names or {}).get("each"))}
+    for name in trace.names:
+        root, _, rest = name.partition(".")
+        if root == "var":
+            used[name] = _if_known(block.evaluation.variables[rest].value)
+        elif root == "local":
+            local = block.evaluation.locals[rest].expr
+            found = settle(block.traced(local)[0])
+            used[name] = found if is_known(found) else canonical(local)
+    return ["expression", canonical(expr), used]
+
+
+def _if_known(value: Value) -> object:
+    value = settle(value)
+    return value if is_known(value) else None
