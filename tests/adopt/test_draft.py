@@ -1,8 +1,15 @@
+import gc
+
 import pytest
 
-from tests.inspecting import codes, load, only, pairs, read, writer
-from tfgate.adopt.draft import draft_manifest
+from tests import inspecting
+from tests.impact.reviewing import review_of
+from tests.inspecting import codes, only, pairs, read, writer
+from tfgate.adopt import draft
+from tfgate.cli import init
+from tfgate.hcl.printing import quoted
 from tfgate.model.diagnostics import TfgateError
+from tfgate.platform.variables import Variables
 from tfgate.project.load import engine_flavour
 
 PARTIAL = 'terraform {\n  backend "s3" {}\n}\nvariable "env" {}\n'
@@ -10,7 +17,14 @@ RESOURCE = 'resource "terraform_data" "r" {}\n'
 
 
 def drafted(project):
-    return draft_manifest(project.platform, project.source.arguments)
+    return draft.draft_manifest(project, Variables())
+
+
+def load(sandbox, files=None, **options):
+    """Each draft of these tests has to pass both readers."""
+    project = inspecting.load(sandbox, files, **options)
+    drafted(project)
+    return project
 
 
 def paths(project):
@@ -58,7 +72,7 @@ def test_plain_environments_become_instances_with_their_own_edges(sandbox, backe
     project = load(sandbox, files)
     expected = [("dev", "dev"), ("prod", "dev"), ("prod", "prod")]
     assert pairs(project) == {(f'stack.net["{a}"]', f'stack.app["{b}"]') for a, b in expected}
-    assert codes(project) == [] and backend.format("${each.key}") in drafted(project)
+    assert codes(project) == [] and backend.format("${each.key}") in drafted(project).text
 
 
 def test_files_with_irregular_names_are_listed_for_each_key(sandbox):
@@ -84,7 +98,7 @@ def test_alternatives_are_left_to_a_person(sandbox):
     files = {"a/main.tf": PARTIAL, "a/dev.tfvars": 'env = "d"', "a/prod.tfvars": 'env = "p"'}
     project = load(sandbox, files)
     assert project.platform.stages["stack.a"].stack.var_files == ()
-    assert "dev, prod" in project.source.notes[0] and "key is not set" in project.source.notes[1]
+    assert "dev, prod" in drafted(project).notes[0] and "key is not set" in drafted(project).notes[1]
 
 
 def test_with_no_manifest_a_cycle_is_shown_at_its_reads(sandbox):
@@ -123,11 +137,83 @@ def test_stacks_that_differ_only_in_their_workspace_prefix_run_in_named_workspac
         "plain/main.tf": writer("terraform.tfstate") + read("eks/live/terraform.tfstate"),
     }
     project = load(sandbox, files)
-    assert codes(project) == [] and "named workspaces" in project.source.notes[0]
+    assert codes(project) == [] and "named workspaces" in drafted(project).notes[0]
     assert pairs(project) == {("stack.vpc", "stack.eks"), ("stack.eks", "stack.plain")}
-    sandbox.write({"tfgate.hcl": drafted(project)})
+    sandbox.write({"tfgate.hcl": drafted(project).text})
     assert "workspace has no value" in sandbox.tfgate("plan", code=1).err
 
 
 def test_stacks_with_one_key_and_one_workspace_prefix_share_a_state(sandbox):
     assert codes(load(sandbox, {"a/main.tf": prefixed("p"), "b/main.tf": prefixed("p")})) == ["shared-state"]
+
+
+ODD = [
+    "${x",
+    "$${x}",
+    "%{if",
+    "a\tb",
+    "a\nb",
+    "# c",
+    "<<E",
+    "in",
+    "for",
+    "true",
+    "null",
+    "for_each",
+    "a-",
+    "\U0001f600",
+]
+EVERY_FORM = {
+    "net/main.tf": PARTIAL,
+    "app/main.tf": PARTIAL + read("${var.env}/net") + read("prod/net", "hub"),
+    "app/dev.tfvars": 'env = "dev"',
+    "app/qa.tfvars": 'env = "dev"',
+    **{
+        f"{folder}/{env}.tfbackend": f'bucket = "b"\nkey = {quoted(f"{env}/{folder}")}'
+        for folder in ("net", "app")
+        for env in ("dev", "qa", "prod", 'a"${b')
+    },
+    "vpc/main.tf": prefixed("vpc"),
+    "eks/main.tf": prefixed("eks") + read("vpc/${terraform.workspace}/terraform.tfstate"),
+    **{f"{name}/main.tf": writer(f"odd{n}") + read(f"odd{n + 1}") for n, name in enumerate(ODD)},
+}
+
+
+@pytest.mark.parametrize("given", [(), ("workspace=live",)])
+def test_the_commit_that_adds_the_draft_changes_no_stack_and_no_edge(sandbox, given):
+    project = load(sandbox, EVERY_FORM)
+    review = review_of(sandbox.commit().write({"tfgate.hcl": drafted(project).text}), pairs=given)
+    assert {item.change for item in (*review.stages, *review.edges)} == {"unchanged"}
+    assert (review.risk, review.weakened) == ("none", [])
+
+
+def test_with_no_manifest_nothing_points_into_one_and_only_a_workspace_can_be_given(sandbox):
+    sandbox.write(EVERY_FORM)
+    assert "tfgate.hcl" not in sandbox.json("graph", "--var", "workspace=live", code=0).out
+    assert "no such variable" in sandbox.tfgate("check", "--var", "other=1", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "reason"),
+    [
+        ("[stack.vpc]", "[]", "python-hcl2 reads other arguments or needs for stack.eks"),
+        (
+            "[stack.vpc]",
+            "[stack.vpc, stack.true]",
+            "python-hcl2 reads other arguments or needs for stack.eks",
+        ),
+        ('"eks"\n', '"vpc"\n', "python-hcl2 reads other arguments or needs for stack.eks"),
+        ("${each.key}", "$${each.key}", "python-hcl2 reads other arguments or needs for stack.app"),
+        (', "qa"]', "]", "its stacks differ from those found"),
+        ("[stack.vpc]", "[stack.vpc", "it does not parse"),
+        ("[stack.vpc]", "flatten([stack.vpc])", "an expression that tfgate does not write"),
+    ],
+)
+def test_a_wrong_draft_is_not_written(sandbox, monkeypatch, right, wrong, reason):
+    printed = draft._printed
+    monkeypatch.setattr(draft, "_printed", lambda *given: printed(*given).replace(right, wrong))
+    monkeypatch.chdir(sandbox.write(EVERY_FORM).root)
+    with pytest.raises(TfgateError, match=reason):
+        init.command.main([], standalone_mode=False)
+    gc.enable()
+    assert not (sandbox.root / "tfgate.hcl").exists()

@@ -29,6 +29,12 @@ def test_check_fails_until_fix_has_added_the_edge(sandbox):
     assert sandbox.git("diff", "--numstat") == "1\t0\ttfgate.hcl\n"
 
 
+def test_a_warm_check_loads_no_parser(sandbox):
+    sandbox.write(UNDECLARED).tfgate("check", code=1)
+    imports = sandbox.tfgate("check", code=1, env={"PYTHONPROFILEIMPORTTIME": "1"}).err
+    assert "tfgate.audit" in imports and not re.search(r"hcl2|hcl\.(parser|evaluator)", imports)
+
+
 def test_a_broken_manifest_is_reported_in_the_chosen_format(sandbox):
     sandbox.write(CODE | {"tfgate.hcl": stack("a", "needs = [stack.c]")})
     (finding,) = sandbox.json("check", code=1).json["findings"]

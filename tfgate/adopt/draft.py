@@ -4,12 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
+from tfgate.adopt import second_reader
 from tfgate.adopt.needs import listed, needs_items
 from tfgate.hcl.printing import quoted, reference
+from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.model.graphs import cycles, reachable
-from tfgate.model.platform import Edge, Platform
+from tfgate.model.platform import MANIFEST, Edge, Platform
+from tfgate.model.wording import some
+from tfgate.platform.discovered.source import DiscoveredSource
+from tfgate.platform.manifest.definitions import definition_of
+from tfgate.platform.manifest.load import load_manifest
+from tfgate.platform.variables import Variables
+from tfgate.project.load import Project
 
 _HEADER = (
     "# The stages of this platform, and what each waits for. `tfgate check` audits it against the code.\n"
@@ -20,8 +28,38 @@ _WORKSPACE = (
 _NAME_COLUMNS = len("  backend_config = ")
 
 
-def draft_manifest(platform: Platform, arguments: Mapping[str, Mapping[str, Any]]) -> str:
-    """`arguments` are those of each stage, as the discovered source gives them."""
+class Draft(NamedTuple):
+    text: str
+    # What could not be worked out.
+    notes: Sequence[str]
+    # What a person can do to end each cycle.
+    edits: Sequence[str]
+
+
+def draft_manifest(project: Project, variables: Variables) -> Draft:
+    """Raises TfgateError unless both parsers read the discovered stacks and edges back from the text."""
+    source, platform = project.source, project.platform
+    assert isinstance(source, DiscoveredSource)
+    text, needs = _printed(platform, source.arguments), platform.prerequisites()
+    try:
+        second = second_reader.stacks_in(text)
+        manifest = load_manifest(project.tree, variables, text.encode())
+        ours = manifest.platform.prerequisites()
+        if wrong := sorted((second.keys() ^ needs.keys()) | (ours.keys() ^ needs.keys())):
+            raise ValueError(f"its stacks differ from those found, in {some(wrong)}")
+        for stage, arguments in source.arguments.items():
+            printed = {n: "var.workspace" if n == "workspace" else v for n, v in arguments.items()}
+            if second[stage] != printed | {"needs": set(needs[stage])}:
+                raise ValueError(f"python-hcl2 reads other arguments or needs for {stage}")
+            is_same = definition_of(manifest.arguments(stage)) == source.definition(stage, project.tree)
+            if not is_same or set(ours[stage]) != set(needs[stage]):
+                raise ValueError(f"tfgate reads other arguments or needs for {stage}")
+    except (ValueError, InvalidInput) as error:
+        raise TfgateError(f"No {MANIFEST} was written, as the draft did not read back: {error}") from None
+    return Draft(text, source.notes, list(_cycle_advice(platform.edges, manifest.platform)))
+
+
+def _printed(platform: Platform, arguments: Mapping[str, Mapping[str, Any]]) -> str:
     blocks = [_HEADER]
     if any("workspace" in given for given in arguments.values()):
         blocks.append(_WORKSPACE)
@@ -71,7 +109,7 @@ def _files(by_key: Mapping[str | None, list[str]]) -> str:
     return "{\n" + "".join(rows) + "  }[each.key]"
 
 
-def cycle_advice(edges: Sequence[Edge], written: Platform) -> Iterator[str]:
+def _cycle_advice(edges: Sequence[Edge], written: Platform) -> Iterator[str]:
     """The edits that would end the cycles in a drafted manifest. `written` is that manifest's platform."""
     for edge in _edges_to_cut(edges):
         reader = written.stages[edge.target]

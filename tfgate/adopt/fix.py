@@ -1,20 +1,65 @@
 """Adds missing `needs` to the manifest's text, and leaves every other byte as it was."""
 
 import codecs
+import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 
+from tfgate.adopt import second_reader
 from tfgate.adopt.needs import listed, needs_items
 from tfgate.hcl.parser import decode
-from tfgate.hcl.syntax import Attribute, Block, TupleExpr
+from tfgate.hcl.syntax import Attribute, Block, TupleExpr, canonical
+from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.platform.manifest.evaluation import ANY_KEY
+from tfgate.platform.manifest.load import load_manifest
+from tfgate.platform.variables import Variables
 from tfgate.project.load import Project
 
 # The offsets of what is replaced, and its replacement.
 _Edit = tuple[int, int, str]
 
 _COMMENT_OR_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?P<comment>(?:#|//)[^\r\n]*|/\*.*?\*/)', re.DOTALL)
+
+
+def fix_manifest(project: Project, variables: Variables) -> list[tuple[str, str]]:
+    """Gives each (writer, reader) that it added. It writes only what both parsers read back as intended."""
+    data, added = with_missing_needs(project)
+    if not added:
+        return added
+    try:
+        _read_back(project, variables, data, set(added))
+    except (ValueError, InvalidInput) as error:
+        raise TfgateError(
+            f"{MANIFEST} cannot be edited safely. Run tfgate check, and add the needs by hand.\n"
+            f"The edit did not read back: {error}"
+        ) from None
+    file = project.tree.root / project.tree.real(MANIFEST)
+    temporary = file.with_name(f".{file.name}.{os.urandom(6).hex()}")
+    temporary.write_bytes(data)
+    shutil.copymode(file, temporary)
+    temporary.replace(file)
+    return added
+
+
+def _read_back(project: Project, variables: Variables, data: bytes, added: set[tuple[str, str]]) -> None:
+    before, after = (decode(text or b"", MANIFEST) for text in (project.tree.read(MANIFEST), data))
+    if second_reader.can_read(before, [writer for writer, _ in added]):
+        found = second_reader.added_needs(before, after, project.platform.stages.values())
+        if found != added:
+            raise ValueError(f"python-hcl2 reads other needs for {min(found ^ added, key=str)[1]}")
+    manifest = load_manifest(project.tree, variables, data)
+    old, new = ({(e.source, e.target) for e in side.platform.edges} for side in (project, manifest))
+    if new != old | added or _but_needs(manifest.blocks) != _but_needs(project.manifest.blocks):
+        raise ValueError("tfgate reads more or less than the missing needs as changed")
+
+
+def _but_needs(blocks: Iterable[Block]) -> list[object]:
+    def arguments(block: Block) -> dict[str, str]:
+        return {name: canonical(a.expr) for name, a in block.body.attributes.items() if name != "needs"}
+
+    return [(block.type, block.labels, arguments(block), _but_needs(block.body.blocks)) for block in blocks]
 
 
 def with_missing_needs(project: Project) -> tuple[bytes, list[tuple[str, str]]]:

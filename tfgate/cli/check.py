@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,14 +10,14 @@ from msgspec.structs import replace
 
 from tfgate.cli.options import format_option, given_variables, variable_options
 from tfgate.files.tree import WorkTree, locate, parent
-from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
+from tfgate.model.diagnostics import Finding, InvalidInput
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
 from tfgate.platform.discovered.roots import NEVER_DEPLOYED
 from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.variables import Variables
 from tfgate.project.baseline import base_findings, compare_findings
-from tfgate.project.load import Project, load_project
+from tfgate.project.load import load_project
 from tfgate.report import findings as views
 
 
@@ -121,30 +120,9 @@ def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Findi
     if fix and not has_manifest(tree):
         _say(f"There is no {MANIFEST} to fix. Write one with: tfgate init")
     elif fix and project.audit.missing_edges:
-        project = _fix(project, variables)
-    return project.findings, sum(stage.kind == "stack" for stage in project.platform.stages.values())
+        from tfgate.adopt.fix import fix_manifest
 
-
-def _fix(project: Project, variables: Variables) -> Project:
-    from tfgate.adopt.fix import with_missing_needs
-    from tfgate.platform.manifest.load import load_manifest
-
-    text, added = with_missing_needs(project)
-    if not added:
-        return project
-    tree = project.tree
-    declared = {(edge.source, edge.target) for edge in project.platform.edges}
-    try:
-        edges = {(edge.source, edge.target) for edge in load_manifest(tree, variables, text).platform.edges}
-    except InvalidInput:
-        edges = set()
-    if edges != declared.union(added):
-        raise TfgateError(f"{MANIFEST} cannot be edited safely. Run tfgate check, and add the needs by hand.")
-    file = tree.root / tree.real(MANIFEST)
-    draft = file.with_name(f".{file.name}.{os.urandom(6).hex()}")
-    draft.write_bytes(text)
-    shutil.copymode(file, draft)
-    draft.replace(file)
-    for writer, reader in added:
-        _say(f"Added {writer} to the needs of {reader}.")
-    return load_project(WorkTree(tree.root), variables)
+        for writer, reader in fix_manifest(project, variables):
+            _say(f"Added {writer} to the needs of {reader}.")
+        project = load_project(WorkTree(tree.root), variables)
+    return project.findings, len(project.stacks)

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import click
 
-from tfgate.adopt.draft import cycle_advice, draft_manifest
-from tfgate.cli.options import format_option, open_project
+from tfgate.adopt.draft import draft_manifest
+from tfgate.cli.options import format_option, given_variables, open_project
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
-from tfgate.platform.discovered.source import DiscoveredSource
-from tfgate.platform.manifest.load import load_manifest
-from tfgate.platform.variables import Variables
 from tfgate.report import findings as views
 
 
@@ -34,13 +31,11 @@ def command(to_output: bool, format_: str) -> int:
             f"{MANIFEST} already exists. To add the needs that it lacks, run: tfgate check --fix"
         )
     project = open_project((), ())
-    assert isinstance(project.source, DiscoveredSource)
     stacks, edges = len(project.platform.stages), len(project.platform.edges)
     if not stacks:
         faults = views.findings_text(project.findings)
         raise TfgateError(f"No root module was found here, so no {MANIFEST} was written.\n{faults}".strip())
-    text, notes = draft_manifest(project.platform, project.source.arguments), project.source.notes
-    written = load_manifest(project.tree, Variables(), text.encode()).platform
+    text, notes, edits = draft_manifest(project, given_variables((), ()))
     if to_output:
         click.echo(text, nl=False)
     else:
@@ -48,7 +43,6 @@ def command(to_output: bool, format_: str) -> int:
             file.write(text)
 
     findings = [finding for finding in project.findings if finding.severity != "note"]
-    edits = list(cycle_advice(project.edges, written))
     if format_ == "json":
         report = views.findings_json(findings, stacks=stacks, edges=edges, notes=notes, edits=edits)
     else:
