@@ -105,10 +105,7 @@ def _say(text: str) -> None:
 
 
 def _under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
-    return [
-        finding if prefix == "." else replace(finding, file=locate(prefix, finding.file))
-        for finding in findings
-    ]
+    return [f if prefix == "." else replace(f, file=locate(prefix, f.file)) for f in findings]
 
 
 def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Finding, ...], int]:

@@ -3,28 +3,41 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
 
 import click
 from msgspec.structs import replace
 
 from tfgate.cli.options import format_option, given_variables, open_project, variable_options
+from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
 from tfgate.model.globs import without_keys
+from tfgate.platform.discovered.roots import only_tofu_can_read
+from tfgate.platform.manifest.load import load_manifest
+from tfgate.platform.manifest.source import has_manifest
+from tfgate.platform.selectors import select_stages
+from tfgate.project.load import engine_flavour
 from tfgate.report import graph as view
 from tfgate.report import graph_resources
+from tfgate.report.graph_platform import show_platform
 from tfgate.terraform.formats.dependencies import compare
 from tfgate.terraform.formats.dot import MAX_DOT_BYTES, read_dot
-
-if TYPE_CHECKING:
-    from tfgate.terraform.source.resources import ResourceGraph
+from tfgate.terraform.source.closure import Closures
+from tfgate.terraform.source.modules import ModuleReader
+from tfgate.terraform.source.resources import (
+    ModuleGraphs,
+    ResourceGraph,
+    fold_to_resources,
+    resource_graph,
+    steps_between,
+)
 
 
 class _Subject(NamedTuple):
     graph: view.ShownGraph
     # The nodes that a name on the command line stands for.
     find: Callable[[str], list[str]]
-    source: "ResourceGraph | None" = None
+    source: ResourceGraph | None = None
     faults: Sequence[Finding] = ()
 
 
@@ -77,8 +90,6 @@ def command(
     if why:
         graph = view.path_between(graph, *why, subject.find)
         if subject.source:
-            from tfgate.terraform.source.resources import steps_between
-
             graph = graph_resources.with_steps(graph, steps_between(subject.source, graph.path or ()))
     elif focus:
         graph = view.focused(graph, [node for name in focus for node in subject.find(name)], depth)
@@ -91,19 +102,12 @@ def command(
 
 
 def _platform(var: tuple[str, ...], var_file: tuple[Path, ...]) -> _Subject:
-    from tfgate.platform.selectors import select_stages
-    from tfgate.report.graph_platform import show_platform
-
     project = open_project(var, var_file)
     stages = project.platform.stages
-    faults = [
-        f for f in project.findings if f.severity == "error" and f.code in ("syntax", "unreadable", "limit")
-    ]
-    return _Subject(
-        show_platform(stages, project.edges),
-        lambda name: sorted(select_stages(stages, [name])),
-        faults=faults,
-    )
+    errors = (finding for finding in project.findings if finding.severity == "error")
+    faults = [error for error in errors if error.code in ("syntax", "unreadable", "limit")]
+    graph = show_platform(stages, project.edges)
+    return _Subject(graph, lambda name: sorted(select_stages(stages, [name])), faults=faults)
 
 
 def _resources(
@@ -115,8 +119,6 @@ def _resources(
         assert printed
         graph = view.with_cycles(graph_resources.show_resources(printed))
     else:
-        from tfgate.terraform.source.resources import fold_to_resources
-
         source = _source_graph(stack, var, var_file)
         if printed:
             graph = graph_resources.show_comparison(compare(fold_to_resources(source), printed))
@@ -133,25 +135,14 @@ def _resources(
     )
 
 
-def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...]) -> "ResourceGraph":
-    from tfgate.files.tree import WorkTree
-    from tfgate.model.platform import MANIFEST
-    from tfgate.platform.discovered.roots import only_tofu_can_read
-    from tfgate.platform.manifest.load import load_manifest
-    from tfgate.project.load import engine_flavour
-    from tfgate.terraform.source.closure import Closures
-    from tfgate.terraform.source.modules import ModuleReader
-    from tfgate.terraform.source.resources import ModuleGraphs, resource_graph
-
+def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...]) -> ResourceGraph:
     tree = WorkTree(Path.cwd())
     if not stack.resolve().is_relative_to(tree.top):
         tree = WorkTree(stack)
     folder = os.path.relpath(stack.resolve(), tree.root)
     engine = "tofu" if only_tofu_can_read({folder: tree.entries(folder)}) else None
-    if (manifest := tree.read(MANIFEST)) is not None:
-        engine = (
-            load_manifest(tree, given_variables(var, var_file), manifest).platform.settings.engine or engine
-        )
+    if has_manifest(tree):
+        engine = load_manifest(tree, given_variables(var, var_file)).platform.settings.engine or engine
     reader = ModuleReader(tree, engine_flavour(engine, os.environ))
     if not (root := reader.read(folder)).files:
         raise WrongUsage(f"{stack} holds no Terraform files.")

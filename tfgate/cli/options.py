@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from tfgate.platform.variables import Variables
+
 if TYPE_CHECKING:
-    from tfgate.platform.variables import Variables
     from tfgate.project.load import Project
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -40,9 +41,7 @@ def format_option(*choices: str) -> Callable[[Command], Command]:
     )
 
 
-def given_variables(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> "Variables":
-    from tfgate.platform.variables import Variables
-
+def given_variables(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> Variables:
     return Variables(pairs=var, files=var_file, environ=dict(os.environ), required=required)
 
 

@@ -13,7 +13,7 @@ from tfgate.store.store import Store, open_store, store_location
 
 
 def open_record(var: tuple[str, ...], var_file: tuple[Path, ...]) -> Store:
-    """It reads the manifest only to learn where the store is."""
+    """Opens the store. The manifest is read only to learn where the store is."""
     configured = None
     if not os.environ.get("TFGATE_STORE"):
         manifest = load_manifest(WorkTree(Path.cwd()), given_variables(var, var_file))

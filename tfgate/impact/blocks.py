@@ -10,7 +10,7 @@ from tfgate.terraform.source.module_graphs import EXPAND, ModuleGraph
 from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in
 
 # No plan depends on these. The state's address is compared on its own.
-_IDLE = {
+_NOT_PLANNED = {
     "variable": ("description",),
     "output": ("description",),
     "terraform": ("required_version", "backend", "cloud"),
@@ -25,7 +25,7 @@ def contents(block: Block) -> dict[str, object]:
     for inner in block.body.blocks:
         nested.setdefault(inner.type, []).append((inner.labels, sorted(contents(inner).items())))
     found |= nested
-    return {name: item for name, item in found.items() if name not in _IDLE.get(block.type, ())}
+    return {name: item for name, item in found.items() if name not in _NOT_PLANNED.get(block.type, ())}
 
 
 def changed_arguments(before: Declaration, after: Declaration) -> list[str]:
@@ -60,9 +60,7 @@ def prevents_destroy(declaration: Declaration) -> bool:
     )
 
 
-def nodes_for(
-    prefix: str, outline: ModuleGraph, declaration: Declaration, nodes: Collection[str]
-) -> list[str]:
+def nodes_for(prefix: str, graph: ModuleGraph, declaration: Declaration, nodes: Collection[str]) -> list[str]:
     """Where a change to the block enters the graph."""
     block = declaration.block
     if address := address_of(block):
@@ -70,7 +68,7 @@ def nodes_for(
     if block.type == "provider" and block.labels:
         alias = declaration.expr("alias")
         name = alias.value if isinstance(alias, Literal) else None
-        return [prefix + outline.provider_id(block.labels[0], name)]
+        return [prefix + graph.provider_id(block.labels[0], name)]
     if block.type in _ADDRESSING:
         return [node for address in addresses_in(declaration) for node in _entries(prefix + address, nodes)]
     return []
@@ -100,10 +98,10 @@ def _entries(address: str, nodes: Collection[str]) -> list[str]:
     return [address]
 
 
-def referenced(prefix: str, outline: ModuleGraph, declaration: Declaration) -> Iterator[str]:
+def referenced(prefix: str, graph: ModuleGraph, declaration: Declaration) -> Iterator[str]:
     """The blocks that a declaration refers to. A module stands for all that is in it."""
     for _, attribute in all_arguments(declaration.block):
         if attribute.name not in ("from", "to"):
             for reference in references(attribute.expr):
                 names = (".".join(map(str, reference.parts[:length])) for length in (2, 3))
-                yield from (prefix + name for name in names if name in outline.module.named)
+                yield from (prefix + name for name in names if name in graph.module.named)

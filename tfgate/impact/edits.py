@@ -16,9 +16,8 @@ from tfgate.impact.blocks import (
     prevents_destroy,
     unnamed_only_in,
 )
-from tfgate.impact.model import REMOVED, Weakening
-from tfgate.impact.versions import Version, differing, state_moved
-from tfgate.model.platform import MANIFEST
+from tfgate.impact.model import Weakening
+from tfgate.impact.versions import Comparison, Version, differing
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.model.wording import some
 from tfgate.terraform.formats.texts import could_equal
@@ -34,6 +33,8 @@ _MODULE_SETTINGS = ("count", "depends_on", "for_each", "lifecycle", "providers",
 class Edits:
     # How each node of the stack's graph was edited.
     nodes: dict[str, str] = field(default_factory=dict)
+    # The nodes that are gone, and that no `moved` block gives a new address.
+    removed: set[str] = field(default_factory=set)
     # Why every block counts as edited.
     everything: str = ""
     weakened: list[Weakening] = field(default_factory=list)
@@ -42,75 +43,71 @@ class Edits:
         for node in nodes:
             self.nodes.setdefault(node, how)
 
-    def widen(self, why: str) -> None:
+    def add_all(self, why: str) -> None:
         self.everything = self.everything or why
 
 
-def stack_edits(base: Version, was: str, head: Version, stage: str, files: Collection[Part]) -> Edits:
-    """`files` are those of the stack that differ."""
-    comparison = _Comparison(base, was, head, stage, {file.name for file in files})
-    return comparison.edits([file.name for file in files if file.kind == "referenced file"])
-
-
-class _Comparison:
-    def __init__(self, base: Version, was: str, head: Version, stage: str, files: set[str]) -> None:
-        self.base, self.was, self.head, self.stage, self.files = base, was, head, stage, files
-        self.sides = (base, was), (head, stage)
+class StackDiff:
+    def __init__(self, pair: Comparison, stage: str, files: Collection[Part]) -> None:
+        """`files` are those of the stack that differ."""
+        self.pair, self.head, self.stage, self.sides = pair, pair.head, stage, pair.sides(stage)
+        self.files = {file.name for file in files}
+        self.referenced = [file.name for file in files if file.kind == "referenced file"]
         self.found = Edits()
         graphs = [version.graph(name) for version, name in self.sides]
         self.nodes = {node for graph in graphs if graph for node in graph.nodes}
         if not all(graph and not graph.faults for graph in graphs):
-            self.found.widen("its code could not be read in full")
-        self.before, self.after = base.definition(was), head.definition(stage)
+            self.found.add_all("its code could not be read in full")
+        self.before, self.after = (version.definition(name) for version, name in self.sides)
         self.arguments = differing(self.before, self.after)
 
-    def edits(self, referenced: Collection[str]) -> Edits:
+    def edits(self) -> Edits:
         roots = [version.root_arguments(name) for version, name in self.sides]
         values = {file for root in roots for file in root.files}
-        explained = values | self._code() | self._mentions(referenced)
+        explained = values | self._code() | self._mentions(self.referenced)
         self._settings(bool(values & self.files))
         try:
-            # Otherwise only an edit to its own block can give a variable another value.
+            # With the same arguments and variable files, only an edit to its block changes a variable.
             if self.arguments or values & self.files:
                 declared = self.head.module(self.stage).of_type("variable")
                 before, after = ({name: root.top.named(f"var.{name}") for name in declared} for root in roots)
                 self._variables(before, after, bool(values & self.files))
             for (version, name), root in zip(self.sides, roots, strict=True):
-                outlines = dict(version.outlines(name))
+                modules = dict(version.modules(name))
                 for prefix, declaration, inputs in inputs_by_block(root.top):
                     read = self.files.intersection(inputs.files).union(
                         f for _, pattern in inputs.patterns for f in self.files if could_equal(pattern, (f,))
                     )
-                    if read and prefix in outlines:
-                        nodes = nodes_for(prefix, outlines[prefix], declaration, self.nodes)
+                    if read and prefix in modules:
+                        nodes = nodes_for(prefix, modules[prefix], declaration, self.nodes)
                         self.found.add(nodes, f"reads {some(sorted(read))}")
                         explained |= read
                     elif read:
-                        self.found.widen(f"{some(sorted(read))} changed")
+                        self.found.add_all(f"{some(sorted(read))} changed")
         except TooManyInstances:
-            self.found.widen("it has too many instances to follow")
+            self.found.add_all("it has too many instances to follow")
         if unexplained := sorted(self.files - explained):
-            self.found.widen(f"{some(unexplained)} changed")
+            self.found.add_all(f"{some(unexplained)} changed")
         return self.found
 
     def _mentions(self, files: Collection[str]) -> set[str]:
         """Marks the blocks that spell the name of such a file, or of its folder. Gives those files."""
         placed = set()
-        for prefix, outline in self.head.outlines(self.stage) if files else ():
-            start = join(outline.module.folder, "")
+        for prefix, graph in self.head.modules(self.stage) if files else ():
+            start = join(graph.module.folder, "")
             beside = {
                 file: set(file.removeprefix(start).split("/")) for file in files if file.startswith(start)
             }
-            for declaration in outline.module.declarations() if beside else ():
+            for declaration in graph.module.declarations() if beside else ():
                 words = re.split(r"""["'/]""", declaration.text or repr(contents(declaration.block)))
                 for file in (file for file, names in beside.items() if not names.isdisjoint(words)):
-                    self.found.add(nodes_for(prefix, outline, declaration, self.nodes), f"may read {file}")
+                    self.found.add(nodes_for(prefix, graph, declaration, self.nodes), f"may read {file}")
                     placed.add(file)
         return placed
 
     def _settings(self, values_changed: bool) -> None:
-        if state_moved(self.base, self.was, self.head, self.stage):
-            self.found.widen("its state address changed")
+        if self.pair.state_moved(self.stage):
+            self.found.add_all("its state address changed")
         elif not self.head.project.stacks[self.stage].address.known:
             blocks = [version.module(name).backend for version, name in self.sides]
             files = {file for version, name in self.sides for file in _backend_files(version, name)}
@@ -119,16 +116,16 @@ class _Comparison:
                 or (blocks[0] and blocks[1] and changed_arguments(blocks[0], blocks[1]))
                 or (values_changed and files & self.files)
             ):
-                self.found.widen("its state address may have changed")
+                self.found.add_all("its state address may have changed")
                 message = f"The backend settings of {self.stage} changed, so it may use another state."
-                line = self.head.stages[self.stage].line
-                self.found.weakened.append(Weakening("state-address", self.stage, message, MANIFEST, line))
+                place = self.head.stages[self.stage].place()
+                self.found.weakened.append(Weakening("state-address", self.stage, message, *place))
         for name in ("path", "when", "workspace"):
             if name in self.arguments:
-                self.found.widen(f"its {name} changed")
+                self.found.add_all(f"its {name} changed")
         env = self._changed_keys("env")
         if env is None or any(not key.startswith("TF_VAR_") for key in env):
-            self.found.widen("its env changed")
+            self.found.add_all("its env changed")
 
     def _changed_keys(self, argument: str) -> list[str] | None:
         """None when the argument changed, and its keys are not known."""
@@ -158,20 +155,23 @@ class _Comparison:
 
     def _code(self) -> set[str]:
         """Compares every module, and returns the files that this accounts for."""
-        before, after = (dict(version.outlines(name)) for version, name in self.sides)
+        before, after = (dict(version.modules(name)) for version, name in self.sides)
         for prefix in sorted(before.keys() | after.keys()):
             old, new = (side.get(prefix) or ModuleGraph(Module("")) for side in (before, after))
             if old.module.files != new.module.files or not self.files.isdisjoint(new.module.files):
                 self._named(prefix, old.module, new.module)
                 self._unnamed(prefix, old, new)
-        return {file for side in (before, after) for o in side.values() for file in o.module.files}
+        return {file for side in (before, after) for graph in side.values() for file in graph.module.files}
 
     def _named(self, prefix: str, old: Module, new: Module) -> None:
         for address in {**new.named, **old.named}:
             was, now, node = old.named.get(address), new.named.get(address), prefix + address
             is_call = address.startswith("module.")
-            if not (was and now):
-                self.found.add([node, *[f"{node}.{EXPAND}"] * is_call], "is new" if now else self._gone(node))
+            nodes = [node, *[f"{node}.{EXPAND}"] * is_call]
+            if not now:
+                self._add_gone(nodes)
+            elif not was:
+                self.found.add(nodes, "is new")
             elif names := changed_arguments(was, now):
                 how = "changed" if names == ["value"] else f"changed in {some(names, 5)}"
                 ports = (EXPAND if name in _MODULE_SETTINGS else f"var.{name}" for name in names)
@@ -181,10 +181,14 @@ class _Comparison:
             if was and not now and prevents_destroy(was):
                 self._unprotected(f"{node} in {self.stage} had prevent_destroy, and was removed.", was, True)
 
-    def _gone(self, node: str) -> str:
+    def _add_gone(self, nodes: list[str]) -> None:
         if (graph := self.head.graph(self.stage)) is None or graph.faults:
-            return "may be in the code that could not be read"
-        return REMOVED if (new := moved_to(node, self._moves)) == node else f"was moved to {new}"
+            self.found.add(nodes, "may be in the code that could not be read")
+        elif (new := moved_to(nodes[0], self._moves)) != nodes[0]:
+            self.found.add(nodes, f"was moved to {new}")
+        else:
+            self.found.removed.update(node for node in nodes if node not in self.found.nodes)
+            self.found.add(nodes, "was removed")
 
     @cached_property
     def _moves(self) -> dict[str, str]:
@@ -195,14 +199,14 @@ class _Comparison:
         self.found.weakened.append(Weakening("prevent-destroy", self.stage, message, *place, at_base))
 
     def _unnamed(self, prefix: str, old: ModuleGraph, new: ModuleGraph) -> None:
-        for outline, other in ((new, old), (old, new)):
-            for declaration in unnamed_only_in(outline.module, other.module):
+        for graph, other in ((new, old), (old, new)):
+            for declaration in unnamed_only_in(graph.module, other.module):
                 kind = declaration.block.type
-                if nodes := nodes_for(prefix, outline, declaration, self.nodes):
+                if nodes := nodes_for(prefix, graph, declaration, self.nodes):
                     self.found.add(nodes, f"its {kind} block changed")
                 # A module that comes or goes with its `terraform` block counts as edited already.
                 elif kind != "check" and other.module.files:
-                    self.found.widen(f"a {kind} block in {declaration.file} changed")
+                    self.found.add_all(f"a {kind} block in {declaration.file} changed")
 
 
 def _backend_files(version: Version, stage: str) -> Iterator[str]:

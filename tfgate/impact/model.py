@@ -7,14 +7,12 @@ from msgspec import Struct, field
 
 from tfgate.model.diagnostics import Finding
 from tfgate.model.outcomes import Change, Status, Verdict
-from tfgate.model.platform import Evidence
+from tfgate.model.platform import Evidence, Stage
 from tfgate.model.wording import Risk
 
 FORMAT_VERSION = 1
 # Stands for the middle of a long path. `via` gives every step.
 GAP = "…"
-# The `edit` of a block that is gone, and that no `moved` block carries on.
-REMOVED = "was removed"
 
 T = TypeVar("T")
 
@@ -57,8 +55,12 @@ class Weakening(Struct, frozen=True):
     message: str
     file: str
     line: int
-    # The place is one in the base, because what stood there is gone.
+    # The file and line are those of the base, because the block is gone.
     at_base: bool = False
+
+
+def weakening(code: str, stage: Stage, argument: str, message: str) -> Weakening:
+    return Weakening(code, stage.id, message, *stage.place(argument))
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -107,6 +109,8 @@ class CriticalPath(Struct, frozen=True):
 
 
 class PlannedStage(Struct, frozen=True):
+    """A stage of a review file, without its digests."""
+
     id: str
     kind: str
     status: Status

@@ -9,8 +9,8 @@ from tfgate.hcl.references import Part
 from tfgate.impact.blocks import nodes_for, referenced
 from tfgate.impact.edits import Edits
 from tfgate.impact.model import GAP, Reached, Step, extended
-from tfgate.impact.versions import Version
-from tfgate.model.platform import MANIFEST, Edge, Evidence
+from tfgate.impact.versions import Comparison, Version
+from tfgate.model.platform import Edge, Evidence
 from tfgate.terraform.formats.addresses import READ_TYPES, compare
 from tfgate.terraform.source.facts import Read
 from tfgate.terraform.source.module_graphs import RESOURCE_KINDS, BlockNode
@@ -31,7 +31,7 @@ class _Flow:
     # Each dependent, with the output that it takes if the node is a state read.
     onward: dict[str, list[tuple[str, str]]]
     # Whether all of its code could be read.
-    is_whole: bool = True
+    complete: bool = True
 
 
 def _flow(sides: list[tuple[Version, str]]) -> _Flow:
@@ -39,26 +39,26 @@ def _flow(sides: list[tuple[Version, str]]) -> _Flow:
     flow = _Flow({}, {})
     for version, stage in sides:
         graph = version.graph(stage)
-        flow.is_whole &= graph is not None and not graph.faults
+        flow.complete &= graph is not None and not graph.faults
         if graph is None:
             continue
         flow.nodes |= graph.nodes
         for link in graph.links:
             taken = _output_in(link.path) if link.path else _ALL
             flow.onward.setdefault(link.prerequisite, []).append((link.dependent, taken))
-        for source, target in _unwritten_links(version, stage, flow.nodes):
+        for source, target in _implicit_links(version, stage, flow.nodes):
             flow.onward.setdefault(source, []).append((target, _ALL))
     return flow
 
 
-def _unwritten_links(version: Version, stage: str, nodes: dict[str, BlockNode]) -> Iterator[tuple[str, str]]:
+def _implicit_links(version: Version, stage: str, nodes: dict[str, BlockNode]) -> Iterator[tuple[str, str]]:
     """A remote module inherits providers, and an import can point into any module."""
     remote = [address for address, node in nodes.items() if node.opaque]
-    for prefix, outline in version.outlines(stage):
-        for declaration in outline.module.unnamed:
+    for prefix, graph in version.modules(stage):
+        for declaration in graph.module.unnamed:
             block = declaration.block
-            for target in nodes_for(prefix, outline, declaration, nodes):
-                yield from ((source, target) for source in referenced(prefix, outline, declaration))
+            for target in nodes_for(prefix, graph, declaration, nodes):
+                yield from ((source, target) for source in referenced(prefix, graph, declaration))
                 if block.type == "provider":
                     nodes.setdefault(target, BlockNode(target, "provider", declaration.file, block.line))
                     # A direct call names the aliases that it takes, and the graph has those links.
@@ -81,8 +81,8 @@ def _is_read(address: str) -> bool:
 class Reach:
     """Breadth first, so that each block is named with a short path."""
 
-    def __init__(self, base: Version, head: Version, was: Mapping[str, str], edits: Mapping[str, Edits]):
-        self._base, self._head, self._was, self._edits = base, head, was, edits
+    def __init__(self, pair: Comparison, edits: Mapping[str, Edits]) -> None:
+        self._pair, self._head, self._edits = pair, pair.head, edits
         self.found: list[Reached] = []
         # For each stage that is not edited, the one through which the change first comes.
         self.entered: dict[str, str] = {}
@@ -91,22 +91,24 @@ class Reach:
         self._calls: dict[tuple[str, str], int] = {}
         self._seen: set[tuple[str, str, str]] = set()
         self._pending: deque[tuple[str, str, str, int | None]] = deque()
-        # By the stage that hands on and its output. Each entry is used once.
-        self._takers: dict[str, dict[str, list[tuple[str, str, str]]]] = {}
+        # By a stage and its output: where that value enters other stages. Each entry is used once.
+        self._consumers: dict[str, dict[str, list[tuple[str, str, str]]]] = {}
+        # By a stage: the stacks that wait for it and take no value from it.
         self._waiters: dict[str, list[str]] = {}
-        self._unplaced: dict[str, list[tuple[str, Read]]] = {}
-        for edge in head.project.edges:
+        # By output: the reads whose writer is not known.
+        self._unresolved: dict[str, list[tuple[str, Read]]] = {}
+        for edge in pair.head.project.edges:
             self._index(edge)
-        for reader, facts in head.project.stacks.items():
+        for reader, facts in pair.head.project.stacks.items():
             for read in facts.reads:
                 for output in (read.outputs or (_ALL,)) if read.match == "possible" else ():
-                    self._unplaced.setdefault(output, []).append((reader, read))
+                    self._unresolved.setdefault(output, []).append((reader, read))
         self._run()
 
     def _index(self, edge: Edge) -> None:
-        takes = [item for item in edge.evidence if item.reason not in ("needs", "gates")]
+        takes = [item for item in edge.evidence if item.carries_data]
         for item in takes:
-            by_output = self._takers.setdefault(edge.source, {})
+            by_output = self._consumers.setdefault(edge.source, {})
             by_output.setdefault(item.output or _ALL, []).append((edge.target, *self._entry(edge, item)))
         if not takes and self._head.stages[edge.target].stack:
             self._waiters.setdefault(edge.source, []).append(edge.target)
@@ -122,8 +124,8 @@ class Reach:
 
     def _flow_of(self, stage: str) -> _Flow:
         if stage not in self._stage_flows:
-            was = self._was.get(stage) if stage in self._edits else None
-            sides = [*([(self._base, was)] if was else []), (self._head, stage)]
+            is_edited = stage in self._edits and stage in self._pair.was
+            sides = self._pair.sides(stage) if is_edited else [(self._head, stage)]
             key = tuple(version.module(name).folder for version, name in sides)
             if key not in self._flows:
                 self._flows[key] = _flow(sides)
@@ -149,23 +151,23 @@ class Reach:
         declared, edits = self._head.stages[stage], self._edits.get(stage)
         edit = (edits.nodes.get(address) or edits.everything) if edits and via is None else ""
         if not declared.stack:
-            via = self._record(stage, BlockNode(_ALL, declared.kind, MANIFEST, declared.line), edit, via)
-            self._hand_on(stage, _ALL, via)
+            via = self._record(stage, BlockNode(_ALL, declared.kind, *declared.place()), edit, via)
+            self._reach_consumers(stage, _ALL, via)
             if declared.kind == "deploy":
                 self._reach_lookups(stage, via)
             return
         flow = self._flow_of(stage)
         if address == _ALL:
-            if not flow.is_whole:
-                via = self._record(stage, BlockNode(_ALL, "stack", MANIFEST, declared.line), edit, via)
-                self._hand_on(stage, _ALL, via)
+            if not flow.complete:
+                via = self._record(stage, BlockNode(_ALL, "stack", *declared.place()), edit, via)
+                self._reach_consumers(stage, _ALL, via)
                 self._reach_lookups(stage, via)
             for inner, node in flow.nodes.items():
                 if node.kind in RESOURCE_KINDS or node.opaque or inner.startswith("output."):
                     self._visit(stage, inner, _ALL, via)
             return
         if address == "var.*":
-            if not flow.is_whole:
+            if not flow.complete:
                 self._visit(stage, _ALL, _ALL, via)
             for inner in (name for name in flow.nodes if name.startswith("var.")):
                 self._visit(stage, inner, _ALL, via)
@@ -179,13 +181,13 @@ class Reach:
             via = self._calls[call]
         elif edit or _is_shown(node):
             via = self._record(stage, node, edit, via)
-        if not flow.is_whole:
+        if not flow.complete:
             self._visit(stage, _ALL, _ALL, via)
         for dependent, taken in flow.onward.get(address, ()):
             if not output or taken in (output, _ALL):
                 self._visit(stage, dependent, _ALL, via)
         if via is not None and address.startswith("output."):
-            self._hand_on(stage, address.removeprefix("output."), via)
+            self._reach_consumers(stage, address.removeprefix("output."), via)
         if via is not None and (node.kind == "resource" or node.opaque or address.startswith("output.")):
             self._reach_lookups(stage, via)
 
@@ -197,21 +199,21 @@ class Reach:
             self._calls[stage, node.id] = len(self.found) - 1
         return len(self.found) - 1
 
-    def _hand_on(self, stage: str, output: str, via: int) -> None:
-        takers = self._takers.get(stage, {})
-        for name in list(takers) if output == _ALL else (output, _ALL):
-            for target, node, taken in takers.pop(name, ()):
+    def _reach_consumers(self, stage: str, output: str, via: int) -> None:
+        consumers = self._consumers.get(stage, {})
+        for name in list(consumers) if output == _ALL else (output, _ALL):
+            for target, node, taken in consumers.pop(name, ()):
                 self._visit(target, node, taken, via)
         facts = self._head.project.stacks.get(stage)
-        for name in list(self._unplaced) if output == _ALL else (output, _ALL):
+        for name in list(self._unresolved) if output == _ALL else (output, _ALL):
             others = []
-            for reader, read in self._unplaced.pop(name, ()):
+            for reader, read in self._unresolved.pop(name, ()):
                 if facts and reader != stage and compare(read.address, facts.address) != "no":
                     self._visit(reader, read.resource, name, via)
                 else:
                     others.append((reader, read))
             if others:
-                self._unplaced[name] = others
+                self._unresolved[name] = others
 
     def _reach_lookups(self, stage: str, via: int) -> None:
         """A stack that waits for this one and takes nothing from it may read it in a way that is not seen."""

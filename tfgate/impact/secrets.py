@@ -1,27 +1,42 @@
 """Keeps the values of sensitive variables out of the few messages that can quote a value."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
+from tfgate.impact.model import Findings, Review
 from tfgate.impact.versions import Version
+from tfgate.model.diagnostics import Finding
 from tfgate.model.secrets import Secrets
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.project.secrets import learn_derived, learn_stack_variables
 
 
-def known_secrets(
-    versions: Iterable[Version], stages: Collection[str], environ: Mapping[str, str]
-) -> Secrets:
-    """Those of the manifest, and those of the stages that the messages are about."""
-    secrets = Secrets()
+def masked(review: Review, versions: Iterable[Version], environ: Mapping[str, str]) -> Review:
+    """Masks the manifest's secrets, and those of the stages that the messages are about."""
+    findings, secrets = review.findings, Secrets()
+    if not (findings.new or findings.fixed or review.weakened):
+        return review
+    about = {stage for finding in (*findings.new, *findings.fixed) for stage in finding.stages}
+    about.update(item.subject for item in review.weakened)
     for version in versions:
         manifest = version.project.manifest
-        hidden = manifest.secret_values()
-        secrets.add(hidden)
+        secrets.add(hidden := manifest.secret_values())
         for block in manifest.blocks if hidden else ():
             if block.type in ("settings", "allow"):
                 learn_derived(secrets, BlockArguments(manifest.evaluation, block))
-        for stage in sorted(version.stages.keys() & stages):
+        for stage in sorted(version.stages.keys() & about):
             if hidden:
                 learn_derived(secrets, version.block(stage))
             learn_stack_variables(secrets, version.project, version.stages[stage], environ)
-    return secrets
+    mask = secrets.mask
+
+    def cleaned(listed: Sequence[Finding]) -> list[Finding]:
+        # A line of source can hold the default of a sensitive variable.
+        return [replace(f, message=mask(f.message), remedy=mask(f.remedy), excerpt="") for f in listed]
+
+    return replace(
+        review,
+        weakened=[replace(item, message=mask(item.message)) for item in review.weakened],
+        findings=Findings(cleaned(findings.new), cleaned(findings.fixed), findings.unchanged),
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tfgate.impact.model import REMOVED, PlannedStage, Reached, Review
+from tfgate.impact.model import PlannedStage, Reached, Review
 from tfgate.model.outcomes import count_changes
 from tfgate.model.wording import RISKS, Risk, counted, some, tally
 
@@ -15,8 +15,9 @@ def is_real(item: Reached) -> bool:
     return item.kind in ("resource", "remote module", "action", "stack")
 
 
-def with_verdict(review: Review) -> Review:
-    clauses = sorted(_clauses(review), key=lambda clause: RISKS.index(clause[0]))
+def with_verdict(review: Review, gone: Sequence[Reached]) -> Review:
+    """`gone` holds the blocks that the change removes."""
+    clauses = sorted(_clauses(review, gone), key=lambda clause: RISKS.index(clause[0]))
     verdict = " ".join("; ".join(text for _, text in clauses).split()) + "."
     return replace(review, risk=clauses[0][0], verdict=verdict)
 
@@ -25,12 +26,12 @@ def _and_more(items: Sequence[object], noun: str) -> str:
     return f" (and {counted(len(items) - 1, f'more {noun}')})" if len(items) > 1 else ""
 
 
-def _things(reach: Sequence[Reached]) -> str:
+def _by_kind(reach: Sequence[Reached]) -> str:
     kinds = Counter({"stack": "whole stack"}.get(item.kind, item.kind) for item in reach)
     return " and ".join(counted(count, kind) for kind, count in kinds.most_common())
 
 
-def _clauses(review: Review) -> Iterator[tuple[Risk, str]]:
+def _clauses(review: Review, gone: Sequence[Reached]) -> Iterator[tuple[Risk, str]]:
     if review.base and review.base.fault:
         yield "high", f"nothing was compared, because at the base {review.base.fault}"
     if review.plan is not None:
@@ -44,12 +45,10 @@ def _clauses(review: Review) -> Iterator[tuple[Risk, str]]:
     if review.base is None:
         kinds = Counter(stage.kind for stage in review.stages)
         size = ", ".join(counted(count, kind) for kind, count in kinds.most_common()) or "no stages"
-        yield (
-            "none",
-            f"{size} with {counted(len(review.edges), 'edge')}, in {counted(len(review.order), 'step')}",
-        )
+        edges, steps = counted(len(review.edges), "edge"), counted(len(review.order), "step")
+        yield "none", f"{size} with {edges}, in {steps}"
     elif not review.base.fault:
-        yield from _change_clauses(review)
+        yield from _change_clauses(review, list(filter(is_real, gone)))
     if others := [finding for finding in review.findings.new if finding.severity == "warning"]:
         yield "low", counted(len(others), f"{new}warning")
     if review.findings.fixed:
@@ -58,18 +57,12 @@ def _clauses(review: Review) -> Iterator[tuple[Risk, str]]:
 
 def _plan_clauses(plan: Sequence[PlannedStage]) -> Iterator[tuple[Risk, str]]:
     if lost := [(stage.id, change) for stage in plan for change in stage.changes if change.destructive]:
-        stage, change = lost[0]
-        yield (
-            "high",
-            f"the plan would {change.action} {change.address} in {stage}"
-            + _and_more(lost, "destructive change"),
-        )
+        (stage, change), more = lost[0], _and_more(lost, "destructive change")
+        yield "high", f"the plan would {change.action} {change.address} in {stage}{more}"
     if denied := [stage.id for stage in plan if not all(verdict.passed for verdict in stage.verdicts)]:
         yield "high", f"policy denies {some(denied)}"
-    stopped = [s.id for s in plan if s.status in ("failed", "unknown", "held", "blocked")]
-    if stopped := sorted(
-        set(stopped).difference(denied), key={s: n for n, s in enumerate(stopped)}.__getitem__
-    ):
+    unfinished = (s.id for s in plan if s.status in ("failed", "unknown", "held", "blocked"))
+    if stopped := [stage for stage in unfinished if stage not in denied]:
         yield "high", f"the plan did not get through {some(stopped)}"
     if deferred := [stage for stage in plan if stage.status == "deferred" and stage.kind == "stack"]:
         yield "low", f"{counted(len(deferred), 'stack')} cannot be planned yet"
@@ -78,14 +71,14 @@ def _plan_clauses(plan: Sequence[PlannedStage]) -> Iterator[tuple[Risk, str]]:
         yield "low" if changes else "none", f"planned: {count_changes(changes)}"
 
 
-def _change_clauses(review: Review) -> Iterator[tuple[Risk, str]]:
+def _change_clauses(review: Review, gone: Sequence[Reached]) -> Iterator[tuple[Risk, str]]:
     by_change: dict[str, list[str]] = {}
     for stage in review.stages:
         by_change.setdefault(stage.change, []).append(stage.id)
     edges = Counter(edge.change for edge in review.edges)
     if removed := by_change.get("removed"):
         yield "medium", f"removes {some(removed, 2)}"
-    if gone := [item for item in review.reach if item.edit == REMOVED and is_real(item)]:
+    if gone:
         yield "medium", f"takes {gone[0].address} out of {gone[0].stage}" + _and_more(gone, "removed block")
     real = [item for item in review.reach if item.stage != item.path[0].stage and is_real(item)]
     affected = by_change.get("affected", [])
@@ -98,10 +91,10 @@ def _change_clauses(review: Review) -> Iterator[tuple[Risk, str]]:
     if added := by_change.get("added"):
         yield risk, f"adds {some(added, 2)}"
     if spread > 1 and not real:
-        yield risk, f"may change {_things(touched)} in {counted(len({i.stage for i in touched}), 'stack')}"
+        yield risk, f"may change {_by_kind(touched)} in {counted(len({i.stage for i in touched}), 'stack')}"
     if real:
         stacks = counted(len({item.stage for item in real}), "other stack")
-        yield risk, f"may reach {_things(real)} in {stacks}"
+        yield risk, f"may reach {_by_kind(real)} in {stacks}"
     elif affected:
         yield risk, f"may reach {counted(len(affected), 'other stage')}"
     elif changed and all(item.stage == item.path[0].stage for item in review.reach):

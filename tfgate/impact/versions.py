@@ -1,13 +1,15 @@
-"""One version of a project, with what a comparison asks of it worked out once."""
+"""One version of a project, and a pair of them to compare."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from tfgate.changes.commits import counterparts
 from tfgate.changes.stages import Fingerprints
 from tfgate.impact.blocks import moves
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import encode
-from tfgate.model.platform import Stack, Stage
+from tfgate.model.graphs import Ancestry
+from tfgate.model.platform import GATE_KINDS, Stack, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues
 from tfgate.project.load import Project
@@ -29,6 +31,18 @@ class Version:
     @cached_property
     def needs(self) -> dict[str, list[str]]:
         return self.platform.prerequisites()
+
+    @cached_property
+    def ancestry(self) -> Ancestry:
+        return Ancestry(self.needs)
+
+    @cached_property
+    def gated(self) -> dict[str, list[str]]:
+        """For each gate, the stages that it holds directly."""
+        found: dict[str, list[str]] = {}
+        for edge in filter(self.platform.is_gate, self.platform.edges):
+            found.setdefault(edge.source, []).append(edge.target)
+        return found
 
     def block(self, stage: str) -> BlockArguments:
         return self.project.manifest.arguments(stage, KnownValues(self.project.tree))
@@ -54,23 +68,54 @@ class Version:
                 self._graphs[module.folder] = None
         return self._graphs[module.folder]
 
-    def outlines(self, stage: str) -> Iterator[tuple[str, ModuleGraph]]:
+    def modules(self, stage: str) -> Iterator[tuple[str, ModuleGraph]]:
         """The root module and each call of a local one, with the prefix of its addresses."""
-        outlines = self.project.inspector.module_graphs
-        pending = [("", outlines.of(self.module(stage)))] if self.graph(stage) else []
+        graphs = self.project.inspector.module_graphs
+        pending = [("", graphs.of(self.module(stage)))] if self.graph(stage) else []
         while pending:
-            prefix, outline = pending.pop()
-            yield prefix, outline
-            pending += ((f"{prefix}{call}.", child) for call, child in outline.children.items())
+            prefix, graph = pending.pop()
+            yield prefix, graph
+            pending += ((f"{prefix}{call}.", child) for call, child in graph.children.items())
 
     def moves(self, stage: str) -> dict[str, str]:
-        return dict(pair for prefix, found in self.outlines(stage) for pair in moves(prefix, found.module))
+        return dict(move for prefix, graph in self.modules(stage) for move in moves(prefix, graph.module))
 
     def root_arguments(self, stage: str) -> RootArguments:
         found = self.stages[stage]
         return RootArguments(
             TrackedReads(self.project.inspector), self.module(stage), found.stack or Stack(), found.env
         )
+
+
+class Comparison:
+    def __init__(self, base: Version, head: Version) -> None:
+        self.base, self.head = base, head
+        # For the stages that both have: the id in the base by the id in the head, and the other way round.
+        self.was = counterparts(base.project, head.project)
+        self.now = {old: new for new, old in self.was.items()}
+
+    def sides(self, stage: str) -> list[tuple[Version, str]]:
+        """Each version with its id for a stage, the base first."""
+        return [(self.base, self.was[stage]), (self.head, stage)]
+
+    def state_moved(self, stage: str) -> bool:
+        before, after = (version.project.stacks[name].address for version, name in self.sides(stage))
+        # A stack whose folder is missing has no state, and a finding says so.
+        if "none" in (before.backend, after.backend):
+            return False
+        return (before.service, before.server, before.parts) != (after.service, after.server, after.parts)
+
+    @cached_property
+    def deployed(self) -> set[str]:
+        """The files and variables that stacks and deploys use, in either version."""
+        found: set[str] = set()
+        for version in (self.base, self.head):
+            for stage in (s.id for s in version.stages.values() if s.kind not in GATE_KINDS):
+                found.update(part.name for part in version.fingerprints.code(stage))
+                block = version.block(stage)
+                for name in {"inputs", "env", "run"}.intersection(block.attributes):
+                    found |= block.traced(block.attributes[name].expr)[1].names
+        return found
 
 
 def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
@@ -80,11 +125,3 @@ def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list
         for key in sorted(before.keys() | after.keys())
         if key not in before or key not in after or encode(before[key]) != encode(after[key])
     ]
-
-
-def state_moved(base: Version, was: str, head: Version, stage: str) -> bool:
-    before, after = base.project.stacks[was].address, head.project.stacks[stage].address
-    # A stack whose folder is missing has no state, and a finding says so.
-    if "none" in (before.backend, after.backend):
-        return False
-    return (before.service, before.server, before.parts) != (after.service, after.server, after.parts)

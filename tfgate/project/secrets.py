@@ -45,9 +45,8 @@ def learn_derived(secrets: Secrets, block: BlockArguments) -> None:
                 secrets.add_computed([value, value.partition("=")[2] if isinstance(value, str) else None])
     if isinstance(headers := block.text_mapping("headers"), dict):
         secrets.add({name: value for name, value in headers.items() if is_credential_name(name)})
-    for type_ in {inner.type for inner in block.block.body.blocks}:
-        for inner in block.nested(type_):
-            learn_derived(secrets, inner)
+    for inner in block.nested():
+        learn_derived(secrets, inner)
 
 
 def learn_stack_variables(

@@ -67,8 +67,8 @@ class BlockArguments:
         self.evaluation, self.block, self.names, self.known_values = evaluation, block, names, known_values
         self.attributes = block.body.attributes
 
-    def nested(self, type_: str) -> list["BlockArguments"]:
-        blocks = (block for block in self.block.body.blocks if block.type == type_)
+    def nested(self, type_: str | None = None) -> list["BlockArguments"]:
+        blocks = (block for block in self.block.body.blocks if type_ in (None, block.type))
         return [BlockArguments(self.evaluation, block, self.names, self.known_values) for block in blocks]
 
     def fault(self, name: str, complaint: str) -> InvalidInput:

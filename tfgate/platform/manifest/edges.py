@@ -146,9 +146,8 @@ def _other_arguments(block: BlockArguments) -> Iterator[tuple[BlockArguments, Ex
     for name, attribute in block.attributes.items():
         if name not in (*_ORDERING, "for_each"):
             yield block, attribute.expr
-    for type_ in dict.fromkeys(inner.type for inner in block.block.body.blocks):
-        for inner in block.nested(type_):
-            yield from _other_arguments(inner)
+    for inner in block.nested():
+        yield from _other_arguments(inner)
 
 
 def _through_empty_blocks(found: _Found, names: StageNames) -> _Found:

@@ -14,10 +14,7 @@ _EVERY_STAGE = (
     *("needs", "gates", "trigger", "when", "for_each", "tags"),
     *("timeout", "env", "watch", "exclusive", "description"),
 )
-ATTRIBUTES_OF = {
-    "each": ("key", "value"),
-    "run": ("id", "schedule", "interval_start", "interval_end"),
-}
+ATTRIBUTES_OF = {"each": ("key", "value"), "run": ("id", "schedule", "interval_start", "interval_end")}
 
 
 class Shape(Struct, frozen=True):

@@ -20,7 +20,7 @@ RESERVED_FOR_ENGINE = re.compile(r"TF_CLI_ARGS(_.*)?|TF_WORKSPACE|TF_DATA_DIR")
 # These are shown or stored as they are.
 _NEVER_SENSITIVE = {"needs", "gates", "tags", "watch", "exclusive", "dir", "path", "workspace", "protect"}
 # These shape the graph or name a state, so they cannot wait for another stage's results.
-BEFORE_THE_RUN = {
+_BEFORE_THE_RUN = {
     *_NEVER_SENSITIVE,
     *("trigger", "timeout", "retries", "sensitive", "backend_config", "var_files", "max_destroy"),
 }
@@ -171,12 +171,11 @@ def data_evidence(arguments: BlockArguments, prefix: str = "") -> Iterator[tuple
                 if isinstance(leaf, Literal):
                     continue
                 trace = arguments.traced(leaf)[1]
-                if not prefix and name in BEFORE_THE_RUN and (trace.uses or "run" in trace.names):
+                if not prefix and name in _BEFORE_THE_RUN and (trace.uses or "run" in trace.names):
                     raise arguments.fault(name, "must be known before the run, so it cannot use its results.")
                 if not prefix and name in _NEVER_SENSITIVE and trace.sensitive:
                     raise arguments.fault(name, "is shown and stored, so it cannot use a sensitive value.")
                 for use in trace.uses:
                     yield use.stage, Evidence(use.reason, MANIFEST, leaf.line, use.output, via, use.guarded)
-    for type_ in dict.fromkeys(block.type for block in arguments.block.body.blocks):
-        for nested in arguments.nested(type_):
-            yield from data_evidence(nested, f"{type_}.")
+    for inner in arguments.nested():
+        yield from data_evidence(inner, f"{inner.block.type}.")
