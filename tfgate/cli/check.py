@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,14 +9,15 @@ import click
 from msgspec.structs import replace
 
 from tfgate.cli.options import format_option, given_variables, variable_options
-from tfgate.files.tree import WorkTree, locate
-from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
+from tfgate.files.tree import WorkTree, locate, parent
+from tfgate.model.diagnostics import Finding, InvalidInput
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
-from tfgate.platform.discovered.roots import nested_projects
+from tfgate.platform.discovered.roots import NEVER_DEPLOYED
+from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.variables import Variables
 from tfgate.project.baseline import base_findings, compare_findings
-from tfgate.project.load import Project, load_project
+from tfgate.project.load import load_project
 from tfgate.report import findings as views
 from tfgate.report.text import printable
 
@@ -55,7 +55,7 @@ def check_command(
     gc.disable()
     variables = given_variables(var, var_file)
     here = WorkTree(folder)
-    nested = nested_projects(here)
+    nested = [] if has_manifest(here) else _nested_projects(here)
     if nested and not find:
         _say(f"There is no {MANIFEST} here, but {nested[0]} has one. To check that, pass -C or --find.")
     findings: list[Finding] = []
@@ -77,7 +77,7 @@ def check_command(
     summary = f"Checked {counted(stacks, 'stack')}: {tally(findings)}"
     if base:
         summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
-    if MANIFEST not in here.entries(".") and not (find and nested) and stacks:
+    if not has_manifest(here) and not (find and nested) and stacks:
         summary += f". There is no {MANIFEST}, so this is the audit of the one that tfgate init would write"
     from_top = here.root.relative_to(here.top).as_posix()
     if format_ == "json":
@@ -94,15 +94,19 @@ def check_command(
     return int(any(finding.severity == "error" for finding in findings))
 
 
+def _nested_projects(tree: WorkTree) -> list[str]:
+    """The outermost folders below this one that have a manifest."""
+    found = {parent(path) for path in tree.files_under(".") if path.endswith(f"/{MANIFEST}")}
+    found = {folder for folder in found if NEVER_DEPLOYED.isdisjoint(folder.split("/"))}
+    return sorted(folder for folder in found if not any(folder.startswith(f"{other}/") for other in found))
+
+
 def _say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
 def _under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
-    return [
-        finding if prefix == "." else replace(finding, file=locate(prefix, finding.file))
-        for finding in findings
-    ]
+    return [f if prefix == "." else replace(f, file=locate(prefix, f.file)) for f in findings]
 
 
 def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Finding, ...], int]:
@@ -111,33 +115,12 @@ def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Findi
         project = load_project(tree, variables)
     except InvalidInput as error:
         return error.findings, 0
-    if fix and project.draft:
+    if fix and not has_manifest(tree):
         _say(f"There is no {MANIFEST} to fix. Write one with: tfgate init")
-    elif fix and project.missing_edges:
-        project = _fix(project, variables)
-    return project.findings, sum(stage.kind == "stack" for stage in project.platform.stages.values())
+    elif fix and project.audit.missing_edges:
+        from tfgate.adopt.fix import fix_manifest
 
-
-def _fix(project: Project, variables: Variables) -> Project:
-    from tfgate.adopt.fix import with_missing_needs
-    from tfgate.platform.manifest.load import load_manifest
-
-    text, added = with_missing_needs(project)
-    if not added:
-        return project
-    tree = project.tree
-    declared = {(edge.source, edge.target) for edge in project.platform.edges}
-    try:
-        edges = {(edge.source, edge.target) for edge in load_manifest(tree, variables, text).platform.edges}
-    except InvalidInput:
-        edges = set()
-    if edges != declared.union(added):
-        raise TfgateError(f"{MANIFEST} cannot be edited safely. Run tfgate check, and add the needs by hand.")
-    file = tree.root / tree.real(MANIFEST)
-    draft = file.with_name(f".{file.name}.{os.urandom(6).hex()}")
-    draft.write_bytes(text)
-    shutil.copymode(file, draft)
-    draft.replace(file)
-    for writer, reader in added:
-        _say(f"Added {writer} to the needs of {reader}.")
-    return load_project(WorkTree(tree.root), variables)
+        for writer, reader in fix_manifest(project, variables):
+            _say(f"Added {writer} to the needs of {reader}.")
+        project = load_project(WorkTree(tree.root), variables)
+    return project.findings, len(project.stacks)

@@ -8,7 +8,7 @@ from typing import cast, get_args
 from msgspec.structs import replace
 
 from tfgate.hcl.syntax import Literal, ObjectExpr
-from tfgate.model.diagnostics import InvalidInput, invalid
+from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.platform import MANIFEST, Evidence, Kind, Stack, Stage, Trigger
 from tfgate.model.values import Unknown
 from tfgate.model.work import Assertion, File, Http, Tcp, Work
@@ -20,7 +20,7 @@ RESERVED_FOR_ENGINE = re.compile(r"TF_CLI_ARGS(_.*)?|TF_WORKSPACE|TF_DATA_DIR")
 # These are shown or stored as they are.
 _NEVER_SENSITIVE = {"needs", "gates", "tags", "watch", "exclusive", "dir", "path", "workspace", "protect"}
 # These shape the graph or name a state, so they cannot wait for another stage's results.
-BEFORE_THE_RUN = {
+_BEFORE_THE_RUN = {
     *_NEVER_SENSITIVE,
     *("trigger", "timeout", "retries", "sensitive", "backend_config", "var_files", "max_destroy"),
 }
@@ -36,22 +36,17 @@ def read_stage(instance: BlockInstance, arguments: BlockArguments) -> Stage:
     if "run" in arguments.attributes and not (command and command[0]):
         raise arguments.fault("run", "needs at least the program's name.")
     if kind == "check" and not command and not block.body.blocks:
-        raise invalid("manifest", f"{instance.id} needs run or an assert block.", MANIFEST, block.line)
+        raise arguments.fault(instance.id, "needs run or an assert block.")
     if kind == "probe" and bool(command) + len(block.body.blocks) != 1:
-        raise invalid(
-            "manifest", f"{instance.id} needs one of http, tcp, file and run.", MANIFEST, block.line
-        )
+        raise arguments.fault(instance.id, "needs one of http, tcp, file and run.")
     return Stage(
         id=instance.id,
         kind=kind,
         name=block.labels[0],
         key=instance.key,
+        file=MANIFEST,
         line=block.line,
-        path=_folder(arguments, "path")
-        if kind == "stack"
-        else _folder(arguments, "dir")
-        if command
-        else None,
+        path=_folder(arguments, "path" if kind == "stack" else "dir") if kind == "stack" or command else None,
         trigger=trigger,
         when=arguments.flag("when"),
         tags=arguments.texts("tags"),
@@ -70,7 +65,7 @@ def read_stage(instance: BlockInstance, arguments: BlockArguments) -> Stage:
 def placeholder_stage(instance: BlockInstance, arguments: BlockArguments) -> Stage:
     """As much of a block with no instances as a selector can match."""
     block = instance.block
-    stage = Stage(instance.id, cast(Kind, block.type), block.labels[0], instance.key, block.line)
+    stage = Stage(instance.id, cast(Kind, block.type), block.labels[0], instance.key, MANIFEST, block.line)
     try:
         return replace(stage, tags=arguments.texts("tags"))
     except InvalidInput:
@@ -176,12 +171,11 @@ def data_evidence(arguments: BlockArguments, prefix: str = "") -> Iterator[tuple
                 if isinstance(leaf, Literal):
                     continue
                 trace = arguments.traced(leaf)[1]
-                if not prefix and name in BEFORE_THE_RUN and (trace.uses or "run" in trace.names):
+                if not prefix and name in _BEFORE_THE_RUN and (trace.uses or "run" in trace.names):
                     raise arguments.fault(name, "must be known before the run, so it cannot use its results.")
                 if not prefix and name in _NEVER_SENSITIVE and trace.sensitive:
                     raise arguments.fault(name, "is shown and stored, so it cannot use a sensitive value.")
                 for use in trace.uses:
                     yield use.stage, Evidence(use.reason, MANIFEST, leaf.line, use.output, via, use.guarded)
-    for type_ in dict.fromkeys(block.type for block in arguments.block.body.blocks):
-        for nested in arguments.nested(type_):
-            yield from data_evidence(nested, f"{type_}.")
+    for inner in arguments.nested():
+        yield from data_evidence(inner, f"{inner.block.type}.")
