@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from tfgate.cli.options import format_option, given_variables, variable_options
+from tfgate.cli.options import FOLDER, format_option, variable_options
 from tfgate.files.tree import WorkTree, locate, parent
 from tfgate.model.diagnostics import Finding, InvalidInput
 from tfgate.model.platform import MANIFEST
@@ -29,7 +29,7 @@ from tfgate.report.text import printable
 @click.option(
     "-C",
     "folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=FOLDER,
     default=".",
     metavar="DIR",
     help="The project's folder, for a hook that can only add arguments at the end.",
@@ -37,13 +37,7 @@ from tfgate.report.text import printable
 @format_option("text", "json", "sarif", "github")
 @variable_options
 def check_command(
-    fix: bool,
-    base: str | None,
-    find: bool,
-    folder: Path,
-    format_: str,
-    var: tuple[str, ...],
-    var_file: tuple[Path, ...],
+    fix: bool, base: str | None, find: bool, folder: Path, format_: str, variables: Variables
 ) -> int:
     """Audit the manifest against the code. Starts no engine and needs no network.
 
@@ -53,7 +47,6 @@ def check_command(
     """
     # The process is short and makes little garbage, so collecting it only costs time.
     gc.disable()
-    variables = given_variables(var, var_file)
     here = WorkTree(folder)
     nested = [] if has_manifest(here) else _nested_projects(here)
     if nested and not find:

@@ -3,7 +3,6 @@
 import difflib
 import os
 import shlex
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,37 +23,30 @@ from tfgate.ci.job_output import folder_in_repository
 from tfgate.ci.matrix import matrix
 from tfgate.ci.pipeline_spec import System
 from tfgate.cli.ci_jobs import COMMANDS
-from tfgate.cli.options import given_variables, variable_options
+from tfgate.cli.options import FILE, all_of, selection_options, variable_options
 from tfgate.cli.output import show, show_json
 from tfgate.cli.running import open_manifest
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import MANIFEST
+from tfgate.platform.variables import Variables
 from tfgate.project.load import Project, load_project
 from tfgate.report.text import printable
 from tfgate.run.options import Options
 from tfgate.run.selection import refuse_errors, select
 
 _DIFF_LINES = 40
-
-
-def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        variable_options,
-        click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
-        click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
-        click.option("--only", multiple=True, metavar="SELECTOR", help="With --matrix: select stages."),
-        click.option("--matrix", "as_matrix", is_flag=True, help="Print the stages and their order as JSON."),
-        click.option("--check", is_flag=True, help="Write nothing, and fail if a pipeline is out of date."),
-    ):
-        function = option(function)
-    return function
+_shared_options = all_of(
+    click.option("--check", is_flag=True, help="Write nothing, and fail if a pipeline is out of date."),
+    click.option("--matrix", "as_matrix", is_flag=True, help="Print the stages and their order as JSON."),
+    selection_options,
+    variable_options,
+)
 
 
 @click.group("ci", invoke_without_command=True, no_args_is_help=True)
 @_shared_options
-@click.pass_context
-def ci_command(context: click.Context, /, **options: Any) -> int:
+def ci_command(**options: Any) -> int:
     """Hand the platform graph to a CI system.
 
     github and gitlab write a pipeline. The other commands are for its jobs.
@@ -63,15 +55,16 @@ def ci_command(context: click.Context, /, **options: Any) -> int:
     Example:
       tfgate ci github --fan-out
     """
+    context = click.get_current_context()
     if context.invoked_subcommand:
-        if any(options.values()):
+        if any(context.params.values()):
             raise WrongUsage(f"Put the options after {context.invoked_subcommand}.")
         return 0
     if _printed_matrix(**options):
         return 0
     if not options["check"]:
         raise WrongUsage("Name github or gitlab, or give --check or --matrix.")
-    return _check_all(options["var"], options["var_file"])
+    return _check_all(options["variables"])
 
 
 def _writer(system: System, title: str) -> click.Command:
@@ -79,13 +72,12 @@ def _writer(system: System, title: str) -> click.Command:
 
     @click.command(system, help=f"Write {WRITERS[system].path}, the pipeline for {title}.\n\n{example}")
     @click.option("--fan-out/--no-fan-out", default=None, help="A job for each stage. Default: as it was.")
-    @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write it elsewhere.")
+    @click.option("--out", type=FILE, help="Write it elsewhere.")
     @_shared_options
     def write(fan_out: bool | None, out: Path | None, **options: Any) -> int:
         if _printed_matrix(**options):
             return 0
-        given = options["var"], options["var_file"]
-        project = _as_jobs_see(open_manifest(*given, required=False), *given)
+        project = _as_jobs_see(open_manifest(options["variables"], required=False), options["variables"])
         path = out or _usual_path(project, system)
         if options["check"]:
             return int(not _is_current(project, path, system, fan_out))
@@ -99,29 +91,25 @@ for _command in (_writer("github", "GitHub Actions"), _writer("gitlab", "GitLab 
     ci_command.add_command(_command)
 
 
-def _printed_matrix(
-    as_matrix: bool, check: bool, var: tuple[str, ...], var_file: tuple[Path, ...], **selection: Any
-) -> bool:
+def _printed_matrix(as_matrix: bool, check: bool, variables: Variables, **selection: Any) -> bool:
     if as_matrix and check:
         raise WrongUsage("--check does not go with --matrix.")
     if not as_matrix and any(selection.values()):
         raise WrongUsage("A pipeline runs every stage. A selection goes with --matrix.")
     if as_matrix:
-        project = open_manifest(var, var_file, required=False)
+        project = open_manifest(variables, required=False)
         refuse_errors(project)
         chosen = select(project.platform, Options(operation="apply", **selection), None)
         show_json(matrix(project.platform, chosen))
     return as_matrix
 
 
-def _as_jobs_see(project: Project, var: tuple[str, ...], var_file: tuple[Path, ...]) -> Project:
+def _as_jobs_see(project: Project, variables: Variables) -> Project:
     """A variable in the `ci` block's `env` can decide which stages there are."""
-    given = given_variables(var, var_file)
     # The service fills in an expression or a reference, so its value is not known here.
     fixed = {n: v for n, v in project.manifest.ci.env.items() if n.startswith("TFGATE_VAR_") and "$" not in v}
-    return (
-        load_project(project.tree, replace(given, environ={**given.environ, **fixed})) if fixed else project
-    )
+    variables = replace(variables, environ={**variables.environ, **fixed})
+    return load_project(project.tree, variables) if fixed else project
 
 
 def _usual_path(project: Project, system: System) -> Path:
@@ -166,7 +154,7 @@ def _is_current(project: Project, path: Path, system: System, fan_out: bool | No
     return False
 
 
-def _check_all(var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:
+def _check_all(variables: Variables) -> int:
     """The pipelines of this project. From a folder with no manifest, as in a hook, those of all below."""
     here = WorkTree(Path.cwd())
     verdicts = []
@@ -177,9 +165,7 @@ def _check_all(var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:
                 raise TfgateError(
                     f"{os.path.relpath(path)} is for {choices.folder}, which has no {MANIFEST}."
                 )
-            project = _as_jobs_see(
-                load_project(WorkTree(root), given_variables(var, var_file)), var, var_file
-            )
+            project = _as_jobs_see(load_project(WorkTree(root), variables), variables)
             verdicts.append(_is_current(project, path, choices.system, None))
     if not verdicts:
         raise TfgateError(

@@ -14,7 +14,7 @@ from tfgate.ci.hosts import TOKENS, Host, post_review
 from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
 from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import FoldedLogs, tell_github
-from tfgate.cli.options import lock_timeout_option
+from tfgate.cli.options import FILE, given_variables, lock_timeout_option
 from tfgate.cli.output import show, show_report
 from tfgate.cli.running import open_manifest, run_unattended
 from tfgate.gate.approvals import project_approvals
@@ -49,7 +49,7 @@ class _WhileNewest(FoldedLogs):
 def _open() -> tuple[Host, Project, Deliverer]:
     exit_on_sigterm()
     host = find_host(dict(os.environ))
-    project = open_manifest((), ())
+    project = open_manifest(given_variables())
     refuse_errors(project)
     # No stage has a use for them.
     for name in (CODE, *TOKENS):
@@ -214,7 +214,7 @@ def comment(file: BinaryIO) -> int:
 
 
 @click.command("fetch-review")
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE")
+@click.option("--out", required=True, type=FILE, metavar="FILE")
 def fetch(out: Path) -> int:
     """Write the review file of the merged request, for a pipeline of your own.
 
@@ -225,7 +225,9 @@ def fetch(out: Path) -> int:
       tfgate ci fetch-review --out review.json
     """
     host = find_host(os.environ)
-    review, origin = fetch_review(host, folder_in_repository(open_manifest((), (), required=False)))
+    review, origin = fetch_review(
+        host, folder_in_repository(open_manifest(given_variables(), required=False))
+    )
     out.write_bytes(encode_review_file(review or empty_review()))
     _say(origin)
     return 0

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
-from tfgate.cli.options import format_option, given_variables, variable_options
+from tfgate.cli.options import format_option, variable_options
 from tfgate.cli.output import show, show_json
 from tfgate.files.repository import repository_top
 from tfgate.files.tree import WorkTree
@@ -21,6 +21,7 @@ from tfgate.model.platform import MANIFEST, Stage
 from tfgate.model.secrets import Secrets
 from tfgate.platform.manifest.load import Manifest, load_manifest
 from tfgate.platform.selectors import select_one
+from tfgate.platform.variables import Variables
 from tfgate.process import logs
 from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Stopped, Supervisor
@@ -55,8 +56,7 @@ def gate_command(
     protect: tuple[str, ...],
     max_destroy: int | None,
     policy: tuple[str, ...],
-    var: tuple[str, ...],
-    var_file: tuple[Path, ...],
+    variables: Variables,
     format_: str,
 ) -> int:
     """Apply policy to one plan that you made yourself.
@@ -80,7 +80,7 @@ def gate_command(
         secrets.add(*plan.secrets)
         verdicts = list(limit_verdicts(plan, protect, max_destroy))
         if project := _nearest_project(root) or (root if selector else None):
-            manifest = load_manifest(WorkTree(project), given_variables(var, var_file))
+            manifest = load_manifest(WorkTree(project), variables)
             stacks = _stacks(manifest, selector, root.relative_to(project).as_posix())
             secrets.add(manifest.secret_values())
             verdicts += manifest_verdicts(plan, manifest, stacks)

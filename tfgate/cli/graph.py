@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import click
 from msgspec.structs import replace
 
-from tfgate.cli.options import format_option, given_variables, open_project, variable_options
+from tfgate.cli.options import FOLDER, format_option, variable_options
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
 from tfgate.model.globs import without_keys
@@ -16,21 +16,17 @@ from tfgate.platform.discovered.roots import only_tofu_can_read
 from tfgate.platform.manifest.load import load_manifest
 from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.selectors import select_stages
-from tfgate.project.load import engine_flavour
+from tfgate.platform.variables import Variables
+from tfgate.project.load import engine_flavour, load_project
 from tfgate.report import graph as view
 from tfgate.report import graph_resources
 from tfgate.report.graph_platform import show_platform
 from tfgate.terraform.formats.dependencies import compare
 from tfgate.terraform.formats.dot import MAX_DOT_BYTES, read_dot
 from tfgate.terraform.source.closure import Closures
+from tfgate.terraform.source.module_graphs import ModuleGraphs
 from tfgate.terraform.source.modules import ModuleReader
-from tfgate.terraform.source.resources import (
-    ModuleGraphs,
-    ResourceGraph,
-    fold_to_resources,
-    resource_graph,
-    steps_between,
-)
+from tfgate.terraform.source.resources import ResourceGraph, fold_to_resources, resource_graph, steps_between
 
 
 class _Subject(NamedTuple):
@@ -44,7 +40,7 @@ class _Subject(NamedTuple):
 @click.command
 @click.option(
     "--stack",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=FOLDER,
     metavar="DIR",
     help="Show the resources of the root module in DIR, from its source.",
 )
@@ -69,8 +65,7 @@ def graph_command(
     focus: tuple[str, ...],
     depth: int,
     format_: str,
-    var: tuple[str, ...],
-    var_file: tuple[Path, ...],
+    variables: Variables,
 ) -> None:
     """Show the platform graph, or one stack's resources.
 
@@ -85,7 +80,7 @@ def graph_command(
     """
     if why and focus:
         raise WrongUsage("--why and --focus cannot be used together.")
-    subject = _resources(stack, dot, var, var_file) if stack or dot else _platform(var, var_file)
+    subject = _resources(stack, dot, variables) if stack or dot else _platform(variables)
     graph = subject.graph
     if why:
         graph = view.path_between(graph, *why, subject.find)
@@ -101,8 +96,8 @@ def graph_command(
         raise InvalidInput(*subject.faults)
 
 
-def _platform(var: tuple[str, ...], var_file: tuple[Path, ...]) -> _Subject:
-    project = open_project(var, var_file)
+def _platform(variables: Variables) -> _Subject:
+    project = load_project(WorkTree(Path.cwd()), variables)
     stages = project.platform.stages
     errors = (finding for finding in project.findings if finding.severity == "error")
     faults = [error for error in errors if error.code in ("syntax", "unreadable", "limit")]
@@ -110,16 +105,14 @@ def _platform(var: tuple[str, ...], var_file: tuple[Path, ...]) -> _Subject:
     return _Subject(graph, lambda name: sorted(select_stages(stages, [name])), faults=faults)
 
 
-def _resources(
-    stack: Path | None, dot: IO[bytes] | None, var: tuple[str, ...], var_file: tuple[Path, ...]
-) -> _Subject:
+def _resources(stack: Path | None, dot: IO[bytes] | None, variables: Variables) -> _Subject:
     printed = read_dot(dot.read(MAX_DOT_BYTES + 1), getattr(dot, "name", "<stdin>")) if dot else None
     source = None
     if stack is None:
         assert printed
         graph = view.with_cycles(graph_resources.show_resources(printed))
     else:
-        source = _source_graph(stack, var, var_file)
+        source = _source_graph(stack, variables)
         if printed:
             graph = graph_resources.show_comparison(compare(fold_to_resources(source), printed))
         else:
@@ -135,14 +128,14 @@ def _resources(
     )
 
 
-def _source_graph(stack: Path, var: tuple[str, ...], var_file: tuple[Path, ...]) -> ResourceGraph:
+def _source_graph(stack: Path, variables: Variables) -> ResourceGraph:
     tree = WorkTree(Path.cwd())
     if not stack.resolve().is_relative_to(tree.top):
         tree = WorkTree(stack)
     folder = os.path.relpath(stack.resolve(), tree.root)
     engine = "tofu" if only_tofu_can_read({folder: tree.entries(folder)}) else None
     if has_manifest(tree):
-        engine = load_manifest(tree, given_variables(var, var_file)).platform.settings.engine or engine
+        engine = load_manifest(tree, variables).platform.settings.engine or engine
     reader = ModuleReader(tree, engine_flavour(engine, os.environ))
     if not (root := reader.read(folder)).files:
         raise WrongUsage(f"{stack} holds no Terraform files.")

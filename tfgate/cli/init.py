@@ -7,10 +7,12 @@ from pathlib import Path
 import click
 
 from tfgate.adopt.draft import draft_manifest
-from tfgate.cli.options import format_option, given_variables, open_project
+from tfgate.cli.options import format_option, given_variables
+from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
+from tfgate.project.load import load_project
 from tfgate.report import findings as views
 from tfgate.report.text import printable
 
@@ -31,12 +33,12 @@ def init_command(to_output: bool, format_: str) -> int:
         raise TfgateError(
             f"{MANIFEST} already exists. To add the needs that it lacks, run: tfgate check --fix"
         )
-    project = open_project((), ())
+    project = load_project(WorkTree(Path.cwd()), given_variables())
     stacks, edges = len(project.platform.stages), len(project.platform.edges)
     if not stacks:
         faults = views.findings_text(project.findings)
         raise TfgateError(f"No root module was found here, so no {MANIFEST} was written.\n{faults}".strip())
-    text, notes, edits = draft_manifest(project, given_variables((), ()))
+    text, notes, edits = draft_manifest(project, given_variables())
     if to_output:
         click.echo(text, nl=False)
     else:

@@ -2,34 +2,50 @@
 
 import os
 from collections.abc import Callable
+from functools import reduce, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
+from tfgate.files.tree import WorkTree
+from tfgate.model.diagnostics import TfgateError
 from tfgate.platform.variables import Variables
 
-if TYPE_CHECKING:
-    from tfgate.project.load import Project
+Command = Callable[..., Any]
+Option = Callable[[Command], Command]
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+
+def all_of(*options: Option) -> Option:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def given_variables(var: tuple[str, ...] = (), var_file: tuple[Path, ...] = ()) -> Variables:
+    return Variables(pairs=var, files=var_file, environ=dict(os.environ))
 
 
 def variable_options(command: Command) -> Command:
-    """Adds the parameters `var` and `var_file`."""
-    command = click.option(
+    """Adds the parameter `variables`."""
+
+    @click.option("--var", multiple=True, metavar="NAME=VALUE", help="Set a variable of the manifest.")
+    @click.option(
         "--var-file",
         multiple=True,
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=EXISTING_FILE,
         metavar="FILE",
         help="Read variables of the manifest from an HCL or JSON file.",
-    )(command)
-    return click.option("--var", multiple=True, metavar="NAME=VALUE", help="Set a variable of the manifest.")(
-        command
     )
+    @wraps(command)
+    def with_variables(var: tuple[str, ...], var_file: tuple[Path, ...], **others: Any) -> Any:
+        return command(variables=given_variables(var, var_file), **others)
+
+    return with_variables
 
 
-def format_option(*choices: str) -> Callable[[Command], Command]:
+def format_option(*choices: str) -> Option:
     """Adds the parameter `format_`. The first choice is the default."""
     return click.option(
         "--format",
@@ -41,26 +57,12 @@ def format_option(*choices: str) -> Callable[[Command], Command]:
     )
 
 
-def given_variables(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> Variables:
-    return Variables(pairs=var, files=var_file, environ=dict(os.environ), required=required)
-
-
-def open_project(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = False) -> "Project":
-    """The project in the current folder. `required` refuses a variable with no value, as runs do."""
-    from tfgate.files.tree import WorkTree
-    from tfgate.project.load import load_project
-
-    return load_project(WorkTree(Path.cwd()), given_variables(var, var_file, required))
-
-
 def complete_stage(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from tfgate.files.tree import WorkTree
-    from tfgate.model.diagnostics import TfgateError
     from tfgate.platform.manifest.load import load_manifest
 
     tree = WorkTree(context.find_root().params.get("folder") or Path.cwd())
     try:
-        stages = load_manifest(tree, given_variables((), ())).platform.stages
+        stages = load_manifest(tree, given_variables()).platform.stages
     except TfgateError:
         return []
     # A key needs no quotes on a command line, and a shell would drop them.
@@ -82,4 +84,15 @@ lock_timeout_option = click.option(
     callback=_seconds,
     metavar="TIME",
     help="Wait this long for another run to let go of the stages.",
+)
+selection_options = all_of(
+    click.option(
+        "--only",
+        multiple=True,
+        metavar="SELECTOR",
+        shell_complete=complete_stage,
+        help="Select stages by id glob or tag:NAME.",
+    ),
+    click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
+    click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tfgate.cli.options import complete_stage, format_option, given_variables, variable_options
+from tfgate.cli.options import complete_stage, format_option, variable_options
 from tfgate.cli.output import show_report
 from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
@@ -14,16 +14,17 @@ from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.values import Unknown
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import load_manifest
+from tfgate.platform.variables import Variables
 from tfgate.process.logs import log_path, raw_path
 from tfgate.store import journal
 from tfgate.store.store import Store, open_store, store_location
 
 
-def open_record(var: tuple[str, ...], var_file: tuple[Path, ...]) -> Store:
+def open_record(variables: Variables) -> Store:
     """Opens the store. The manifest is read only to learn where the store is."""
     configured = None
     if not os.environ.get("TFGATE_STORE"):
-        manifest = load_manifest(WorkTree(Path.cwd()), given_variables(var, var_file))
+        manifest = load_manifest(WorkTree(Path.cwd()), variables)
         configured = manifest.platform.settings.store
         for block in (block for block in manifest.blocks if block.type == "settings"):
             if isinstance(store := BlockArguments(manifest.evaluation, block).value("store"), Unknown):
@@ -36,9 +37,7 @@ def open_record(var: tuple[str, ...], var_file: tuple[Path, ...]) -> Store:
 @click.option("--exit-code", is_flag=True, help="Exit as that run did, or would.")
 @variable_options
 @format_option("text", "json", "junit", "markdown", "html")
-def status_command(
-    run_id: str | None, exit_code: bool, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str
-) -> int:
+def status_command(run_id: str | None, exit_code: bool, variables: Variables, format_: str) -> int:
     """Show the newest run, and every stage that is still unknown.
 
     \b
@@ -46,7 +45,7 @@ def status_command(
       tfgate status --format html > run.html
       tfgate status --format junit > report.xml
     """
-    store = open_record(var, var_file)
+    store = open_record(variables)
     report = recorded_report(store, find_run(store, run_id), with_all_unknown=run_id is None)
     if format_ == "markdown":
         from tfgate.report.run_document import run_markdown
@@ -65,14 +64,14 @@ def status_command(
 @click.argument("stage", shell_complete=complete_stage)
 @click.option("--run", "run_id", metavar="RUN", help="From this run, and not the newest that has a log.")
 @variable_options
-def logs_command(stage: str, run_id: str | None, var: tuple[str, ...], var_file: tuple[Path, ...]) -> int:
+def logs_command(stage: str, run_id: str | None, variables: Variables) -> int:
     """Print a stage's log, with secrets masked. Logs stay on the machine that ran the stage.
 
     \b
     Example:
       tfgate logs stack.database
     """
-    store = open_record(var, var_file)
+    store = open_record(variables)
     known: dict[str, None] = {}
     for head in [find_run(store, run_id)] if run_id else journal.heads(store):
         known |= dict.fromkeys(node.id for node in head.nodes)

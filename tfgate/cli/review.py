@@ -7,13 +7,14 @@ from typing import IO
 
 import click
 
-from tfgate.cli.options import format_option, given_variables, variable_options
+from tfgate.cli.options import EXISTING_FILE, format_option, variable_options
 from tfgate.files.git import base_tree
 from tfgate.files.tree import WorkTree
 from tfgate.impact.build import SavedGraphs, build_review
 from tfgate.impact.versions import Version
 from tfgate.model.diagnostics import WrongUsage, did_you_mean
 from tfgate.model.reviewed import read_review_file
+from tfgate.platform.variables import Variables
 from tfgate.project.load import load_project
 from tfgate.report.markdown import MAX_BYTES, MIN_BYTES
 from tfgate.report.review_formats import render
@@ -24,10 +25,7 @@ _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
 @click.command
 @click.option("--base", metavar="REF", help="Compare with the commit at which this branch left REF.")
 @click.option(
-    "--plan",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Add the changes in a review file from plan --out.",
+    "--plan", type=EXISTING_FILE, metavar="FILE", help="Add the changes in a review file from plan --out."
 )
 @click.option(
     "--dot",
@@ -46,13 +44,7 @@ _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
 @format_option("text", "markdown", "html", "json", "dot", "svg", "mermaid")
 @variable_options
 def review_command(
-    base: str | None,
-    plan: Path | None,
-    dot: _Saved,
-    max_bytes: int,
-    format_: str,
-    var: tuple[str, ...],
-    var_file: tuple[Path, ...],
+    base: str | None, plan: Path | None, dot: _Saved, max_bytes: int, format_: str, variables: Variables
 ) -> None:
     """Show what a change does to dependencies, and what it reaches.
 
@@ -67,7 +59,6 @@ def review_command(
     """
     # The process is short and makes little garbage, so collecting it only costs time.
     gc.disable()
-    variables = given_variables(var, var_file)
     tree = WorkTree(Path.cwd())
     since = None if base is None else (base, base_tree(tree.root, base))
     planned = read_review_file(plan) if plan else None

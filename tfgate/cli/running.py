@@ -15,18 +15,16 @@ from msgspec.structs import replace
 from tfgate.changes.commits import stages_to_plan
 from tfgate.ci.detect import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
-from tfgate.cli.options import (
-    given_variables,
-    open_project,
-)
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
 from tfgate.files.git import base_tree
+from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Permission
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
 from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import encode_review_file, read_review_file
+from tfgate.platform.variables import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
 from tfgate.run.options import Options
@@ -37,8 +35,7 @@ from tfgate.terraform.formats.filenames import is_state_file, is_terraform_file
 def run_command(
     operation: Operation,
     *,
-    var: tuple[str, ...],
-    var_file: tuple[Path, ...],
+    variables: Variables,
     format_: str,
     out: Path | None = None,
     review_file: Path | None = None,
@@ -61,8 +58,8 @@ def run_command(
             "--out names the file of --plan, so a second try would apply what the first one held."
         )
     options = replace(options, review=review_file and read_review_file(review_file), write_review=bool(out))
-    project = open_manifest(var, var_file)
-    edited = _edited_since(project, options.base, var, var_file) if options.base else None
+    project = open_manifest(variables)
+    edited = _edited_since(project, options.base, variables) if options.base else None
     with closing(progress(may_ask=not auto_approve and not options.planning)) as observer:
         finished = execute(project, options, dict(os.environ), observer, edited)
     report, review = finished.report, finished.review
@@ -72,8 +69,8 @@ def run_command(
         out = out or Path(".tfgate", "logs", report.run_id, f"review-{review.id[:8]}.json")
         out.write_bytes(encode_review_file(review))
     if not options.planning:
-        variables = list(_variable_words(project, var, var_file))
-        steps = _next_steps(report, options, out if is_new else None, review_file, variables)
+        words = list(_variable_words(project, variables))
+        steps = _next_steps(report, options, out if is_new else None, review_file, words)
         report = replace(report, next_steps=tuple(steps))
     try:
         show_report(report, format_)
@@ -102,11 +99,11 @@ def run_unattended(project: Project, options: Options) -> Finished:
     return finished
 
 
-def open_manifest(var: tuple[str, ...], var_file: tuple[Path, ...], required: bool = True) -> Project:
+def open_manifest(variables: Variables, required: bool = True) -> Project:
     """Only a manifest that a person wrote or accepted is ever run."""
     if not os.path.lexists(MANIFEST):
         raise TfgateError(NO_MANIFEST)
-    return open_project(var, var_file, required)
+    return load_project(WorkTree(Path.cwd()), replace(variables, required=required))
 
 
 def progress(may_ask: bool) -> Lines:
@@ -137,25 +134,25 @@ def _refuse_clashes(options: Options) -> None:
         raise WrongUsage("--job goes with --only, and not with --changed.")
 
 
-def _edited_since(project: Project, ref: str, var: tuple[str, ...], var_file: tuple[Path, ...]) -> list[str]:
+def _edited_since(project: Project, ref: str, variables: Variables) -> list[str]:
     tree = base_tree(project.tree.root, ref)
     try:
         # A variable file in the repository counts as it was then, and a variable may be new.
-        base = load_project(tree, replace(given_variables(var, var_file), at_base=True))
+        base = load_project(tree, replace(variables, at_base=True))
     except InvalidInput:
         return list(project.platform.stages)
     return stages_to_plan(base, project)
 
 
-def _variable_words(project: Project, var: tuple[str, ...], var_file: tuple[Path, ...]) -> Iterator[str]:
+def _variable_words(project: Project, variables: Variables) -> Iterator[str]:
     declared = project.manifest.evaluation.variables
-    for pair in var:
+    for pair in variables.pairs:
         name = pair.partition("=")[0]
         yield from (
             "--var",
             f"{name}=VALUE" if declared[name].sensitive or declared[name].ephemeral else pair,
         )
-    for path in var_file:
+    for path in variables.files:
         yield from ("--var-file", str(path))
 
 

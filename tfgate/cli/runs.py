@@ -1,54 +1,43 @@
 """The commands that start a run, and their options."""
 
-from collections.abc import Callable
-from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import click
 
-from tfgate.cli.options import Command, complete_stage, format_option, lock_timeout_option, variable_options
+from tfgate.cli.options import (
+    FILE,
+    all_of,
+    format_option,
+    lock_timeout_option,
+    selection_options,
+    variable_options,
+)
 from tfgate.cli.running import run_command
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def _all(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
-
-
-run_options = _all(
-    click.option(
-        "--only",
-        multiple=True,
-        metavar="SELECTOR",
-        shell_complete=complete_stage,
-        help="Select stages by id glob or tag:NAME.",
-    ),
-    click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
-    click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
+run_options = all_of(
+    selection_options,
     click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),
     click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
     lock_timeout_option,
     variable_options,
     format_option("text", "json", "junit"),
 )
-changed_options = _all(
+changed_options = all_of(
     click.option("--changed", is_flag=True, help="Select what has no valid receipt, and its dependents."),
     click.option("--base", metavar="REF", help="With plan --changed: select by git, since the merge base."),
 )
-gate_options = _all(
-    click.option("--plan", "review_file", type=_FILE, metavar="FILE", help="Let through what FILE reviewed."),
+gate_options = all_of(
+    click.option("--plan", "review_file", type=FILE, metavar="FILE", help="Let through what FILE reviewed."),
     click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
     click.option("--allow-destroy", is_flag=True, help="With --auto-approve: also those that destroy."),
     click.option(
-        "--out", type=_FILE, metavar="FILE", help="If something is held, write its review file here."
+        "--out", type=FILE, metavar="FILE", help="If something is held, write its review file here."
     ),
 )
 
 
 @click.command
-@click.option("--out", type=_FILE, metavar="FILE", help="Write a review file for --plan.")
+@click.option("--out", type=FILE, metavar="FILE", help="Write a review file for --plan.")
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 3 when changes are pending.")
 @click.option("--destroy", "destroying", is_flag=True, help="Plan a destroy, for destroy --plan.")
 @changed_options

@@ -1,7 +1,6 @@
 """The commands about one stage of the manifest: why, approve and resolve."""
 
 import os
-from pathlib import Path
 
 import click
 
@@ -13,6 +12,7 @@ from tfgate.gate.approvals import project_approvals
 from tfgate.history.why import explain
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.platform.selectors import select_one
+from tfgate.platform.variables import Variables
 from tfgate.report.run_text import status_word
 from tfgate.report.text import printable
 from tfgate.run.recovery import resolve
@@ -27,14 +27,14 @@ from tfgate.store.states import read_other_states
 @click.argument("stage", shell_complete=complete_stage)
 @variable_options
 @format_option("text", "json")
-def why_command(stage: str, var: tuple[str, ...], var_file: tuple[Path, ...], format_: str) -> int:
+def why_command(stage: str, variables: Variables, format_: str) -> int:
     """Say what a stage waits for, and what made it stale.
 
     \b
     Example:
       tfgate why deploy.service
     """
-    project = open_manifest(var, var_file)
+    project = open_manifest(variables)
     refuse_errors(project)
     stage_id = select_one(project.platform.stages, stage).id
     found = explain(project, project_store(project, os.environ), os.environ, stage_id)
@@ -59,16 +59,14 @@ def why_command(stage: str, var: tuple[str, ...], var_file: tuple[Path, ...], fo
 @click.option("--note", default="", metavar="TEXT", help="Keep a remark with the approval.")
 @click.option("--revoke", "revoking", is_flag=True, help="Take the approval back.")
 @variable_options
-def approve_command(
-    stage: str, by: str | None, note: str, revoking: bool, var: tuple[str, ...], var_file: tuple[Path, ...]
-) -> int:
+def approve_command(stage: str, by: str | None, note: str, revoking: bool, variables: Variables) -> int:
     """Approve a stage, for the code and variables as they are now.
 
     \b
     Example:
       tfgate approve approval.production --var image=app@sha256:…
     """
-    project = open_manifest(var, var_file)
+    project = open_manifest(variables)
     refuse_errors(project)
     found = select_one(project.platform.stages, stage)
     if found.kind != "approval":
@@ -94,9 +92,7 @@ def approve_command(
 )
 @click.option("--by", metavar="NAME", help="Who decides. Default: the CI user, or this account.")
 @variable_options
-def resolve_command(
-    stage: str, succeeded: bool, by: str | None, var: tuple[str, ...], var_file: tuple[Path, ...]
-) -> int:
+def resolve_command(stage: str, succeeded: bool, by: str | None, variables: Variables) -> int:
     """Record what became of a stage that started and left no result.
 
     It also accepts the state of a stack that is held because its state is not the one on record,
@@ -106,8 +102,8 @@ def resolve_command(
     Example:
       tfgate resolve deploy.service --succeeded
     """
-    project = open_manifest(var, var_file, required=False)
-    store = open_record(var, var_file)
+    project = open_manifest(variables, required=False)
+    store = open_record(variables)
     # A stage that has left the manifest can still be unknown, or hold resources.
     removed = [*journal.unfinished(store), *read_other_states(store, project.platform.stages)]
     stage_id = next((name for name in removed if stage in (name, name.replace('"', ""))), None)

@@ -2,7 +2,7 @@ import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,6 +15,7 @@ from tfgate.cron.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted
+from tfgate.platform.variables import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.report.text import printable
 from tfgate.run.runner import project_store
@@ -40,18 +41,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 @lock_timeout_option
 @variable_options
 @format_option("text", "json")
-def tick_command(
-    names: tuple[str, ...],
-    start: datetime | None,
-    end: datetime | None,
-    catch_up: bool,
-    retry: bool,
-    dry_run: bool,
-    lock_timeout: float,
-    var: tuple[str, ...],
-    var_file: tuple[Path, ...],
-    format_: str,
-) -> int:
+def tick_command(names: tuple[str, ...], variables: Variables, format_: str, **flags: Any) -> int:
     """Run the schedules that are due. Call it from any cron, as often as you like.
 
     \b
@@ -59,25 +49,23 @@ def tick_command(
       tfgate tick daily_load --from 2026-03-01 --to 2026-03-08
     """
     exit_on_sigterm()
-    if end and not start:
+    request = Request(**flags)
+    if request.end and not request.start:
         raise WrongUsage("--to goes with --from.")
-    if start and catch_up:
+    if request.start and request.catch_up:
         raise WrongUsage("--catch-up does not go with --from.")
-    project = open_manifest(var, var_file)
+    project = open_manifest(variables)
     declared = {schedule.name: schedule for schedule in project.manifest.schedules}
     if not declared:
         raise TfgateError(f"{MANIFEST} has no schedule block.")
     for name in names:
         if name not in declared:
             raise WrongUsage(f"There is no schedule {name}.{did_you_mean(name, declared)}")
-    if start and not names and len(declared) > 1:
+    if request.start and not names and len(declared) > 1:
         raise WrongUsage(f"Name the schedules to backfill, from: {', '.join(declared)}.")
     schedules = [declared[name] for name in dict.fromkeys(names or declared)]
     if any(s.auto_approve for s in schedules) and (on_github(os.environ) or on_gitlab(os.environ)):
         refuse_old_commit(project_store(project, os.environ), find_host(os.environ).pipeline())
-    request = Request(
-        start=start, end=end, catch_up=catch_up, retry=retry, dry_run=dry_run, lock_timeout=lock_timeout
-    )
     ticker = Ticker(project, os.environ, request, lambda options: run_unattended(project, options).report)
     ticks = []
     for ticked in ticker.tick(schedules):
