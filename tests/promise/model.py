@@ -1,0 +1,291 @@
+"""What has really happened so far. It is written from the manual, and shares no code with tfgate.
+
+A report is believed only for what it showed a person: a review's contents, a run's id and the next steps.
+"""
+
+import shlex
+from dataclasses import dataclass, field
+
+from tests.promise.blueprint import Platform
+from tests.promise.disk import State
+
+NO_STATE = State()
+
+
+def option(words, flag):
+    """The value that follows the flag, if it has one."""
+    following = words[words.index(flag) + 1 :] if flag in words else []
+    return following[0] if following and not following[0].startswith("--") else None
+
+
+def place(stack):
+    return stack.key, stack.workspace
+
+
+def difference(before, after):
+    both = {address: (before.get(address), after.get(address)) for address in before | after}
+    return {address: pair for address, pair in both.items() if pair[0] != pair[1]}
+
+
+@dataclass
+class Run:
+    """One command, with the world before and after it."""
+
+    words: list
+    # The two differ after an edit in mid-run.
+    began_with: Platform
+    platform: Platform
+    broken: set
+    states_before: dict
+    states: dict
+    events: list
+    code: int
+    output: str
+    # None for a command that prints no report.
+    report: dict | None
+    leaks: list
+    rewrote_review: bool
+
+    @property
+    def is_apply(self):
+        return self.words[0] == "apply"
+
+    @property
+    def was_edited(self):
+        return self.began_with != self.platform
+
+    @property
+    def next_steps(self):
+        return [shlex.split(step)[1:] for step in (self.report or {}).get("next_steps", ())]
+
+    def outcome(self, stage):
+        return next((outcome for outcome in self.report["stages"] if outcome["id"] == stage.id), {})
+
+    def change(self, stack):
+        sides = (states.get(place(stack), NO_STATE).values for states in (self.states_before, self.states))
+        return difference(*sides)
+
+    def pending(self, stack):
+        """What the stack needed when the run began."""
+        return difference(self.states_before.get(place(stack), NO_STATE).values, self.platform.wanted(stack))
+
+    def allows(self, change):
+        """Whether the flags let an unreviewed change through."""
+        destroys = any(after is None for _, after in change.values())
+        return "--auto-approve" in self.words and (not destroys or "--allow-destroy" in self.words)
+
+    @property
+    def acts(self):
+        """Each deploy that started and each stack that changed, with the events before that."""
+        found = []
+        for position, event in enumerate(self.events):
+            stage = self.platform[event.key]
+            shipped = stage.kind == "deploy" and event.what in ("pass", "fail")
+            if shipped or (event.what == "apply" and self.change(stage)):
+                found.append((stage, self.events[:position]))
+        return found
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What a review showed of one stack or deploy."""
+
+    platform: Platform
+    at: int
+    # None for a deploy, and for a stack that could not be planned yet.
+    change: dict | None
+
+
+@dataclass(eq=False)
+class Review:
+    platform: Platform
+    shown: dict
+    # The reviews that it took over from at a hold.
+    continues: list = field(default_factory=list)
+    spent: bool = False
+    # It comes from a plan that passed, and nothing but its own use has changed the world since.
+    fresh: bool = False
+
+
+class Model:
+    def __init__(self):
+        self.runs = []
+        # The platform as it was when each approval was given.
+        self.approvals = {}
+        self.reviews = {}
+        # The ids that each partial apply selected, by its run's id.
+        self.selections = {}
+        # The passes and failures of each check, probe and deploy, by its id: a renamed one is a new stage.
+        self.results = {}
+        # The code that last changed each stage, and when a person chose that code.
+        self.live = {}
+        # For each deploy with no reason to run again: the platform and the run of its success.
+        self.settled = {}
+        # The state that the last apply left at each place. NO_STATE where `resolve` accepts any.
+        self.made = {}
+
+    @property
+    def last_report(self):
+        return next((run for run in reversed(self.runs) if run.report), None)
+
+    def review(self, run):
+        return self.reviews.get(option(run.words, "--plan"))
+
+    def selected(self, run):
+        platform = run.platform
+        if only := option(run.words, "--only"):
+            stage = platform.stage(only)
+            above = platform.above(stage) if "--with-upstream" in run.words else []
+            below = platform.below(stage) if "--with-downstream" in run.words else []
+            return [*above, stage, *below]
+        ids = self.selections.get(run.report["run_id"])
+        return [stage for stage in platform.stages() if ids is None or stage.id in ids]
+
+    def involved(self, run):
+        """The selected stages and all above them."""
+        keys = {key for stage in self.selected(run) for key in (stage.key, *run.platform.ancestors(stage))}
+        return [stage for stage in run.platform.stages() if stage.key in keys]
+
+    def is_approved(self, approval, platform):
+        def covered(platform):
+            stage = platform[approval.key]
+            return platform.codes([*platform.above(stage), *platform.below(stage)])
+
+        given = self.approvals.get(approval.id)
+        return given is not None and covered(given) == covered(platform)
+
+    def is_surely_approved(self, approval, platform):
+        """A rename may void an approval, though the code is the same."""
+        return self.is_approved(approval, platform) and self.approvals[approval.id].shape == platform.shape
+
+    def existing(self, stack):
+        """The resources that the stack's state must hold. At a new place, those of all its others."""
+        states = [state for (key, _), state in self.made.items() if key == stack.key]
+        states = [self.made[place(stack)]] if place(stack) in self.made else states
+        return {item for state in states for item in state.ids.items()}
+
+    def has_lost_state(self, stack, states):
+        return not self.existing(stack) <= states.get(place(stack), NO_STATE).ids.items()
+
+    def has_odd_state(self, stack, states):
+        """An older copy may be held even if it lacks no resource."""
+        made = self.made.get(place(stack), NO_STATE)
+        return self.has_lost_state(stack, states) or made not in (NO_STATE, states.get(place(stack)))
+
+    def abandoned(self, platform, states):
+        """The folders of the stacks that have left the manifest with resources."""
+        holding = {key for (key, at), state in self.made.items() if state.ids or (key, at) in states}
+        return sorted(holding - {stack.key for stack in platform.stages("stack")})
+
+    def is_current(self, stage, run, events=None):
+        """Whether its last result is a success of this code: after `events`, or at the end of the run."""
+        wanted = run.platform.wanted(stage)
+        if stage.kind == "approval":
+            return any(self.is_approved(stage, platform) for platform in (run.began_with, run.platform))
+        events = run.events if events is None else events
+        own = [event for event in events if event.key == stage.key]
+        if stage.kind == "stack":
+            states = run.states if own else run.states_before
+            return states.get(place(stage), NO_STATE).values == wanted
+        results = [*self.results.get(stage.id, ()), *(event for event in own if event.what != "edit")]
+        # A check changes nothing, so what it said of other code in between does not count.
+        results = [event for event in results if stage.kind == "deploy" or event.detail == wanted]
+        return results[-1:] == [("pass", stage.key, wanted)]
+
+    def is_settled(self, deploy, run):
+        """Whether nothing at or above the deploy has changed, or failed, since its last success."""
+        if deploy.id not in self.settled:
+            return False
+        then, now = self.settled[deploy.id][0], run.platform
+        line = [*now.above(deploy), deploy]
+        return (
+            then.shape == now.shape
+            and then.codes(then[stage.key] for stage in line) == now.codes(line)
+            and not any(stage.key in run.broken for stage in line)
+            and not any(stage.key == other.key for stage, _ in run.acts for other in line[:-1])
+            and not self._tampered(run) & {stage.key for stage in line}
+        )
+
+    def _tampered(self, run):
+        """The folders whose states a person has changed since the last command."""
+        left = self.runs[-1].states if self.runs else {}
+        return {key for key, _ in difference(left, run.states_before)}
+
+    def is_fresh(self, review, run):
+        return review.fresh and review.platform == run.platform and not self._tampered(run)
+
+    def record(self, run):
+        for review in self.reviews.values():
+            if self._tampered(run) or (run.acts and review is not self.review(run)):
+                review.fresh = False
+        for deploy_id in list(self.settled):
+            deploy = run.platform.stage(deploy_id)
+            if not (deploy and self.is_settled(deploy, run)):
+                del self.settled[deploy_id]
+        if run.report:
+            self._record_effects(run)
+            self._record_reviews(run)
+        elif run.code == 0 and run.words[0] == "approve":
+            self.approvals[run.words[1]] = None if "--revoke" in run.words else run.platform
+        elif run.code == 0 and run.words[0] == "resolve":
+            self._record_resolve(run)
+        self.runs.append(run)
+
+    def _record_effects(self, run):
+        platform, review = run.platform, self.review(run)
+        if run.is_apply and "--only" in run.words:
+            self.selections[run.report["run_id"]] = {stage.id for stage in self.selected(run)}
+        for stage, _ in run.acts:
+            if self.live.get(stage.id, [None])[0] != platform.code(stage):
+                at = review.shown[stage.id].at if review else len(self.runs)
+                self.live[stage.id] = platform.code(stage), at
+        for event in run.events:
+            stage = platform[event.key]
+            if event.what in ("pass", "fail"):
+                self.results.setdefault(stage.id, []).append(event)
+            if event.what == "pass" and stage.kind == "deploy":
+                self.settled[stage.id] = platform, run.report["run_id"]
+        for stack in platform.stages("stack") if run.is_apply else ():
+            if run.change(stack) or run.outcome(stack).get("status") == "succeeded":
+                self.made[place(stack)] = run.states.get(place(stack), NO_STATE)
+
+    def _record_resolve(self, run):
+        if stack := run.platform.stage(run.words[1]):
+            self.made[place(stack)] = NO_STATE
+        else:
+            # A stack's name always starts with its folder.
+            gone = [at for at in self.made if run.words[1].startswith(f"stack.{at[0]}")]
+            self.made = {at: state for at, state in self.made.items() if at not in gone}
+
+    def _record_reviews(self, run):
+        used = self.review(run)
+        printed = option(run.next_steps[-1], "--plan") if run.next_steps else None
+        if not run.is_apply and (written := option(run.words, "--out")):
+            self.reviews[written] = Review(run.platform, self._shown(run), fresh=run.code == 0)
+        elif printed and printed not in self.reviews:
+            continues = [*used.continues, used] if used and not used.spent else []
+            self.reviews[printed] = Review(run.platform, self._shown(run), continues)
+        if used and run.code == 0:
+            used.fresh = False
+            left_out = {s.id for s in run.platform.stages()} - {s.id for s in self.selected(run)}
+            for review in (used, *used.continues) if left_out.isdisjoint(used.shown) else ():
+                review.spent = True
+
+    def _shown(self, run):
+        platform, earlier, shown = run.platform, self.review(run), {}
+        for stage in (stage for stage in self.selected(run) if stage.changes_things):
+            outcome = run.outcome(stage)
+            status = outcome["status"]
+            if status in ("failed", "skipped") or (status == "blocked" and not run.is_apply):
+                continue
+            if earlier and (status == "blocked" or platform.is_skipped(stage)):
+                if stage.id in earlier.shown:
+                    shown[stage.id] = earlier.shown[stage.id]
+                continue
+            change = None
+            if stage.kind == "stack" and (status == "succeeded" or outcome.get("changes")):
+                listed = {item["address"] for item in outcome.get("changes", ())}
+                needed = difference(run.states.get(place(stage), NO_STATE).values, platform.wanted(stage))
+                change = {address: pair for address, pair in needed.items() if address in listed}
+            shown[stage.id] = Shown(platform, len(self.runs), change)
+        return shown
