@@ -151,3 +151,13 @@ def test_an_accepted_state_is_known_from_then_on(applied):
     applied.write({"tfgate.hcl": MANIFEST})
     MISHAPS["has vanished"](applied)
     assert "has vanished" in applied.json("plan", code=3).stages["stack.db"]["reason"]
+
+
+def test_renaming_a_held_stack_does_not_lift_the_hold(applied):
+    applied.edit("tfgate.hcl", '"prod"', '"prdo"')
+    applied.tfgate("apply", "--auto-approve", code=3)
+    for old, new in (("db", "second"), ("second", "third")):
+        applied.edit("tfgate.hcl", f'stack "{old}"', f'stack "{new}"')
+        held = applied.json("apply", "--auto-approve", code=3)
+        assert "its resources are in" in held.stages[f"stack.{new}"]["reason"]
+    assert lines(applied, "made.log") == ["made"]

@@ -11,9 +11,9 @@ from tfgate.model.digests import digest
 from tfgate.model.reviewed import TargetState
 from tfgate.model.secrets import Secrets
 from tfgate.project.load import Project
-from tfgate.store.records import KnownState
-from tfgate.store.states import forgetting, keeping_states, read_other_states, read_states
-from tfgate.store.store import Store
+from tfgate.store.records import KnownState, KnownStates
+from tfgate.store.states import forgetting, read_other_states, read_states
+from tfgate.store.store import Store, key_of
 from tfgate.terraform.formats.addresses import StateAddress
 from tfgate.terraform.formats.snapshots import Snapshot
 
@@ -89,26 +89,25 @@ class StateRecord:
         """A short digest of the address that the stack's code gives."""
         return self._store.digest(self._project.stacks[stack].address.label)[:8]
 
+    def _record(self, stage: str) -> KnownStates:
+        return self._own.get(stage) or KnownStates(stage)
+
     def has_resources(self, stage: str) -> bool:
-        return any(state.resources for state in self._own.get(stage, ()))
+        return any(state.resources for state in self._record(stage).states)
 
     def knows(self, stage: str, address: StateAddress, snapshot: Snapshot) -> bool:
         """Whether this very content is on record for this lineage and serial."""
-        return self._describe(stage, address, snapshot) in self._own.get(stage, ())
-
-    def _accepted(self, stage: str) -> list[KnownState]:
-        """Without the addresses that are on record only because the stack was held there."""
-        return [state for state in self._own.get(stage, ()) if state.resources or not state.disputed]
+        return self._describe(stage, address, snapshot) in self._record(stage).states
 
     def _known(self, stage: str, found: KnownState) -> list[KnownState]:
         """A new stack answers for the states of a removed one that had its folder, its block or its state."""
-        own = self._accepted(stage)
+        own = self._record(stage).states
         block, is_new = stage.partition("[")[0], not own
         in_use = self._addresses_in_use() - {found.address} if self._others and is_new else ()
         inherited = [
             state
-            for other, states in self._others.copy().items()
-            for state in states
+            for other, record in self._others.copy().items()
+            for state in record.states
             if state.address == found.address
             or is_same_state(state, found)
             or (
@@ -124,49 +123,45 @@ class StateRecord:
 
     def problem(self, stage: str, address: StateAddress, snapshot: Snapshot) -> str:
         """Why the stack must be held. That goes on record, so that `resolve` can accept the state."""
-        found = self._describe(stage, address, snapshot)
+        found, record = self._describe(stage, address, snapshot), self._record(stage)
         reason = lost_state(self._known(stage, found), found)
-        own = self._own.get(stage, ())
-        here = next((state for state in own if state.address == found.address), KnownState(found.address))
-        if reason or here.disputed:
-            marked = replace(here, disputed=found if reason else None)
-            kept = [marked] if marked != KnownState(found.address) else []
-            self._keep(stage, [*(state for state in own if state is not here), *kept])
+        elsewhere = tuple(state for state in record.disputed if state.address != found.address)
+        self._keep(replace(record, disputed=(*elsewhere, found) if reason else elsewhere))
         return reason
 
     def remember(self, stage: str, address: StateAddress, snapshot: Snapshot) -> None:
         self._replace(stage, self._describe(stage, address, snapshot))
 
     def _replace(self, stage: str, found: KnownState) -> None:
-        """It takes the place of the same state under an earlier address or an earlier name."""
+        """`found` takes the place of the same state under an earlier address or an earlier name."""
 
-        def unrelated(states: Iterable[KnownState]) -> list[KnownState]:
-            return [s for s in states if s.address != found.address and not is_same_state(s, found)]
+        def unrelated(states: Iterable[KnownState]) -> tuple[KnownState, ...]:
+            return tuple(s for s in states if s.address != found.address and not is_same_state(s, found))
 
-        self._keep(stage, [*unrelated(self._accepted(stage)), found])
+        self._keep(KnownStates(stage, (*unrelated(self._record(stage).states), found)))
         with self._lock:
-            for other, states in self._others.copy().items():
-                if len(left := unrelated(states)) < len(states):
-                    self._store.write(keeping_states(other, left) if left else forgetting(other))
-                    self._others[other] = tuple(left)
+            for other, record in self._others.copy().items():
+                if (left := unrelated(record.states)) != record.states:
+                    self._others[other] = record = KnownStates(other, left)
+                    self._store.write({key_of("states", other): record} if left else forgetting(other))
 
-    def _keep(self, stage: str, states: list[KnownState]) -> None:
-        if set(states) != set(self._own.get(stage, ())):
-            self._store.write(keeping_states(stage, states))
-            self._own[stage] = tuple(states)
+    def _keep(self, record: KnownStates) -> None:
+        if record != self._record(record.stage):
+            self._store.write({key_of("states", record.stage): record})
+            self._own[record.stage] = record
 
     def accept(self, stage: str, address: StateAddress | None, local: Snapshot | None) -> bool:
         """Record the state that was found as the right one. False when there is nothing to accept.
 
         The address is None for an instance that exists only with variables that were not given.
         """
-        own = self._own.setdefault(stage, self._others.pop(stage, ()))
+        record = self._own.setdefault(stage, self._others.pop(stage, KnownStates(stage)))
         # A remote state takes an init to read, so there it goes by a run that has held the stack.
-        held = [state.disputed for state in own if state.disputed]
+        held = list(record.disputed)
         if address and address.known:
             found = self._describe(stage, address, local or Snapshot())
             held = [state for state in held if state.address == found.address]
-            if local or all(state.address != found.address for state in own):
+            if local or not (held or any(state.address == found.address for state in record.states)):
                 held = [found] if lost_state(self._known(stage, found), found) else []
         if held:
             self._replace(stage, held[-1])
@@ -176,8 +171,8 @@ class StateRecord:
         """A note on each stack that has left the manifest while its state holds resources."""
         in_use = self._addresses_in_use() if self._others else set()
         notes = {}
-        for stage, states in sorted(self._others.items()):
-            if left := [state for state in states if state.resources and state.address not in in_use]:
+        for stage, record in sorted(self._others.items()):
+            if left := [s for s in record.states if s.resources and s.address not in in_use]:
                 places = " and ".join(state.label for state in left if state.label)
                 what = f"its resources remain in {places}" if places else "its state may still hold resources"
                 notes[stage] = (

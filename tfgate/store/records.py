@@ -136,8 +136,6 @@ class KnownState(Struct, frozen=True):
     objects: str = ""
     content: str = ""
     outputs: str = ""
-    # What a run found there instead, when it held the stack. `resolve` accepts it.
-    disputed: "KnownState | None" = None
 
 
 class KnownStates(Struct, frozen=True):
@@ -145,6 +143,8 @@ class KnownStates(Struct, frozen=True):
 
     stage: str
     states: tuple[KnownState, ...] = ()
+    # What runs found instead, when they held the stack. `resolve` accepts one of these.
+    disputed: tuple[KnownState, ...] = ()
 
 
 class LiveCode(Struct, frozen=True):

@@ -9,52 +9,43 @@ from tfgate.store.records import KnownState, KnownStates, Receipt
 from tfgate.store.store import Store, key_of
 
 
-def read_states(store: Store, stacks: Iterable[str]) -> dict[str, tuple[KnownState, ...]]:
+def read_states(store: Store, stacks: Iterable[str]) -> dict[str, KnownStates]:
     stacks = list(stacks)
-    found = {r.stage: r.states for r in store.read_many((key_of("states", s) for s in stacks), KnownStates)}
+    found = {r.stage: r for r in store.read_many((key_of("states", s) for s in stacks), KnownStates)}
     return _implied(store, store.receipts(stack for stack in stacks if stack not in found).values()) | found
 
 
-def read_other_states(store: Store, stages: Collection[str]) -> dict[str, tuple[KnownState, ...]]:
+def read_other_states(store: Store, stages: Collection[str]) -> dict[str, KnownStates]:
     """The known states of the stacks that are not among `stages`."""
 
     def others(folder: str) -> list[str]:
         return sorted(set(store.storage.keys(folder)).difference(key_of(folder, stage) for stage in stages))
 
-    found = {record.stage: record.states for record in store.read_many(others("states"), KnownStates)}
+    found = {record.stage: record for record in store.read_many(others("states"), KnownStates)}
     return _implied(store, store.read_many(others("receipts"), Receipt)) | found
 
 
-def _implied(store: Store, receipts: Iterable[Receipt]) -> dict[str, tuple[KnownState, ...]]:
+def _implied(store: Store, receipts: Iterable[Receipt]) -> dict[str, KnownStates]:
     """In a store of 0.1.0 only a receipt names a state, which holds something unless it was destroyed."""
-    return {
-        receipt.stage: (
-            KnownState(
-                address=str(from_stored(receipt.fingerprint).get(Part("state address"))),
-                lineage=receipt.lineage,
-                serial=receipt.serial,
-                resources=int(not _was_destroyed(store, receipt)),
-                outputs=digest(receipt.digests),
-            ),
+    found = {}
+    for receipt in (receipt for receipt in receipts if receipt.lineage):
+        state = KnownState(
+            address=str(from_stored(receipt.fingerprint).get(Part("state address"))),
+            lineage=receipt.lineage,
+            serial=receipt.serial,
+            resources=int(not _was_destroyed(store, receipt)),
+            outputs=digest(receipt.digests),
         )
-        for receipt in receipts
-        if receipt.lineage
-    }
+        found[receipt.stage] = KnownStates(receipt.stage, (state,))
+    return found
 
 
 def _was_destroyed(store: Store, receipt: Receipt) -> bool:
     for head in (head for head in heads(store) if not head.planning) if receipt.void else ():
-        if (
-            (entry := entry_of(store, head.run_id, receipt.stage))
-            and entry.outcome
-            and entry.outcome.attempts
-        ):
+        entry = entry_of(store, head.run_id, receipt.stage)
+        if entry and entry.outcome and entry.outcome.attempts:
             return head.operation == "destroy" and entry.outcome.status == "succeeded"
     return receipt.void.endswith(f"began to destroy {receipt.stage}")
-
-
-def keeping_states(stage: str, states: Iterable[KnownState]) -> Records:
-    return {key_of("states", stage): KnownStates(stage, tuple(states))}
 
 
 def forgetting(stage: str) -> Records:
