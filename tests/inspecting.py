@@ -1,7 +1,7 @@
 """Loads a sandbox as a project, in process, and writes the Terraform that such tests need."""
 
 from tfgate.files.tree import WorkTree
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import load_project
 
 

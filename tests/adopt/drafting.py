@@ -3,7 +3,7 @@
 from tests import inspecting
 from tests.inspecting import writer
 from tfgate.adopt import draft
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 
 PARTIAL = 'terraform {\n  backend "s3" {}\n}\nvariable "env" {}\n'
 RESOURCE = 'resource "terraform_data" "r" {}\n'

@@ -10,7 +10,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.hcl.printing import quoted
 from tfgate.model.diagnostics import TfgateError
 from tfgate.platform.manifest.load import load_manifest
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 
 CODE = {"a/main.tf": writer("a"), "b/main.tf": writer("b") + read("a")}
 HEAD = '# Café\napproval "x" { gates = [stack.a] }\n' + stack("a")

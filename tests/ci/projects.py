@@ -10,7 +10,7 @@ from unittest import mock
 from tests.sandbox import Result
 from tfgate.cli.main import main
 from tfgate.files.tree import WorkTree
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import load_project
 
 STORE = 'settings {\n  store = "s3://bucket/tfgate"\n}\n'

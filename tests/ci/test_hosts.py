@@ -2,8 +2,7 @@ import pytest
 
 from tests.ci.services import HEAD, MERGED, TOKEN
 from tfgate.ci import rest
-from tfgate.ci.delivery import empty_review, fetch_review
-from tfgate.ci.detect import find_host
+from tfgate.ci.delivery import empty_review, fetch_review, find_host
 from tfgate.ci.hosts import post_review
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.reviewed import encode_review_file

@@ -4,14 +4,7 @@ import shutil
 
 import pytest
 
-from tests.platforms import (
-    block,
-    follow,
-    output,
-    provisioner,
-    selected,
-    stack,
-)
+from tests.platforms import block, follow, output, provisioner, selected, stack
 from tests.sandbox import Sandbox
 
 

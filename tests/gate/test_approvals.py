@@ -1,13 +1,6 @@
 """An approval stands for what was approved, until it is revoked."""
 
-from tests.platforms import (
-    DEPLOY,
-    EVERYTHING,
-    SHIP,
-    chain,
-    follow,
-    output,
-)
+from tests.platforms import DEPLOY, EVERYTHING, SHIP, chain, follow, output
 
 
 def test_an_approval_is_recorded_and_stands_only_for_what_was_approved(sandbox):

@@ -4,18 +4,7 @@ import json
 
 import pytest
 
-from tests.platforms import (
-    DEPLOY,
-    EVERYTHING,
-    SHIP,
-    lines,
-    output,
-    provisioner,
-    reader,
-    sh,
-    stack,
-    state,
-)
+from tests.platforms import DEPLOY, EVERYTHING, SHIP, lines, output, provisioner, reader, sh, stack, state
 
 
 def test_an_upstream_output_that_changes_after_the_review_holds(applied_chain, engine):

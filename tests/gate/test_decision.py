@@ -1,17 +1,6 @@
 """What lets a change through, and what nothing gets past."""
 
-from tests.platforms import (
-    DEPLOY,
-    EVERYTHING,
-    SHIP,
-    chain,
-    follow,
-    lines,
-    replacing_chain,
-    sh,
-    stack,
-    state,
-)
+from tests.platforms import DEPLOY, EVERYTHING, SHIP, chain, follow, lines, replacing_chain, sh, stack, state
 
 
 def test_with_no_terminal_and_no_flag_nothing_changes(sandbox):

@@ -207,3 +207,12 @@ def test_a_hold_that_no_review_can_lift_offers_none(sandbox):
     sandbox.write({"tfgate.hcl": APP + gate}).tfgate("plan", "--out", "a.json", "--var", "image=a", code=3)
     assert apply(sandbox, "a", code=3).json["next_steps"] == []
     assert list(sandbox.root.glob(".tfgate/logs/*/review-*")) == []
+
+
+def test_a_job_annotates_a_reviewed_instance_that_the_platform_has_lost(sandbox):
+    manifest = 'variable "keys" {\n type = set(string)\n default = []\n}\n' + block(
+        "deploy", "app", "for_each = var.keys", sh("true")
+    )
+    sandbox.write({"tfgate.hcl": manifest}).tfgate("plan", "--out", "r.json", "--var", 'keys=["a"]', code=0)
+    held = sandbox.tfgate("apply", "--plan", "r.json", env={"GITHUB_ACTIONS": "true"}, code=3)
+    assert '::warning file=tfgate.hcl,line=1,title=held::deploy.app["a"]: the review expects' in held.err

@@ -2,12 +2,7 @@
 
 import pytest
 
-from tests.platforms import (
-    EVERYTHING,
-    reader,
-    stack,
-    state,
-)
+from tests.platforms import EVERYTHING, reader, stack, state
 
 
 @pytest.mark.parametrize("postponed", [False, True])

@@ -7,7 +7,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.impact.build import build_review
 from tfgate.impact.verdict import is_real
 from tfgate.impact.versions import Version
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import load_project
 from tfgate.report.page import review_page
 from tfgate.report.review_formats import render

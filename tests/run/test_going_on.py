@@ -2,14 +2,7 @@
 
 import pytest
 
-from tests.platforms import (
-    SHIP,
-    follow,
-    lines,
-    sh,
-    stack,
-    state,
-)
+from tests.platforms import SHIP, follow, lines, sh, stack, state
 
 
 def test_the_printed_command_goes_on_without_deploying_again(sandbox):

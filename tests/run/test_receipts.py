@@ -1,11 +1,6 @@
 """What makes a receipt stale, and so what --changed selects."""
 
-from tests.platforms import (
-    reader,
-    selected,
-    sh,
-    stack,
-)
+from tests.platforms import reader, selected, sh, stack
 
 USERS = {
     "tfgate.hcl": """

@@ -3,15 +3,7 @@ import stat
 
 import pytest
 
-from tests.platforms import (
-    block,
-    chain,
-    lines,
-    output,
-    sh,
-    spy_on_engine,
-    stack,
-)
+from tests.platforms import block, chain, lines, output, sh, spy_on_engine, stack
 from tests.servers import refusing_server
 
 CANARY = "canary-7f3a-do-not-leak"

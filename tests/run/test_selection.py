@@ -2,16 +2,7 @@
 
 import pytest
 
-from tests.platforms import (
-    block,
-    chain,
-    lines,
-    output,
-    provisioner,
-    selected,
-    sh,
-    spy_on_engine,
-)
+from tests.platforms import block, chain, lines, output, provisioner, selected, sh, spy_on_engine
 
 SERVICE = f"""
 check "admit" {{

@@ -16,7 +16,7 @@ from tfgate.model.wording import some
 from tfgate.platform.discovered.source import DiscoveredSource
 from tfgate.platform.manifest.definitions import definition_of
 from tfgate.platform.manifest.load import load_manifest
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import Project
 
 _HEADER = (

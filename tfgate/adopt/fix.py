@@ -14,7 +14,7 @@ from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.platform.manifest.evaluation import ANY_KEY
 from tfgate.platform.manifest.load import load_manifest
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import Project
 
 # The offsets of what is replaced, and its replacement.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tfgate.audit.waivers import StageFinding, about
 from tfgate.model.diagnostics import Finding, did_you_mean
 from tfgate.model.globs import covers_address, without_keys
+from tfgate.model.graphs import grouped
 from tfgate.model.platform import Platform
 from tfgate.terraform.source.facts import Addresses
 
@@ -19,18 +20,16 @@ def unmatched_patterns(
     platform: Platform, addresses_in: Callable[[str], Addresses]
 ) -> Iterator[StageFinding]:
     """The instances of a block share its patterns, so one that fits any instance is in order."""
-    blocks: dict[tuple[tuple[str, int], str], list[str]] = {}
-    for stage in platform.stages.values():
-        for pattern in stage.stack.protect if stage.stack else ():
-            blocks.setdefault((stage.place("protect"), pattern), []).append(stage.id)
-    folders = {stage.id: stage.path or "." for stage in platform.stages.values()}
+    stages = platform.stages.values()
+    blocks = grouped(((s.place("protect"), p), s.id) for s in stages if s.stack for p in s.stack.protect)
+    folders = {stage.id: stage.path or "." for stage in stages}
 
     for (place, pattern), stacks in blocks.items():
         if hint := _mismatch(pattern, [folders[stack] for stack in stacks], addresses_in):
             name = stacks[0].partition("[")[0] if len(stacks) > 1 else stacks[0]
             message = f"{name} protects {pattern}, which matches no resource in its code."
             yield from (about(stack, _finding(message, *place, hint)) for stack in stacks)
-    for rule in platform.guards:
+    for rule in platform.policies:
         for pattern in rule.resources if rule.stages else ():
             if hint := _mismatch(pattern, [folders[stack] for stack in rule.stages], addresses_in):
                 message = f"{rule.id} judges {pattern}, which matches nothing in the code of its stacks."

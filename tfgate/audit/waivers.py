@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tfgate.audit.codes import CODES
 from tfgate.model.diagnostics import Finding, did_you_mean
 from tfgate.model.globs import matches
+from tfgate.model.graphs import grouped
 from tfgate.model.platform import Allow
 
 _NEVER_WAIVED = {
@@ -36,10 +37,7 @@ class Waivers:
     def __init__(self, allows: Sequence[Allow]) -> None:
         self._allows = allows
         self._used: set[Allow] = set()
-        self._by_stage: dict[tuple[str, str | None], list[Allow]] = {}
-        for allow in allows:
-            for stage in allow.stages or (None,):
-                self._by_stage.setdefault((allow.code, stage), []).append(allow)
+        self._by_stage = grouped(((a.code, stage), a) for a in allows for stage in a.stages or (None,))
 
     def waive(self, found: StageFinding) -> bool:
         if not found.waivable or not self._allows:

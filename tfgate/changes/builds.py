@@ -8,7 +8,7 @@ from pathlib import Path
 from tfgate.changes.fingerprint import FILES, Difference, Fingerprint, diff
 from tfgate.changes.stages import Fingerprints
 from tfgate.files.tree import WorkTree
-from tfgate.model.stage_graph import StageGraph
+from tfgate.model.platform import StageGraph
 from tfgate.terraform.formats.filenames import is_terraform_file
 
 # A file's time comes from a coarser clock than the process's.

@@ -73,7 +73,7 @@ class Fingerprints:
         if stage.stack:
             parts[Part("state address")] = self._project.stacks[stage_id].address.label
             parts[Part("limits")] = [str(platform.settings.max_destroy)]
-            if "policy" in kinds and (policies := [p for p in platform.guards if stage_id in p.stages]):
+            if "policy" in kinds and (policies := [p for p in platform.policies if stage_id in p.stages]):
                 parts[Part("policy")] = digest([self._policy(policy, kinds & CODE) for policy in policies])
             if "engine setting" in kinds and (engine := _engine_setting(self._project, stage)):
                 parts[Part("engine setting")] = engine
@@ -136,7 +136,7 @@ class Fingerprints:
 
 def policy_fingerprint(project: Project, policy: PolicyBlock, tree: Tree) -> Fingerprint:
     """The code of a `rule` or a `policy`."""
-    block = project.manifest.guard(policy)
+    block = project.manifest.policy_arguments(policy)
     block.known_values = KnownValues(tree, hide_ephemeral=True)
     definition = definition_of(block)
     folder = block.text("dir", ".")

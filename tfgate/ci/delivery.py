@@ -1,12 +1,15 @@
 """Takes a merged commit to its apply. Only the newest pipeline may apply, and only with a review."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from tfgate.ci.github import GitHub
+from tfgate.ci.gitlab import GitLab
 from tfgate.ci.hosts import Host
+from tfgate.ci.job_output import on_github
 from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
@@ -15,6 +18,14 @@ from tfgate.model.outcomes import count_changes, describe_change
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
+
+
+def find_host(environ: Mapping[str, str]) -> Host:
+    if on_github(environ):
+        return GitHub(environ)
+    if "CI_API_V4_URL" in environ:
+        return GitLab(environ)
+    raise TfgateError("This command is for a job on GitHub Actions or GitLab CI, and this is neither.")
 
 
 def empty_review() -> ReviewFile:

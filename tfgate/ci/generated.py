@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from tfgate.ci import github_workflow, gitlab_pipeline
-from tfgate.ci.job_output import folder_in_repository
 from tfgate.ci.pipeline_spec import (
     ENGINE_VERSIONS,
     NO_SOURCE,
@@ -65,7 +64,7 @@ def choose(
     installed = None if checking else installed_source()
     return Choices(
         system=system,
-        folder=folder_in_repository(project),
+        folder=project.tree.folder,
         fan_out=bool(before and before.fan_out) if fan_out is None else fan_out,
         branch=settings.branch or (before.branch if before else _default_branch(project.tree.top)),
         engine=project.platform.settings.engine

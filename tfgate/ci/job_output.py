@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Mapping
 
-from tfgate.ci.detect import on_github
 from tfgate.model.diagnostics import Finding, Severity
 from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome, Report
@@ -15,6 +14,14 @@ from tfgate.report.text import printable
 # GitHub drops a step's whole summary once it is larger.
 MAX_SUMMARY_BYTES = 2**20
 MAX_LOG_CHARACTERS = 200_000
+
+
+def on_github(environ: Mapping[str, str]) -> bool:
+    return environ.get("GITHUB_ACTIONS") == "true"
+
+
+def on_gitlab(environ: Mapping[str, str]) -> bool:
+    return environ.get("GITLAB_CI") == "true"
 
 
 def log_group(title: str, log: str, environ: Mapping[str, str]) -> str:
@@ -34,7 +41,9 @@ def annotations(report: Report, project: Project) -> str:
     """One for each stage that needs a person, at its block in the manifest."""
 
     def finding(outcome: Outcome, severity: Severity, title: str) -> Finding:
-        place = project.platform.stages[outcome.id].place()
+        # A reviewed stage can be held because the platform no longer has it.
+        stage = project.platform.stages.get(outcome.id)
+        place = stage.place() if stage else (project.source.files[0], 1)
         # The pull request shows it, and an engine's error can quote a value.
         error = "" if outcome.kind == "stack" else outcome.error
         return Finding(title, severity, f"{outcome.id}: {outcome.reason}", *place, error)
@@ -47,11 +56,7 @@ def annotations(report: Report, project: Project) -> str:
             findings.append(finding(outcome, "warning", "held"))
         elif report.operation == "drift" and (outcome.drift or outcome.changes):
             findings.append(finding(outcome, "warning", "drift"))
-    return findings_github(findings, folder_in_repository(project))
-
-
-def folder_in_repository(project: Project) -> str:
-    return project.tree.root.relative_to(project.tree.top).as_posix()
+    return findings_github(findings, project.tree.folder)
 
 
 def add_summary(markdown: str, environ: Mapping[str, str]) -> None:

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError, invalid
 from tfgate.model.digests import digest
-from tfgate.model.graphs import Graph, components, in_order, longest_paths
-from tfgate.model.platform import Platform, Stage
+from tfgate.model.graphs import Graph, components, in_order, levels, longest_paths
+from tfgate.model.platform import Edge, Platform, Stage
 
 # GitHub takes ids of fewer than 100 characters, and a prefix or a digest may be added.
 _MAX_SLUG = 60
@@ -178,3 +178,27 @@ def _jobs(platform: Platform, groups: list[Group]) -> list[Job]:
         waits = tuple(ids[need] for need in needs)
         jobs.append(Job(ids[first], members[first], waits, "always" if always else "on_success", approval))
     return jobs
+
+
+def matrix(platform: Platform, chosen: Collection[str]) -> dict[str, object]:
+    """The stages and their order as data, for a CI system that tfgate writes no pipeline for."""
+    selected = _selection(platform, chosen)
+    above = selected.prerequisites()
+    steps = levels(above)
+    stages = [
+        {"id": s.id, "kind": s.kind, "path": s.path, "trigger": s.trigger, "needs": above[s.id]}
+        for s in (platform.stages[stage] for step in steps for stage in step)
+    ]
+    return {"format_version": 1, "stages": stages, "levels": steps, "jobs": stage_jobs(selected)}
+
+
+def _selection(platform: Platform, chosen: Collection[str]) -> Platform:
+    """Two chosen stages keep their order when those between them are left out."""
+    above = platform.prerequisites()
+    nearest: dict[str, set[str]] = {}
+    for stage in in_order(above):
+        nearest[stage] = set().union(*({s} if s in chosen else nearest[s] for s in above[stage]))
+    declared = {(edge.source, edge.target): edge for edge in platform.edges}
+    stages = {name: stage for name, stage in platform.stages.items() if name in chosen}
+    pairs = ((source, target) for target in stages for source in sorted(nearest[target]))
+    return replace(platform, stages=stages, edges=tuple(declared.get(p) or Edge(*p, True, ()) for p in pairs))

@@ -15,7 +15,7 @@ from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
 from tfgate.platform.discovered.roots import NEVER_DEPLOYED
 from tfgate.platform.manifest.source import has_manifest
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.baseline import base_findings, compare_findings
 from tfgate.project.load import load_project
 from tfgate.report import findings as views
@@ -72,18 +72,17 @@ def check_command(
         summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
     if not has_manifest(here) and not (find and nested) and stacks:
         summary += f". There is no {MANIFEST}, so this is the audit of the one that tfgate init would write"
-    from_top = here.root.relative_to(here.top).as_posix()
     if format_ == "json":
         older = {name: list(map(views.finding_fields, listed)) for name, listed in since.items()}
         click.echo(views.findings_json(findings, **older))
     elif format_ == "sarif":
-        click.echo(views.findings_sarif(findings, from_top))
+        click.echo(views.findings_sarif(findings, here.folder))
     elif format_ == "github":
-        click.echo("\n".join(filter(None, (views.findings_github(findings, from_top), f"{summary}."))))
+        click.echo("\n".join(filter(None, (views.findings_github(findings, here.folder), f"{summary}."))))
     else:
         click.echo("\n\n".join(filter(None, (views.findings_text(findings), f"{summary}."))))
     if findings and format_ != "github" and os.environ.get("GITHUB_ACTIONS") == "true":
-        click.echo(views.findings_github(findings, from_top), err=True)
+        click.echo(views.findings_github(findings, here.folder), err=True)
     return int(any(finding.severity == "error" for finding in findings))
 
 

@@ -19,8 +19,7 @@ from tfgate.ci.generated import (
     remarks,
     render,
 )
-from tfgate.ci.job_output import folder_in_repository
-from tfgate.ci.matrix import matrix
+from tfgate.ci.jobs import matrix
 from tfgate.ci.pipeline_spec import System
 from tfgate.cli.ci_jobs import COMMANDS
 from tfgate.cli.options import FILE, all_of, selection_options, variable_options
@@ -29,7 +28,7 @@ from tfgate.cli.running import open_manifest
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import MANIFEST
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import Project, load_project
 from tfgate.report.text import printable
 from tfgate.run.options import Options
@@ -113,7 +112,7 @@ def _as_jobs_see(project: Project, variables: Variables) -> Project:
 
 
 def _usual_path(project: Project, system: System) -> Path:
-    ours = (system, folder_in_repository(project))
+    ours = (system, project.tree.folder)
     found = generated_files(project.tree.top).items()
     earlier = (path for path, choices in found if (choices.system, choices.folder) == ours)
     return next(earlier, project.tree.top / WRITERS[system].path)

@@ -8,10 +8,9 @@ from typing import BinaryIO
 import click
 from msgspec.structs import replace
 
-from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review, held_lines
-from tfgate.ci.detect import find_host
+from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review, find_host, held_lines
 from tfgate.ci.hosts import TOKENS, Host, post_review
-from tfgate.ci.job_output import add_summary, folder_in_repository, set_output
+from tfgate.ci.job_output import add_summary, set_output
 from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.options import FILE, given_variables, lock_timeout_option
@@ -95,7 +94,7 @@ def begin(lock_timeout: float) -> int:
     if (begun := deliverer.begun()) and begun.reviewed:
         _say("This pipeline already has its review.")
         return 0
-    review, origin = fetch_review(host, folder_in_repository(project))
+    review, origin = fetch_review(host, project.tree.folder)
     _say(origin)
     deliverer.begin(review or empty_review(), review is not None)
     if review:
@@ -225,9 +224,7 @@ def fetch(out: Path) -> int:
       tfgate ci fetch-review --out review.json
     """
     host = find_host(os.environ)
-    review, origin = fetch_review(
-        host, folder_in_repository(open_manifest(given_variables(), required=False))
-    )
+    review, origin = fetch_review(host, open_manifest(given_variables(), required=False).tree.folder)
     out.write_bytes(encode_review_file(review or empty_review()))
     _say(origin)
     return 0

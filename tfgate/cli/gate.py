@@ -21,7 +21,7 @@ from tfgate.model.platform import MANIFEST, Stage
 from tfgate.model.secrets import Secrets
 from tfgate.platform.manifest.load import Manifest, load_manifest
 from tfgate.platform.selectors import select_one
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.process import logs
 from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Stopped, Supervisor

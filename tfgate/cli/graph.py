@@ -16,11 +16,10 @@ from tfgate.platform.discovered.roots import only_tofu_can_read
 from tfgate.platform.manifest.load import load_manifest
 from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.selectors import select_stages
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import engine_flavour, load_project
 from tfgate.report import graph as view
-from tfgate.report import graph_resources
-from tfgate.report.graph_platform import show_platform
+from tfgate.report import graph_views
 from tfgate.terraform.formats.dependencies import compare
 from tfgate.terraform.formats.dot import MAX_DOT_BYTES, read_dot
 from tfgate.terraform.source.closure import Closures
@@ -85,11 +84,11 @@ def graph_command(
     if why:
         graph = view.path_between(graph, *why, subject.find)
         if subject.source:
-            graph = graph_resources.with_steps(graph, steps_between(subject.source, graph.path or ()))
+            graph = graph_views.with_steps(graph, steps_between(subject.source, graph.path or ()))
     elif focus:
         graph = view.focused(graph, [node for name in focus for node in subject.find(name)], depth)
     elif stack and dot:
-        graph = graph_resources.differences(graph)
+        graph = graph_views.differences(graph)
     click.echo(view.render(graph, format_).encode(errors="backslashreplace"), nl=False)
     if subject.faults:
         # What could be read is shown, but it may lack edges.
@@ -101,7 +100,7 @@ def _platform(variables: Variables) -> _Subject:
     stages = project.platform.stages
     errors = (finding for finding in project.findings if finding.severity == "error")
     faults = [error for error in errors if error.code in ("syntax", "unreadable", "limit")]
-    graph = show_platform(stages, project.edges)
+    graph = graph_views.show_platform(stages, project.edges)
     return _Subject(graph, lambda name: sorted(select_stages(stages, [name])), faults=faults)
 
 
@@ -110,13 +109,13 @@ def _resources(stack: Path | None, dot: IO[bytes] | None, variables: Variables) 
     source = None
     if stack is None:
         assert printed
-        graph = view.with_cycles(graph_resources.show_resources(printed))
+        graph = view.with_cycles(graph_views.show_resources(printed))
     else:
         source = _source_graph(stack, variables)
         if printed:
-            graph = graph_resources.show_comparison(compare(fold_to_resources(source), printed))
+            graph = graph_views.show_comparison(compare(fold_to_resources(source), printed))
         else:
-            graph = graph_resources.show_resources(fold_to_resources(source))
+            graph = graph_views.show_resources(fold_to_resources(source))
             # A loop through a module whose code is not here may be no cycle.
             certain = fold_to_resources(source, certain_only=True).needs
             graph = view.with_cycles(graph, {(a, b) for b in certain for a in certain[b]})

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from tfgate.ci.detect import on_github
-from tfgate.ci.job_output import add_summary, annotations, log_group
+from tfgate.ci.job_output import add_summary, annotations, log_group, on_github
 from tfgate.cli.progress import Lines
 from tfgate.model.outcomes import Outcome, Report, describe_change
 from tfgate.project.load import Project

@@ -10,7 +10,7 @@ import click
 
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]

@@ -14,7 +14,7 @@ from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.values import Unknown
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import load_manifest
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.process.logs import log_path, raw_path
 from tfgate.store import journal
 from tfgate.store.store import Store, open_store, store_location

@@ -14,7 +14,7 @@ from tfgate.impact.build import SavedGraphs, build_review
 from tfgate.impact.versions import Version
 from tfgate.model.diagnostics import WrongUsage, did_you_mean
 from tfgate.model.reviewed import read_review_file
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import load_project
 from tfgate.report.markdown import MAX_BYTES, MIN_BYTES
 from tfgate.report.review_formats import render

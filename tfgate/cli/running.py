@@ -13,7 +13,7 @@ import click
 from msgspec.structs import replace
 
 from tfgate.changes.commits import stages_to_plan
-from tfgate.ci.detect import on_github, on_gitlab
+from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
@@ -24,7 +24,7 @@ from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
 from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import encode_review_file, read_review_file
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
 from tfgate.run.options import Options

@@ -12,7 +12,7 @@ from tfgate.gate.approvals import project_approvals
 from tfgate.history.why import explain
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.platform.selectors import select_one
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.report.run_text import status_word
 from tfgate.report.text import printable
 from tfgate.run.recovery import resolve

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from tfgate.ci.delivery import refuse_old_commit
-from tfgate.ci.detect import find_host, on_github, on_gitlab
+from tfgate.ci.delivery import find_host, refuse_old_commit
+from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.options import format_option, lock_timeout_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
 from tfgate.cli.running import open_manifest, run_unattended
@@ -15,7 +15,7 @@ from tfgate.cron.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.report.text import printable
 from tfgate.run.runner import project_store

@@ -82,26 +82,19 @@ class _DataDirectory:
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
+@dataclass
 class Drivers:
     """Makes the drivers of one command. `work` is a private folder that goes when the command ends."""
 
-    def __init__(
-        self,
-        project: Project,
-        environ: Mapping[str, str],
-        supervisor: Supervisor,
-        secrets: Secrets,
-        work: Path,
-    ) -> None:
-        self.project, self.environ, self.supervisor, self.secrets, self.work = (
-            project,
-            environ,
-            supervisor,
-            secrets,
-            work,
-        )
-        self.root = project.tree.root
-        self.engine = lazy_engine(project.platform.settings.engine, environ, self.root)
+    project: Project
+    environ: Mapping[str, str]
+    supervisor: Supervisor
+    secrets: Secrets
+    work: Path
+
+    def __post_init__(self) -> None:
+        self.root = self.project.tree.root
+        self.engine = lazy_engine(self.project.platform.settings.engine, self.environ, self.root)
         # Which stack writes each state, and the digest of each folder's remote modules.
         self.writers: dict[str, str] = {}
         self.modules: dict[Path, str] = {}

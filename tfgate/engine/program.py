@@ -53,10 +53,8 @@ def engine_environment(environ: Mapping[str, str]) -> dict[str, str]:
 
 def lazy_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> Callable[[], Engine]:
     """No engine starts, even to give its version, until a stack needs it."""
-    lock, find = (
-        threading.Lock(),
-        cache(lambda: _identify(find_engine(configured, environ, root), environ, root)),
-    )
+    lock = threading.Lock()
+    find = cache(lambda: _identify(find_engine(configured, environ, root), environ, root))
 
     def engine() -> Engine:
         with lock:

@@ -67,13 +67,11 @@ class GitTree(Tree):
     def _mount(self, repo_path: str) -> None:
         """Show a submodule's files at the commit that was pinned, if its checkout has that commit."""
         self._submodules.discard(repo_path)
-        if (
-            not (self.top / repo_path / ".git").exists()
-            or (self.top / repo_path).resolve() != self.top / repo_path
-        ):
+        checkout = self.top / repo_path
+        if not (checkout / ".git").exists() or checkout.resolve() != checkout:
             return
         try:
-            inner = GitTree(self.top / repo_path, self._objects[repo_path])
+            inner = GitTree(checkout, self._objects[repo_path])
         except TfgateError:
             return
         for folder, listing in inner._folders.items():

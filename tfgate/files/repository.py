@@ -1,8 +1,11 @@
-"""Asking git questions, in a way that lets no repository's configuration run a command."""
+"""What git tracks and ignores. It is asked so that no repository's configuration can run a command."""
 
+import contextlib
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfgate.model.diagnostics import TfgateError
 
@@ -49,3 +52,19 @@ def unignored_paths(top: Path, scope: str) -> set[str]:
     except TfgateError:
         return set()
     return set((listed or "").split("\0")) - {""}
+
+
+class IgnoreRules:
+    def __init__(self, lines: Iterable[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        patterns: list[Any] = []
+        for line in lines:
+            # Git lets a malformed pattern match nothing.
+            with contextlib.suppress(ValueError, re.error):
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
+        self._spec = GitIgnoreSpec(patterns)
+
+    def verdict(self, path: str) -> bool | None:
+        """Whether the path is left out; None when no pattern names it. A folder ends in `/`."""
+        return self._spec.check_file(path).include

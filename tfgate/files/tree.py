@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
-from tfgate.files.ignore import IgnoreRules
-from tfgate.files.repository import repository_top, unignored_paths
+from tfgate.files.repository import IgnoreRules, repository_top, unignored_paths
 from tfgate.model.diagnostics import TfgateError
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -44,7 +43,9 @@ class Tree(ABC):
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.top = repository_top(self.root) or self.root
-        self._project = "" if self.top == self.root else self.root.relative_to(self.top).as_posix()
+        # The project's folder in its repository.
+        self.folder = self.root.relative_to(self.top).as_posix()
+        self._project = "" if self.folder == "." else self.folder
         self._listings: dict[str, Mapping[str, EntryKind]] = {}
         self._resolved: dict[str, tuple[str, EntryKind | None]] = {"": (self._project, "folder")}
         self._contents: dict[str, bytes] = {}
@@ -198,12 +199,8 @@ class Tree(ABC):
         if found is None:
             above, _, name = path.rpartition("/")
             known = self._resolved.get(above) if above else None
-            found = (
-                self._follow(*known, name, path)
-                if known
-                else self._follow(self._project, "folder", path, path)
-            )
-            self._resolved[path] = found
+            start, route = (known, name) if known else (self._resolved[""], path)
+            found = self._resolved[path] = self._follow(*start, route, path)
         return found
 
     def _follow(

@@ -19,7 +19,7 @@ from tfgate.changes.fingerprint import (
 )
 from tfgate.changes.stages import Fingerprints
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.stage_graph import StageGraph
+from tfgate.model.platform import StageGraph
 from tfgate.model.wording import some
 from tfgate.project.load import Project
 from tfgate.store.records import Approval

@@ -21,9 +21,8 @@ from tfgate.changes.stages import Fingerprints
 from tfgate.hcl.convert import to_json
 from tfgate.model.digests import digest, encode, slow_digest
 from tfgate.model.graphs import in_order, reachable
-from tfgate.model.platform import Evidence, Stage
+from tfgate.model.platform import Evidence, Stage, StageGraph
 from tfgate.model.reviewed import ReviewedStage, TargetState
-from tfgate.model.stage_graph import StageGraph
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.store.records import Receipt

@@ -6,8 +6,8 @@ from functools import cache
 from tfgate.changes.fingerprint import CODE, Fingerprint, by_label, in_version, pick
 from tfgate.changes.stages import Fingerprints
 from tfgate.model.digests import Fold, digest
-from tfgate.model.platform import Stage
-from tfgate.model.stage_graph import StageGraph
+from tfgate.model.graphs import reachable
+from tfgate.model.platform import Stage, StageGraph
 
 
 class CheckedCode:
@@ -21,16 +21,7 @@ class CheckedCode:
     def note(self, check: str) -> None:
         """If a stage is still the same at its turn, every later check has seen that code too."""
         with self._lock:
-            new: dict[str, None] = {}
-            pending = [check]
-            while pending:
-                found = [
-                    stage
-                    for stage in self._graph.below[pending.pop()]
-                    if stage not in self.seen and stage not in new
-                ]
-                new |= dict.fromkeys(found)
-                pending += found
+            new = reachable(self._graph.below, [check], self.seen)
             self.seen |= {stage: (check, code) for stage, code in self._fingerprints.look(new).items()}
 
     def code_below(self, stage: Stage, version: int) -> dict[str, object]:

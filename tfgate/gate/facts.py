@@ -16,9 +16,8 @@ from tfgate.gate.review_use import ReviewRecord
 from tfgate.gate.state_reads import StateReads
 from tfgate.gate.states import StateRecord
 from tfgate.model.outcomes import Change
-from tfgate.model.platform import Stage
+from tfgate.model.platform import Stage, StageGraph
 from tfgate.model.reviewed import ReviewedStage
-from tfgate.model.stage_graph import StageGraph
 from tfgate.store.journal import Records
 from tfgate.store.store import Store
 

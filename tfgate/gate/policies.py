@@ -26,10 +26,10 @@ class PolicyCommand(Struct, frozen=True):
     timeout: float = POLICY_TIMEOUT
 
 
-def guards_of(manifest: Manifest, stages: Sequence[Stage]) -> list[PolicyBlock]:
+def policies_for(manifest: Manifest, stages: Sequence[Stage]) -> list[PolicyBlock]:
     """A manifest with no stacks is policy alone, and all of it applies."""
     ids = {stage.id for stage in stages}
-    return [guard for guard in manifest.platform.guards if not ids or not ids.isdisjoint(guard.stages)]
+    return [policy for policy in manifest.platform.policies if not ids or not ids.isdisjoint(policy.stages)]
 
 
 def manifest_verdicts(plan: Plan, manifest: Manifest, stages: Sequence[Stage]) -> Iterator[Verdict]:
@@ -38,20 +38,20 @@ def manifest_verdicts(plan: Plan, manifest: Manifest, stages: Sequence[Stage]) -
     limits = [usual if stack.max_destroy is None else stack.max_destroy for stack in stacks] or [usual]
     limit = min((limit for limit in limits if limit is not None), default=None)
     yield from limit_verdicts(plan, [pattern for stack in stacks for pattern in stack.protect], limit)
-    for guard in guards_of(manifest, stages):
-        if guard.kind == "rule":
-            yield from rule_verdicts(plan, manifest, guard, stages[0] if len(stages) == 1 else None)
+    for policy in policies_for(manifest, stages):
+        if policy.kind == "rule":
+            yield from rule_verdicts(plan, manifest, policy, stages[0] if len(stages) == 1 else None)
 
 
 def policy_commands(manifest: Manifest, stages: Sequence[Stage], root: Path) -> Iterator[PolicyCommand]:
-    for guard in guards_of(manifest, stages):
-        if guard.kind == "policy":
-            block = manifest.guard(guard)
+    for policy in policies_for(manifest, stages):
+        if policy.kind == "policy":
+            block = manifest.policy_arguments(policy)
             words, env = block.words("run"), block.text_mapping("env")
             if isinstance(env, Unknown) or any(isinstance(item, Unknown) for item in (*words, *env.values())):
                 raise block.fault("run", "and env of a policy must be known: give each variable a value.")
             yield PolicyCommand(
-                f"policy.{guard.name}",
+                policy.id,
                 block.texts("run"),
                 root / block.text("dir", "."),
                 env,

@@ -6,7 +6,7 @@ from tfgate.hcl.convert import from_python
 from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.globs import covers_address
 from tfgate.model.outcomes import Change, Verdict
-from tfgate.model.platform import MANIFEST, PolicyBlock, Stage
+from tfgate.model.platform import PolicyBlock, Stage
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import Manifest
@@ -39,8 +39,7 @@ def _covers(patterns: Sequence[str], change: Change) -> bool:
 
 
 def rule_verdicts(plan: Plan, manifest: Manifest, rule: PolicyBlock, stage: Stage | None) -> list[Verdict]:
-    block = manifest.guard(rule)
-    actions = block.texts("actions")
+    actions = manifest.policy_arguments(rule).texts("actions")
     about: Value = Unknown("stage, which --stage gives")
     if stage:
         about = {"id": stage.id, "name": stage.name, "key": stage.key, "tags": list(stage.tags)}
@@ -54,22 +53,22 @@ def rule_verdicts(plan: Plan, manifest: Manifest, rule: PolicyBlock, stage: Stag
             # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
             if steps.intersection(actions) if actions else rule.resources or action not in ("output", "read"):
                 names = {"change": _change_value(change, action), "stage": about}
-                if message := _breach(BlockArguments(block.evaluation, block.block, names), change):
-                    failures.append(Verdict(f"rule.{rule.name}", False, message, change.summary.address))
-    return _or_passed(f"rule.{rule.name}", dict.fromkeys(failures))
+                if message := _breach(manifest.policy_arguments(rule, names), change, rule.file):
+                    failures.append(Verdict(rule.id, False, message, change.summary.address))
+    return _or_passed(rule.id, dict.fromkeys(failures))
 
 
 def _or_passed(policy: str, failures: Iterable[Verdict]) -> list[Verdict]:
     return list(failures) or [Verdict(policy, True)]
 
 
-def _breach(rule: BlockArguments, change: PlannedChange) -> str:
+def _breach(rule: BlockArguments, change: PlannedChange, file: str) -> str:
     """Why the change does not pass. Empty when it does."""
     try:
         holds = rule.flag("condition")
     except InvalidInput as error:
         # The error's own text can quote an attribute's value.
-        place = f"{MANIFEST}:{error.findings[0].line}"
+        place = f"{error.findings[0].file}:{error.findings[0].line}"
         if change.difference.after is None:
             advice = 'Nothing is left after this change: limit the rule with actions = ["create", …]'
         else:
@@ -80,7 +79,7 @@ def _breach(rule: BlockArguments, change: PlannedChange) -> str:
         return f"cannot be decided, as it depends on {why}"
     if holds:
         return ""
-    return _message(rule) or f"breaks the rule at {MANIFEST}:{rule.block.line}"
+    return _message(rule) or f"breaks the rule at {file}:{rule.block.line}"
 
 
 def _message(rule: BlockArguments) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from tfgate.audit.waivers import StageFinding, Waivers
 from tfgate.hcl.convert import to_json
 from tfgate.model.diagnostics import Finding, TfgateError
-from tfgate.model.platform import Stage
-from tfgate.model.stage_graph import StageGraph
+from tfgate.model.platform import Stage, StageGraph
 from tfgate.model.values import Value
 from tfgate.process.environment import child_environment
 from tfgate.project.load import Project

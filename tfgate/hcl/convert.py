@@ -7,8 +7,7 @@ from decimal import Decimal
 from itertools import islice
 
 from tfgate.hcl.limits import MAX_DEPTH, PastLimit, check_size, measure
-from tfgate.hcl.numbers import Number, tidy
-from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet
+from tfgate.model.values import BadValue, Namespace, Number, Unknown, Value, ValueSet, tidy
 
 _NUMBER = r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"
 # Go's encoder keeps JSON safe to put in HTML.

@@ -6,7 +6,6 @@
 import re
 
 from tfgate.hcl import templates
-from tfgate.hcl.numbers import tidy
 from tfgate.hcl.scanner import ANY_SPACE, INLINE, LINE_END, NAME, SIMPLE, Scanner
 from tfgate.hcl.syntax import (
     Access,
@@ -23,7 +22,7 @@ from tfgate.hcl.syntax import (
     TupleExpr,
     Unary,
 )
-from tfgate.model.values import BadValue
+from tfgate.model.values import BadValue, tidy
 
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _LEVELS = ("||", "&&", "== !=", "< > <= >=", "+ -", "* / %")

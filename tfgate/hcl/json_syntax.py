@@ -11,12 +11,11 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from tfgate.hcl.numbers import tidy
 from tfgate.hcl.parser import decode, parse_expression, parse_template
 from tfgate.hcl.scanner import NOT_UTF8, Scanner
 from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal, ObjectExpr, TupleExpr
 from tfgate.model.diagnostics import InvalidInput, invalid
-from tfgate.model.values import BadValue
+from tfgate.model.values import BadValue, tidy
 
 _NESTED = {"lifecycle": 0, "provisioner": 1, "connection": 0, "dynamic": 1}
 _CONDITIONS = {"precondition": 0, "postcondition": 0}

@@ -7,9 +7,8 @@ from fractions import Fraction
 
 from tfgate.hcl.convert import describe, identity, resolved, to_bool, to_int, to_number, to_string
 from tfgate.hcl.limits import PastLimit, current, measure
-from tfgate.hcl.numbers import ARITHMETIC, Number, tidy
 from tfgate.model.diagnostics import did_you_mean
-from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet
+from tfgate.model.values import ARITHMETIC, BadValue, Namespace, Number, Unknown, Value, ValueSet, tidy
 
 _COMPARISONS = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
 _WHOLE: dict[str, Callable[[int, int], int]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}

@@ -10,8 +10,7 @@ import yaml
 
 from tfgate.hcl.convert import to_dict, to_string
 from tfgate.hcl.limits import MAX_DEPTH, PastLimit, current
-from tfgate.hcl.numbers import tidy
-from tfgate.model.values import BadValue, Value
+from tfgate.model.values import BadValue, Value, tidy
 
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, Value] = {

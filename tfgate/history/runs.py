@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, Report
 from tfgate.run.recovery import unknown_reason
-from tfgate.scheduler.frontier import replay
-from tfgate.scheduler.loop import measured_path
+from tfgate.scheduler.frontier import replay, report_of
 from tfgate.scheduler.triggers import exit_code
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
@@ -32,12 +31,9 @@ def recorded_report(store: Store, head: RunHead, with_all_unknown: bool = False)
     kinds = {node.id: node.kind for node in head.nodes}
     recorded: dict[str, Outcome] = {}
     for stage, entry in journal.entries(store, head.run_id).items():
+        reason = "it started and has no result. It changes nothing before that, so it will simply run again"
         if stage in unfinished and unfinished[stage].turn == entry.turn:
             reason = unknown_reason(stage, unfinished[stage])
-        else:
-            reason = (
-                "it started and has no result. It changes nothing before that, so it will simply run again"
-            )
         reason = "it is still running" if stage in running else reason
         no_result = Outcome(
             stage, "unknown", reason, kind=kinds.get(stage, ""), started=entry.started, attempts=1
@@ -49,19 +45,17 @@ def recorded_report(store: Store, head: RunHead, with_all_unknown: bool = False)
         if stage not in outcomes:
             reason = "it is still running" if stage in running else unknown_reason(stage, started)
             outcomes[stage] = Outcome(stage, "unknown", reason, kind=stage.partition(".")[0], selected=False)
-    needs = dict.fromkeys(outcomes, ()) | {n.id: tuple(need.source for need in n.needs) for n in head.nodes}
     unfinished_run = head.ended is None and any(o.status == "not_started" for o in outcomes.values())
     ends = (o.started + o.seconds for o in outcomes.values() if o.started)
     on_record = read_states(store, head.removed)
-    report = Report(
+    report = report_of(
+        head.nodes,
+        outcomes,
         run_id=head.run_id,
         operation=head.operation,
         exit_code=head.exit_code or exit_code(outcomes.values()) or int(unfinished_run),
         started=head.started,
         seconds=round(max((head.ended or max(ends, default=time.time())) - head.started, 0.0), 3),
-        stages=tuple(outcomes.values()),
-        critical_path=measured_path(needs, outcomes),
-        needs=needs,
         notes=tuple(
             note for stage, note in head.removed.items() if stage in unfinished or stage in on_record
         ),

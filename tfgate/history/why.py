@@ -9,8 +9,7 @@ from tfgate.engine.program import lazy_engine
 from tfgate.gate.approvals import Approvals
 from tfgate.history.runs import recorded_report
 from tfgate.model.outcomes import Outcome
-from tfgate.model.platform import Stage
-from tfgate.model.stage_graph import StageGraph
+from tfgate.model.platform import Stage, StageGraph
 from tfgate.project.load import Project
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import errored_state, unfinished_by_stage, unknown_reason

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from tfgate.hcl.references import references
 from tfgate.hcl.syntax import Block, Literal, canonical
+from tfgate.model.graphs import grouped
 from tfgate.terraform.formats.dependencies import modules_of
 from tfgate.terraform.source.instances import all_arguments
 from tfgate.terraform.source.module_graphs import EXPAND, ModuleGraph
@@ -21,10 +22,7 @@ _ADDRESSING = ("moved", "removed", "import")
 def contents(block: Block) -> dict[str, object]:
     """By argument and by type of nested block, with no regard to layout or comments."""
     found: dict[str, object] = {name: canonical(item.expr) for name, item in block.body.attributes.items()}
-    nested: dict[str, list[object]] = {}
-    for inner in block.body.blocks:
-        nested.setdefault(inner.type, []).append((inner.labels, sorted(contents(inner).items())))
-    found |= nested
+    found |= grouped((b.type, (b.labels, sorted(contents(b).items()))) for b in block.body.blocks)
     return {name: item for name, item in found.items() if name not in _NOT_PLANNED.get(block.type, ())}
 
 

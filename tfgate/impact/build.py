@@ -26,17 +26,17 @@ from tfgate.impact.model import (
 )
 from tfgate.impact.reach import Reach
 from tfgate.impact.secrets import masked
-from tfgate.impact.timing import longest_chain, recorded_durations, run_order
+from tfgate.impact.timing import longest_chain, recorded_durations
 from tfgate.impact.verdict import with_verdict
 from tfgate.impact.versions import Comparison, Version, differing
 from tfgate.impact.weakened.order import weakened_order
 from tfgate.impact.weakened.settings import weakened_settings
 from tfgate.impact.weakened.stages import weakened_stages
 from tfgate.model.diagnostics import InvalidInput, TfgateError
-from tfgate.model.graphs import components, cycles, reverse
+from tfgate.model.graphs import components, cycles, grouped, levels, reverse
 from tfgate.model.reviewed import ReviewFile
 from tfgate.model.wording import some
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.baseline import compare_findings
 from tfgate.project.load import load_project
 from tfgate.terraform.formats.dependencies import Dependencies, compare
@@ -56,10 +56,10 @@ def build_review(
     """`since` is a ref with the tree of its merge base. Without it, nothing is compared."""
     tree = head.project.tree
     durations = recorded_durations(tree.root)
-    order = run_order(head.needs)
+    order = list(map(sorted, levels(head.needs)))
     ordered = (head.stages[stage] for step in order for stage in step)
     review = Review(
-        project=tree.root.relative_to(tree.top).as_posix(),
+        project=tree.folder,
         base=None,
         stages=[StageReview(stage.id, stage.kind, stage.path, "unchanged") for stage in ordered],
         edges=_edges(head),
@@ -215,13 +215,9 @@ def _edge_changes(before: Sequence[EdgeReview], after: Sequence[EdgeReview]) -> 
 
 
 def _limits(head: Version, reach: Sequence[Reached]) -> Iterator[str]:
-    remote: dict[str, list[str]] = {}
-    for item in reach:
-        if item.kind == "remote module":
-            remote.setdefault(item.stage, []).append(item.address)
-        elif item.kind == "stack":
-            yield f"The code of {item.stage} could not be read in full, so all of it counts as reached."
-    for stage, calls in remote.items():
+    for stage in (item.stage for item in reach if item.kind == "stack"):
+        yield f"The code of {stage} could not be read in full, so all of it counts as reached."
+    for stage, calls in grouped((r.stage, r.address) for r in reach if r.kind == "remote module").items():
         noun = "module" if len(calls) == 1 else "modules"
         yield f"{stage}: the reach stops at the remote {noun} {some(calls, 5)}."
     reached = {(item.stage, item.address.partition(".outputs.")[0]) for item in reach}

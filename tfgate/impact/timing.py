@@ -8,7 +8,7 @@ from tfgate.files.home import HOME
 from tfgate.impact.model import CriticalPath
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode
-from tfgate.model.graphs import Graph, critical_path, longest_paths
+from tfgate.model.graphs import Graph, critical_path
 
 
 def recorded_durations(root: Path) -> dict[str, float]:
@@ -31,13 +31,6 @@ def recorded_durations(root: Path) -> dict[str, float]:
         return decode(row[0], dict[str, float], "durations") if row and row[0] else {}
     except (sqlite3.Error, TfgateError):
         return {}
-
-
-def run_order(needs: Graph) -> list[list[str]]:
-    steps: dict[float, list[str]] = {}
-    for stage, depth in longest_paths(needs, lambda _: 1).items():
-        steps.setdefault(depth, []).append(stage)
-    return [sorted(steps[depth]) for depth in sorted(steps)]
 
 
 def longest_chain(needs: Graph, durations: Mapping[str, float]) -> CriticalPath:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tfgate.impact.model import PlannedStage, Reached, Review
+from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import count_changes
 from tfgate.model.wording import RISKS, Risk, counted, some, tally
 
@@ -72,9 +73,7 @@ def _plan_clauses(plan: Sequence[PlannedStage]) -> Iterator[tuple[Risk, str]]:
 
 
 def _change_clauses(review: Review, gone: Sequence[Reached]) -> Iterator[tuple[Risk, str]]:
-    by_change: dict[str, list[str]] = {}
-    for stage in review.stages:
-        by_change.setdefault(stage.change, []).append(stage.id)
+    by_change = grouped((stage.change, stage.id) for stage in review.stages)
     edges = Counter(edge.change for edge in review.edges)
     if removed := by_change.get("removed"):
         yield "medium", f"removes {some(removed, 2)}"

@@ -8,7 +8,7 @@ from tfgate.changes.stages import Fingerprints
 from tfgate.impact.blocks import moves
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import encode
-from tfgate.model.graphs import Ancestry
+from tfgate.model.graphs import Ancestry, grouped
 from tfgate.model.platform import GATE_KINDS, Stack, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues
@@ -39,10 +39,7 @@ class Version:
     @cached_property
     def gated(self) -> dict[str, list[str]]:
         """For each gate, the stages that it holds directly."""
-        found: dict[str, list[str]] = {}
-        for edge in filter(self.platform.is_gate, self.platform.edges):
-            found.setdefault(edge.source, []).append(edge.target)
-        return found
+        return grouped((e.source, e.target) for e in self.platform.edges if self.platform.is_gate(e))
 
     def block(self, stage: str) -> BlockArguments:
         return self.project.manifest.arguments(stage, KnownValues(self.project.tree))

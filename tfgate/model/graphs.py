@@ -1,26 +1,33 @@
 """Algorithms on a graph given as each node's prerequisites. None recurses, so depth is no limit."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 Graph = Mapping[str, Collection[str]]
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def grouped(pairs: Iterable[tuple[K, V]], keys: Iterable[K] = ()) -> dict[K, list[V]]:
+    """The values of each key, in order. `keys` are present even with no value."""
+    found: dict[K, list[V]] = {key: [] for key in keys}
+    for key, value in pairs:
+        found.setdefault(key, []).append(value)
+    return found
 
 
 def reverse(graph: Graph) -> dict[str, list[str]]:
-    flipped: dict[str, list[str]] = {node: [] for node in graph}
-    for node, neighbours in graph.items():
-        for neighbour in neighbours:
-            flipped[neighbour].append(node)
-    return flipped
+    return grouped(((other, node) for node, others in graph.items() for other in others), graph)
 
 
-def reachable(graph: Graph, starts: Iterable[str]) -> set[str]:
-    """The nodes one or more steps from any start."""
+def reachable(graph: Graph, starts: Iterable[str], done: Container[str] = ()) -> set[str]:
+    """The nodes one or more steps from any start, without those in `done` and what lies behind them."""
     seen: set[str] = set()
     pending = list(starts)
     while pending:
         for neighbour in graph[pending.pop()]:
-            if neighbour not in seen:
+            if neighbour not in seen and neighbour not in done:
                 seen.add(neighbour)
                 pending.append(neighbour)
     return seen
@@ -111,6 +118,12 @@ def longest_paths(graph: Graph, cost: Callable[[str], float]) -> dict[str, float
     for node in in_order(graph):
         total[node] = cost(node) + max((total.get(n, 0.0) for n in graph[node]), default=0.0)
     return total
+
+
+def levels(graph: Graph) -> list[list[str]]:
+    """Each level holds the nodes whose prerequisites are all in earlier levels."""
+    by_depth = grouped((depth, node) for node, depth in longest_paths(graph, lambda _: 1).items())
+    return [by_depth[depth] for depth in sorted(by_depth)]
 
 
 def critical_path(graph: Graph, cost: Callable[[str], float]) -> list[str]:

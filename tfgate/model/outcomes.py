@@ -92,6 +92,10 @@ class Outcome(Struct, frozen=True):
     error: str = ""
     log: str | None = None
 
+    @property
+    def has_problem(self) -> bool:
+        return self.unmet or self.status in ("failed", "unknown", "held")
+
 
 class Report(Struct, frozen=True, kw_only=True, dict=True):
     format_version: int = 1

@@ -1,11 +1,12 @@
-"""The platform graph: its stages, the edges between them, and its settings."""
+"""The platform graph: its stages, the edges between them, its settings, and an index of it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 from msgspec import Struct, field
 
+from tfgate.model.graphs import Ancestry, grouped, reachable, reverse
 from tfgate.model.values import Unknown, Value
 
 MANIFEST = "tfgate.hcl"
@@ -148,13 +149,10 @@ class Platform(Struct, frozen=True):
     edges: tuple[Edge, ...]
     settings: Settings = Settings()
     allows: tuple[Allow, ...] = ()
-    guards: tuple[PolicyBlock, ...] = ()
+    policies: tuple[PolicyBlock, ...] = ()
 
     def prerequisites(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {stage: [] for stage in self.stages}
-        for edge in self.edges:
-            found[edge.target].append(edge.source)
-        return found
+        return grouped(((edge.target, edge.source) for edge in self.edges), self.stages)
 
     def is_gate(self, edge: Edge) -> bool:
         return edge.has("gates") or self.stages[edge.source].kind == "approval"
@@ -162,14 +160,34 @@ class Platform(Struct, frozen=True):
     def guarantees(self) -> dict[str, list[str]]:
         """For each stage, the direct prerequisites without whose success it cannot start."""
         direct = self.prerequisites()
-        found: dict[str, list[str]] = {stage: [] for stage in self.stages}
-        for edge in self.edges:
+
+        def must_succeed(edge: Edge) -> bool:
             trigger = self.stages[edge.target].trigger
-            if (
-                trigger == "all_success"
-                or (trigger == "one_success" and len(direct[edge.target]) == 1)
-                or self.is_gate(edge)
-                or edge.carries_data
-            ):
-                found[edge.target].append(edge.source)
-        return found
+            is_only_option = trigger == "one_success" and len(direct[edge.target]) == 1
+            return trigger == "all_success" or is_only_option or self.is_gate(edge) or edge.carries_data
+
+        return grouped(((e.target, e.source) for e in self.edges if must_succeed(e)), self.stages)
+
+
+class StageGraph:
+    """The platform, indexed for the questions that a run asks of it."""
+
+    def __init__(self, platform: Platform, edges: Sequence[Edge]) -> None:
+        """`edges` are the declared ones, and the state reads that have none."""
+        self.stages = platform.stages
+        # Each stage's direct prerequisites, and its direct dependents.
+        self.above = platform.prerequisites()
+        self.below = reverse(self.above)
+        self.edges_into = grouped(((edge.target, edge) for edge in edges), self.stages)
+        self.edges_from = grouped(((edge.source, edge) for edge in edges), self.stages)
+        self._guaranteed = Ancestry(platform.guarantees())
+
+    def all_above(self, stage: str) -> set[str]:
+        return reachable(self.above, [stage])
+
+    def all_below(self, stage: str) -> set[str]:
+        return reachable(self.below, [stage])
+
+    def must_succeed(self, prerequisite: str, stage: str) -> bool:
+        """Whether the stage cannot start without that success, at any distance."""
+        return self._guaranteed.is_above(prerequisite, stage)

@@ -1,8 +1,14 @@
 """The values that expressions have. Lists and dicts are never changed once built."""
 
 from collections.abc import Iterable
-from decimal import Decimal
+from decimal import Context, Decimal, DecimalException
 from typing import TypeAlias
+
+MAX_DIGITS = 1000
+# About the engines' precision of 512 bits.
+ARITHMETIC = Context(prec=154)
+
+Number = int | Decimal
 
 
 class Unknown:
@@ -59,3 +65,16 @@ def is_known(value: Value) -> bool:
     if isinstance(value, dict):
         return all(map(is_known, value.values()))
     return not isinstance(value, Unknown)
+
+
+def tidy(number: Number | str) -> Number:
+    """A whole number as an int, and any other with no trailing zeros."""
+    if isinstance(number, int) and number.bit_length() < 3 * MAX_DIGITS:
+        return number
+    try:
+        exact = Decimal(number)
+    except DecimalException:
+        exact = Decimal("NaN")
+    if not exact.is_finite() or (exact and abs(exact.adjusted()) > MAX_DIGITS):
+        raise BadValue(f"The number is infinite, or past the limit of {MAX_DIGITS} digits.")
+    return int(exact) if exact == exact.to_integral_value() else exact.normalize(ARITHMETIC)

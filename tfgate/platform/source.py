@@ -1,6 +1,10 @@
-"""What every source of a platform provides. project/load.py picks the one that fits a folder."""
+"""What every source of a platform is given, and provides. project/load.py picks the one for a folder."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from tfgate.files.tree import Tree
 from tfgate.model.platform import Platform
@@ -27,3 +31,19 @@ class PlatformSource(Protocol):
 
     def definition(self, stage: str, tree: Tree, hide_ephemeral: bool = False) -> Definition:
         """With files as `tree` has them. A stage has changed if this differs between two versions."""
+
+
+ENVIRONMENT_PREFIX = "TFGATE_VAR_"
+
+
+class Variables(Struct, frozen=True):
+    """What a command was given. From weakest to strongest: default, environment, files, pairs."""
+
+    pairs: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    environ: Mapping[str, str] = {}
+    # Runs refuse a variable with no value. To static commands it is unknown.
+    required: bool = False
+    # For the manifest at an earlier commit: variable files count as they were then, and a value
+    # for a variable that it lacks is no mistake.
+    at_base: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tfgate.model.values import Unknown, Value
-from tfgate.platform.variables import ENVIRONMENT_PREFIX
+from tfgate.platform.source import ENVIRONMENT_PREFIX
 
 # A git hook gets these. With them, cloning a module would write to the index of the user's repository.
 _GIT_LOCATIONS = frozenset(

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tfgate.files.tree import Tree, parent
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 from tfgate.project.load import load_project
 
 _LINE_NUMBER = re.compile(r"(?<=\.tf:)\d+|(?<=\.tofu:)\d+|(?<=\.json:)\d+|(?<=\.hcl:)\d+|(?<=line )\d+")

@@ -16,8 +16,7 @@ from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import Edge, Platform
 from tfgate.platform.discovered.roots import configuration_files, folder_summaries, root_modules
 from tfgate.platform.manifest.source import ManifestSource, has_manifest
-from tfgate.platform.source import PlatformSource
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import PlatformSource, Variables
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, Flavour
 from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.inspector import Inspector

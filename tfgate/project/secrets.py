@@ -25,8 +25,8 @@ def learn_project_secrets(secrets: Secrets, project: Project, environ: Mapping[s
             with suppress(OSError):
                 snapshot = local_snapshot(facts.address, project.tree.root)
                 secrets.add(*snapshot.secrets if snapshot else ())
-    for policy in project.platform.guards:
-        learn_derived(secrets, manifest.guard(policy))
+    for policy in project.platform.policies:
+        learn_derived(secrets, manifest.policy_arguments(policy))
 
 
 def learn_derived(secrets: Secrets, block: BlockArguments) -> None:

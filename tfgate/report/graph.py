@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tfgate.model.diagnostics import WrongUsage, did_you_mean
 from tfgate.model.globs import matches
-from tfgate.model.graphs import components, cycles, in_order, reverse, shortest_path
+from tfgate.model.graphs import components, cycles, grouped, in_order, reverse, shortest_path
 from tfgate.report.graph_drawing import WRITERS, Arrow, Box, Drawing
 from tfgate.report.text import printable
 
@@ -49,10 +49,7 @@ class ShownGraph(Struct, frozen=True):
     path: Sequence[str] | None = None
 
     def prerequisites(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {node: [] for node in self.nodes}
-        for source, target in self.edges:
-            found[target].append(source)
-        return found
+        return grouped(((target, source) for source, target in self.edges), self.nodes)
 
 
 def with_cycles(graph: ShownGraph, among: Collection[tuple[str, str]] | None = None) -> ShownGraph:

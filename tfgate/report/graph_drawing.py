@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.graphs import longest_paths
+from tfgate.model.graphs import grouped, longest_paths
 from tfgate.report.text import printable
 from tfgate.terraform.formats.dot import OWN_GRAPH, graphviz_messages
 
@@ -166,9 +166,7 @@ def to_svg(drawing: Drawing) -> str:
 
 def _span(drawing: Drawing) -> float:
     """Graphviz places a hidden node wherever an edge crosses a layer."""
-    needs: dict[str, list[str]] = {box.id: [] for box in drawing.boxes}
-    for arrow in drawing.arrows:
-        needs[arrow.target].append(arrow.source)
+    needs = grouped(((a.target, a.source) for a in drawing.arrows), (box.id for box in drawing.boxes))
     layer = longest_paths(needs, lambda _: 1)
     return sum(abs(layer[arrow.target] - layer[arrow.source]) for arrow in drawing.arrows)
 

@@ -15,6 +15,7 @@ from tfgate.impact.model import (
 )
 from tfgate.impact.verdict import is_real
 from tfgate.model.diagnostics import Finding
+from tfgate.model.graphs import grouped
 from tfgate.model.platform import Evidence
 from tfgate.model.wording import counted, some
 from tfgate.report.document import Document, Item, Section, shortened
@@ -28,9 +29,7 @@ def review_document(review: Review) -> Document:
     base, findings = review.base, review.findings
     errors = [finding for finding in findings.new if finding.severity == "error"]
     others = [finding for finding in findings.new if finding.severity != "error"]
-    by_change: dict[str, list[StageReview]] = {}
-    for stage in review.stages:
-        by_change.setdefault(stage.change, []).append(stage)
+    by_change = grouped((str(stage.change), stage) for stage in review.stages)
 
     def routes(change: str) -> list[Item]:
         return [Item(_reached_from(s), stage=s.id) for s in by_change.get(change, ())]
@@ -41,7 +40,7 @@ def review_document(review: Review) -> Document:
     ]
     direct = [s for s in review.stages if s.change in ("changed", "added", "removed")]
     nearest_first = sorted(by_change.get("affected", ()), key=lambda stage: len(stage.route))
-    reach = _reach_by_stage(review.reach)
+    reach = grouped((item.stage, item) for item in review.reach)
     sections = [
         Section("Left behind", "medium", [Item(note) for note in review.notes]),
         *(_urgent_plan_sections(review.plan) if review.plan else ()),
@@ -99,13 +98,6 @@ def _location(file: str, line: int, at_base: bool = False) -> str:
     return f"{file}:{line}{' in the base' * at_base}"
 
 
-def _reach_by_stage(reach: Sequence[Reached]) -> dict[str, list[Reached]]:
-    found: dict[str, list[Reached]] = {}
-    for item in reach:
-        found.setdefault(item.stage, []).append(item)
-    return found
-
-
 def _path_text(path: Sequence[Step]) -> str:
     """Names each stage once, where the path enters it."""
     words, current = [], None
@@ -119,9 +111,7 @@ def _path_text(path: Sequence[Step]) -> str:
 
 def _reach_lines(reach: Sequence[Reached]) -> list[str]:
     """One path for each way in, to the first thing that an apply could change, and then what follows it."""
-    by_entry: dict[tuple[Step, ...], list[Reached]] = {}
-    for item in filter(is_real, reach):
-        by_entry.setdefault(tuple(step for step in item.path if step.stage != item.stage), []).append(item)
+    by_entry = grouped((tuple(s for s in r.path if s.stage != r.stage), r) for r in reach if is_real(r))
     lines = []
     for first, *rest in by_entry.values():
         onward = f". It also reaches {some((item.address for item in rest), 20)}" if rest else ""
@@ -137,7 +127,7 @@ def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
     # An edit to the whole stack is said once.
     wide = {edit for edit, count in Counter(item.edit for item in edited).items() if count > 3}
     lines = [
-        f"{i.address} {_as_predicate(i.edit)}" + (f" ({_location(i.file, i.line)})" if i.file else "")
+        f"{i.address}: {i.edit}" + (f" ({_location(i.file, i.line)})" if i.file else "")
         for i in edited
         if i.edit not in wide
     ]
@@ -154,11 +144,6 @@ def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
     return Item(
         f"{stage.id}: {'; '.join(shortened(stage.how, 5))}", lines + paths, stage.id, ". ".join(brief)
     )
-
-
-def _as_predicate(edit: str) -> str:
-    is_verb = edit.startswith(("is ", "was ", "has ", "reads ", "may ", "changed"))
-    return edit if is_verb else f"counts as changed, as {edit}"
 
 
 def _reached_from(stage: StageReview) -> str:

@@ -7,7 +7,7 @@ from tfgate.impact.model import EdgeReview, Review, StageReview
 from tfgate.model.platform import Kind
 from tfgate.model.wording import counted
 from tfgate.report.graph_drawing import Arrow, Box, Drawing, Style
-from tfgate.report.graph_platform import SHAPES
+from tfgate.report.graph_views import SHAPES
 
 _STYLES: dict[str, Style] = {
     "added": "added",

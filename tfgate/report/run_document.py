@@ -47,7 +47,7 @@ def _applied_note(report: Report, outcome: Outcome) -> str:
 def run_document(report: Report) -> Document:
     risk, label = _BY_EXIT_CODE.get(report.exit_code, ("high", "Failed"))
     blocked = blocked_by(report)
-    problems = [o for o in report.stages if o.status in ("failed", "unknown", "held") or o.unmet]
+    problems = [o for o in report.stages if o.has_problem]
     problems.sort(key=lambda outcome: outcome.status == "held")
     path = report.critical_path if len(report.critical_path) > 1 else ()
     sections = [

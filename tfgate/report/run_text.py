@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from click import style
 
+from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes, describe_change
 from tfgate.report.text import printable
 
@@ -37,11 +38,7 @@ def tally(outcomes: Iterable[Outcome]) -> str:
 
 
 def blocked_by(report: Report) -> dict[str, list[str]]:
-    blocked: dict[str, list[str]] = {}
-    for outcome in report.stages:
-        for cause in outcome.cause:
-            blocked.setdefault(cause, []).append(outcome.id)
-    return blocked
+    return grouped((cause, outcome.id) for outcome in report.stages for cause in outcome.cause)
 
 
 def run_text(report: Report) -> str:
@@ -91,16 +88,14 @@ def quoted(text: str) -> list[str]:
 
 
 def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[str]:
-    has_problem = outcome.status in ("failed", "unknown", "held") or outcome.unmet
-    pending = (
-        report.operation in ("plan", "drift") or outcome.status == "held" or verdict_lines(outcome.verdicts)
-    )
+    has_problem, denied = outcome.has_problem, verdict_lines(outcome.verdicts)
+    pending = report.operation in ("plan", "drift") or outcome.status == "held" or denied
     changes = outcome.changes if pending else ()
     if not (has_problem or changes or outcome.drift):
         return
     heading = f"{outcome.id} {'is unmet' if outcome.unmet else _VERBS.get(outcome.status, 'has changes')}"
     yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if has_problem else "")
-    yield from verdict_lines(outcome.verdicts)
+    yield from denied
     if has_problem:
         yield from (f"  {printable(line)}" for line in outcome.evidence)
         yield from quoted(outcome.error)

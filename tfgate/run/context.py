@@ -11,10 +11,11 @@ from tfgate.changes.fingerprint import Fingerprint
 from tfgate.engine.driver import Drivers, SavedPlan
 from tfgate.gate.bindings import Seen
 from tfgate.gate.facts import Gate
+from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
+from tfgate.model.platform import StageGraph
 from tfgate.model.secrets import Secrets
-from tfgate.model.stage_graph import StageGraph
 from tfgate.model.values import Unknown
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process.supervisor import Supervisor
@@ -112,11 +113,7 @@ class Progress:
     def note_changes(self, stack: str) -> None:
         """The stack has changes, or did not succeed, so no plan below it can count on its state."""
         with self._lock:
-            waiting = [stack]
-            while waiting:
-                new = [s for s in self._graph.below[waiting.pop()] if s not in self._below_changes]
-                self._below_changes.update(new)
-                waiting += new
+            self._below_changes |= reachable(self._graph.below, [stack], self._below_changes)
 
     def is_below_changes(self, stage: str) -> bool:
         return stage in self._below_changes

@@ -21,8 +21,7 @@ from tfgate.changes.stages import Fingerprints
 from tfgate.engine.program import Engine
 from tfgate.gate.checked import CheckedCode
 from tfgate.hcl.convert import to_json
-from tfgate.model.platform import Edge, Stage
-from tfgate.model.stage_graph import StageGraph
+from tfgate.model.platform import Edge, Stage, StageGraph
 from tfgate.model.values import Value
 from tfgate.process.environment import child_environment
 from tfgate.store.records import Receipt

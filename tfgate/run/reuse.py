@@ -27,11 +27,8 @@ def staleness(run: Run, store: Store, receipts: Receipts, stage: Stage) -> Stale
     is_older = receipt.run_id != run.id
     if in_this_run:
         entry = journal.entry_of(store, run.id, stage.id)
-        if (
-            not entry
-            or entry.token != receipt.token
-            or (is_older and role == "other_job" and not stage.stack)
-        ):
+        is_recorded = entry and entry.token == receipt.token
+        if not is_recorded or (is_older and role == "other_job" and not stage.stack):
             return Staleness([f"its last success is not that of run {run.id}"])
     # A plan can see what a receipt cannot, such as drift.
     if is_older and stage.stack and run.is_selected(stage.id) and stage.id in run.reviewed_with_changes:

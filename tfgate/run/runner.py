@@ -27,9 +27,9 @@ from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome, Report, new_run_id
+from tfgate.model.platform import StageGraph
 from tfgate.model.reviewed import ReviewFile
 from tfgate.model.secrets import Secrets
-from tfgate.model.stage_graph import StageGraph
 from tfgate.process import logs
 from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Supervisor
@@ -45,8 +45,8 @@ from tfgate.run.selection import SELECTED, destroy_graph, forward_nodes, forward
 from tfgate.run.stages.executors import take_turn
 from tfgate.run.stages.planning import prepare
 from tfgate.run.summary import dropped_work, notes, review_file, run_exit_code
-from tfgate.scheduler.frontier import Frontier
-from tfgate.scheduler.loop import Loop, measured_path
+from tfgate.scheduler.frontier import Frontier, report_of
+from tfgate.scheduler.loop import Loop
 from tfgate.store import journal
 from tfgate.store.claims import Claim, Claimed, whoami
 from tfgate.store.records import Receipt, RunHead
@@ -183,13 +183,8 @@ def _carry_out(
     outcomes = _take_turns(run, services, progress, loop) | dropped_work(run)
 
     removed = states.removed() | unknown
-    code = (
-        128 + signals[0]
-        if signals
-        else 1
-        if supervisor.error
-        else run_exit_code(run, outcomes, bool(removed))
-    )
+    code = 1 if supervisor.error else run_exit_code(run, outcomes, bool(removed))
+    code = 128 + signals[0] if signals else code
     try:
         expected = (stage for stage in expected_work(options.review) if stage in graph.stages)
         if not options.job:
@@ -201,16 +196,14 @@ def _carry_out(
     except StoreError as error:
         supervisor.abort(str(error))
         code = code if signals else 1
-    needs = dict.fromkeys(outcomes, ()) | {n.id: tuple(need.source for need in n.needs) for n in run.nodes}
-    report = Report(
+    report = report_of(
+        run.nodes,
+        outcomes,
         run_id=run.id,
         operation=options.operation,
         exit_code=code,
         started=head.started,
         seconds=round(time.time() - head.started, 3),
-        stages=tuple(outcomes.values()),
-        critical_path=measured_path(needs, outcomes),
-        needs=needs,
         notes=(*notes(run, progress, outcomes), *removed.values()),
         error=supervisor.error,
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 from tfgate.model.diagnostics import InvalidInput, WrongUsage
-from tfgate.model.graphs import in_order, reachable, reverse
+from tfgate.model.graphs import grouped, in_order, reachable, reverse
 from tfgate.model.nodes import Need, Node
 from tfgate.model.platform import Platform
 from tfgate.platform.selectors import select_stages
@@ -55,11 +55,8 @@ def forward_roles(platform: Platform, chosen: Collection[str], options: Options)
 
 def forward_nodes(project: Project, roles: Mapping[str, Role], planning: bool) -> list[Node]:
     platform = project.platform
-    needs: dict[str, list[Need]] = {stage: [] for stage in roles}
-    for edge in project.edges:
-        if edge.declared and edge.target in roles:
-            data = edge.carries_data
-            needs[edge.target].append(Need(edge.source, platform.is_gate(edge), data))
+    edges = (edge for edge in project.edges if edge.declared and edge.target in roles)
+    needs = grouped(((e.target, Need(e.source, platform.is_gate(e), e.carries_data)) for e in edges), roles)
     order = in_order({stage: [need.source for need in found] for stage, found in needs.items()})
     return [
         Node(
@@ -113,10 +110,9 @@ def _dependents(project: Project, destroyed: set[str]) -> dict[str, list[str]]:
     onward = {stage: [] if stage in destroyed else others for stage, others in below.items()}
     # An approval orders a promotion. Prod does not rest on staging for that alone.
     resting = {s: [] if stages[s].kind == "approval" else list(others) for s, others in onward.items()}
-    readers: dict[str, list[str]] = {}
-    for edge in project.edges:
-        if not edge.declared and edge.target not in destroyed:
-            readers.setdefault(edge.source, []).append(edge.target)
+    readers = grouped(
+        (e.source, e.target) for e in project.edges if not (e.declared or e.target in destroyed)
+    )
     found = {}
     for stage in destroyed:
         first = {*below[stage], *reachable(onward, below[stage])} & destroyed

@@ -19,11 +19,7 @@ from tfgate.scheduler.triggers import exit_code
 def dropped_work(run: Run) -> dict[str, Outcome]:
     """Reviewed work whose block is still there, and whose for_each no longer has its key."""
     blocks = {f"{block.type}.{block.labels[0]}" for block in run.project.manifest.blocks if block.labels}
-    gone = (
-        []
-        if run.options.only
-        else [s for s in expected_work(run.options.review) if s not in run.graph.stages]
-    )
+    gone = [s for s in expected_work(run.options.review) if not (run.options.only or s in run.graph.stages)]
     reason = "the review expects it to run, and now its for_each does not have it"
     return {
         s: Outcome(s, "held", reason, kind=s.partition(".")[0]) for s in gone if s.partition("[")[0] in blocks
@@ -33,11 +29,7 @@ def dropped_work(run: Run) -> dict[str, Outcome]:
 def run_exit_code(run: Run, outcomes: Mapping[str, Outcome], has_removed_stages: bool) -> int:
     own = [o for o in outcomes.values() if run.is_selected(o.id) or o.id not in run.roles]
     # A job answers for its own stages, and for whatever stopped them.
-    judged = (
-        own + [outcomes[c] for outcome in own for c in outcome.cause]
-        if run.options.job
-        else outcomes.values()
-    )
+    judged = own + [outcomes[c] for o in own for c in o.cause] if run.options.job else outcomes.values()
     drifted = has_removed_stages or any(o.drift or o.changes or o.waits_for for o in own if o.kind == "stack")
     return exit_code(judged) or (3 if drifted and run.options.operation == "drift" else 0)
 

@@ -122,15 +122,9 @@ class Turn:
         """The checks and probes above a change that this run has not run."""
         if self.role == "run" or not (self.details.changes or self.stage.kind == "deploy"):
             return []
-        above = (
-            self.progress.outcomes.get(name)
-            for name in sorted(reachable(self.run.relies_on, [self.stage.id]))
-        )
-        return [
-            o.id
-            for o in above
-            if o and o.kind in ("check", "probe") and o.reused and self.run.is_selected(o.id)
-        ]
+        above = filter(self.run.is_selected, sorted(reachable(self.run.relies_on, [self.stage.id])))
+        outcomes = map(self.progress.outcomes.get, above)
+        return [o.id for o in outcomes if o and o.kind in ("check", "probe") and o.reused]
 
     def begin(self, keep_receipt: bool = False) -> None:
         """Make the start durable. Nothing of the stage may run before this returns."""
@@ -198,11 +192,8 @@ class Turn:
     def held(self, ruling: Ruling) -> Outcome:
         """A hold on a stage outside the selection leaves it unmet."""
         self.details.evidence = ruling.evidence
-        return (
-            self.outcome("held", ruling.reason, ruling.waits_for)
-            if self.is_selected
-            else self.unmet(ruling.reason)
-        )
+        held = self.outcome("held", ruling.reason, ruling.waits_for)
+        return held if self.is_selected else self.unmet(ruling.reason)
 
     def unmet(self, reason: str) -> Outcome:
         return replace(self.outcome("not_started", f"not selected, and {reason}"), unmet=True)

@@ -9,8 +9,8 @@ from tfgate.model.diagnostics import did_you_mean
 from tfgate.model.graphs import cycles
 from tfgate.model.nodes import Need, Node
 from tfgate.model.outcomes import Outcome, Report, Status, new_run_id
-from tfgate.scheduler.frontier import Frontier
-from tfgate.scheduler.loop import Loop, measured_path
+from tfgate.scheduler.frontier import Frontier, report_of
+from tfgate.scheduler.loop import Loop
 from tfgate.scheduler.triggers import exit_code
 
 
@@ -50,15 +50,14 @@ def run_stages(
     began = time.time()
     nodes = [Node(stage, tuple(map(Need, sources))) for stage, sources in needs.items()]
     outcomes = Loop(Frontier(nodes, max_workers, fail_fast=fail_fast)).run(start)
-    return Report(
+    return report_of(
+        nodes,
+        outcomes,
         run_id=new_run_id(),
         operation="apply",
         exit_code=exit_code(outcomes.values()),
         started=began,
         seconds=time.time() - began,
-        stages=tuple(outcomes.values()),
-        critical_path=measured_path(needs, outcomes),
-        needs=needs,
         outputs=outputs,
     )
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from tfgate.model.graphs import longest_paths, reverse
+from tfgate.model.graphs import critical_path, longest_paths, reverse
 from tfgate.model.nodes import Node
-from tfgate.model.outcomes import Outcome
+from tfgate.model.outcomes import Outcome, Report
 from tfgate.scheduler.triggers import Decision, Ending, after_turn, decide
 
 Action = Literal["resume", "start", "prepare"]
@@ -195,3 +195,11 @@ def replay(nodes: Iterable[Node], recorded: Mapping[str, Outcome], planning: boo
             )
             frontier.finish(recorded.get(stage, waiting))
     return {stage: frontier.outcomes[stage] for stage in frontier.nodes}
+
+
+def report_of(nodes: Iterable[Node], outcomes: Mapping[str, Outcome], **fields: Any) -> Report:
+    """Its critical path is the chain of stages that took longest."""
+    needs = dict.fromkeys(outcomes, ()) | {n.id: tuple(need.source for need in n.needs) for n in nodes}
+    path = critical_path(needs, lambda stage: outcomes[stage].seconds)
+    ran = tuple(stage for stage in path if outcomes[stage].attempts)
+    return Report(stages=tuple(outcomes.values()), critical_path=ran, needs=needs, **fields)

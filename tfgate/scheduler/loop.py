@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
 
-from tfgate.model.graphs import critical_path
 from tfgate.model.outcomes import Outcome
 from tfgate.scheduler.frontier import Frontier
 
@@ -81,9 +80,3 @@ class Loop:
             self.frontier.finish(Outcome(stage, "unknown"))
         else:
             self.frontier.prepared(stage)
-
-
-def measured_path(needs: dict[str, tuple[str, ...]], outcomes: dict[str, Outcome]) -> tuple[str, ...]:
-    """The chain of stages that took longest."""
-    path = critical_path(needs, lambda stage: outcomes[stage].seconds)
-    return tuple(stage for stage in path if outcomes[stage].attempts)

@@ -19,7 +19,7 @@ from tfgate.files.locks import any_alive, life_lock
 from tfgate.model.diagnostics import TfgateError
 from tfgate.store.records import Holder
 from tfgate.store.storage import Stored, StoreError
-from tfgate.store.store import Store
+from tfgate.store.store import Store, open_store
 
 LEASE_SECONDS = 60.0
 # A margin on each lease, since clocks differ between machines.
@@ -174,7 +174,7 @@ class Claim:
     def _start_keeper(self) -> "subprocess.Popen[bytes]":
         """Other machines see only the lease. If tfgate is killed, this renews it while an engine lives."""
         # The keeper sleeps on a pipe that closes when tfgate dies, and costs nothing until then.
-        program = "import sys; sys.stdin.read(); from tfgate.store.keeper import keep; keep(*sys.argv[1:])"
+        program = "import sys; sys.stdin.read(); from tfgate.store.claims import keep; keep(*sys.argv[1:])"
         arguments = [str(self._root), self.store.location, self.name, str(self.locks)]
         return subprocess.Popen(
             [sys.executable, "-P", "-c", program, *arguments],
@@ -195,3 +195,16 @@ def _retry(take: Callable[[], None], timeout: float, wait: Wait) -> None:
             if time.monotonic() >= deadline or wait(random.uniform(pause / 2, pause)):
                 raise
             pause = min(2.0, pause * 1.2)
+
+
+def keep(root: str, location: str, name: str, locks: str) -> None:
+    """The keeper: it renews a killed run's claim until the last of that run's processes has gone."""
+    store = open_store(Path(root), location)
+    due = 0.0
+    while any_alive(Path(locks)):
+        if time.monotonic() >= due:
+            due = time.monotonic() + LEASE_SECONDS / 4
+            with suppress(StoreError):
+                renew(store, name)
+        time.sleep(0.2)
+    release(store, name)

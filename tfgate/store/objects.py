@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -52,10 +52,8 @@ class ObjectStorage:
                 if data is not None:
                     self._store.put(key, data, use_multipart=False)
                     continue
-                try:
+                with suppress(FileNotFoundError):
                     self._store.delete(key)
-                except FileNotFoundError:
-                    continue
 
     def swap(self, key: str, data: bytes, expected: Stored | None) -> bool:
         mode: Any = "create" if expected is None else expected.version

@@ -8,7 +8,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.platform.manifest.load import load_manifest
 from tfgate.platform.selectors import select_stages
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 
 PROMOTION = """
 variable "image" {}

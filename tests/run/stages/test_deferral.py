@@ -1,14 +1,6 @@
 """What a plan defers, and how a person goes on from there."""
 
-from tests.platforms import (
-    chain,
-    follow,
-    output,
-    replacing_chain,
-    sh,
-    stack,
-    state,
-)
+from tests.platforms import chain, follow, output, replacing_chain, sh, stack, state
 
 
 def test_the_first_plan_defers_and_the_printed_commands_finish_the_job(project):

@@ -1,13 +1,6 @@
 """A destroy goes in reverse, through the same gate."""
 
-from tests.platforms import (
-    EVERYTHING,
-    chain,
-    reader,
-    sh,
-    stack,
-    state,
-)
+from tests.platforms import EVERYTHING, chain, reader, sh, stack, state
 
 
 def test_destroy_goes_in_reverse_and_never_from_under_a_dependent(project):

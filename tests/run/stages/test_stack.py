@@ -1,13 +1,6 @@
 """A stack's turn, on both engines."""
 
-from tests.platforms import (
-    EVERYTHING,
-    chain,
-    output,
-    provisioner,
-    stack,
-    state,
-)
+from tests.platforms import EVERYTHING, chain, output, provisioner, stack, state
 
 
 def test_an_apply_that_fails_after_publishing_outputs_releases_nobody(applied_chain):

@@ -6,10 +6,9 @@ from decimal import Decimal
 from functools import reduce
 
 from tfgate.hcl.convert import mismatch, to_number
-from tfgate.hcl.functions.registry import builtin
-from tfgate.hcl.numbers import MAX_DIGITS, Number, tidy
+from tfgate.hcl.functions.registry import builtin, builtins
 from tfgate.hcl.operators import arithmetic
-from tfgate.model.values import BadValue, Value
+from tfgate.model.values import MAX_DIGITS, BadValue, Number, Value, tidy
 
 _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 
@@ -17,21 +16,6 @@ _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 @builtin("abs")
 def absolute(number: Number) -> Value:
     return number.copy_abs() if isinstance(number, Decimal) else abs(number)
-
-
-@builtin("ceil")
-def ceil(number: Number) -> Value:
-    return math.ceil(number)
-
-
-@builtin("floor")
-def floor(number: Number) -> Value:
-    return math.floor(number)
-
-
-@builtin("signum")
-def signum(number: int) -> Value:
-    return (number > 0) - (number < 0)
 
 
 @builtin("max")
@@ -79,3 +63,7 @@ def parseint(text: Value, base: int) -> Value:
         raise BadValue(f"The text is not a whole number in base {base}.")
     number = reduce(lambda so_far, digit: so_far * base + _DIGITS.index(digit), digits, 0)
     return tidy(-number if text[0] == "-" else number)
+
+
+builtins(Number, ceil=math.ceil, floor=math.floor)
+builtins(int, signum=lambda number: (number > 0) - (number < 0))

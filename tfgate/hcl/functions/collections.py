@@ -9,9 +9,8 @@ from tfgate.hcl.convert import identity, make_set, mismatch, to_dict, to_list, u
 from tfgate.hcl.functions.registry import builtin
 from tfgate.hcl.functions.strings import characters
 from tfgate.hcl.limits import PastLimit, bounded, check_size, current, measure
-from tfgate.hcl.numbers import Number
 from tfgate.hcl.operators import NoSuchName, arithmetic, equals, select
-from tfgate.model.values import BadValue, Namespace, Unknown, Value, ValueSet
+from tfgate.model.values import BadValue, Namespace, Number, Unknown, Value, ValueSet
 
 _MAX_RANGE = 1024
 _NO_DEFAULT = Unknown()

@@ -5,9 +5,10 @@ import hashlib
 import io
 import re
 from collections.abc import Callable
+from functools import partial
 
 from tfgate.hcl.convert import from_json, to_json
-from tfgate.hcl.functions.registry import builtin
+from tfgate.hcl.functions.registry import builtin, builtins
 from tfgate.model.values import BadValue, Value
 
 # The digests of bytes, under the names that they have for strings.
@@ -48,20 +49,8 @@ def _to_bytes(text: str, encoding: str = "utf-8") -> bytes:
         raise BadValue(f"The text cannot be written as {encoding.upper()}.") from None
 
 
-def _of_text(digest: Callable[[bytes], str]) -> Callable[[str], Value]:
-    def run(text: str) -> Value:
-        return digest(_to_bytes(text))
-
-    return run
-
-
-for _name, _digest in {**DIGESTS, "base64encode": to_base64}.items():
-    builtin(_name)(_of_text(_digest))
-
-
-@builtin("base64decode")
-def base64decode(text: str) -> Value:
-    return textdecodebase64(text, "utf-8")
+def _of_text(encode: Callable[[bytes], str], text: str) -> Value:
+    return encode(_to_bytes(text))
 
 
 @builtin("textdecodebase64")
@@ -76,16 +65,6 @@ def textdecodebase64(text: str, encoding: str) -> Value:
 @builtin("textencodebase64")
 def textencodebase64(text: str, encoding: str) -> Value:
     return to_base64(_to_bytes(text, encoding))
-
-
-@builtin("jsonencode")
-def jsonencode(value: Value) -> Value:
-    return to_json(value)
-
-
-@builtin("jsondecode")
-def jsondecode(text: str) -> Value:
-    return from_json(text)
 
 
 @builtin("yamlencode")
@@ -142,3 +121,9 @@ def uuidv5(namespace: str, name: str) -> Value:
         )
     except ValueError:
         raise BadValue("The namespace must be dns, url, oid, x500 or a UUID.") from None
+
+
+builtins(str, **{name: partial(_of_text, digest) for name, digest in DIGESTS.items()})
+builtins(str, base64encode=partial(_of_text, to_base64), base64decode=lambda t: textdecodebase64(t, "utf-8"))
+builtins(str, jsondecode=from_json)
+builtins(Value, jsonencode=to_json)

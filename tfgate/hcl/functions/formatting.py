@@ -8,8 +8,7 @@ from tfgate.hcl.convert import concatenate, resolved, to_bool, to_int, to_json, 
 from tfgate.hcl.functions.registry import builtin
 from tfgate.hcl.functions.strings import characters
 from tfgate.hcl.limits import check_size, current, measure
-from tfgate.hcl.numbers import MAX_DIGITS, Number, tidy
-from tfgate.model.values import BadValue, Unknown, Value
+from tfgate.model.values import MAX_DIGITS, BadValue, Number, Unknown, Value, tidy
 
 _VERB = re.compile(
     r"%(?:%|([ #0+-]*+)([0-9]{0,12}+)(?:\.([0-9]{0,12}+))?(?:\[([1-9][0-9]{0,8})\])?([a-zA-Z]))?"

@@ -9,8 +9,7 @@ from msgspec import Struct
 
 from tfgate.hcl import convert
 from tfgate.hcl.limits import PastLimit, bounded, current, measure
-from tfgate.hcl.numbers import Number
-from tfgate.model.values import BadValue, Unknown, Value
+from tfgate.model.values import BadValue, Number, Unknown, Value
 
 F = TypeVar("F", bound=Callable[..., Value])
 Converter = Callable[[Value], object]
@@ -37,6 +36,8 @@ class Function(Struct, frozen=True):
     needs: Needs = "plain"
     # A cheap function's work does not grow with its arguments, so it spends no steps.
     cheap: bool = False
+    # The types of its parameters, for a function that has no annotations.
+    takes: tuple[object, ...] = ()
 
     def __call__(self, *arguments: Value) -> Value:
         return call(self.run.__name__, self, list(arguments))
@@ -59,9 +60,14 @@ def builtin(name: str, needs: Needs = "plain", cheap: bool = False) -> Callable[
     return register
 
 
+def builtins(*takes: object, **functions: Callable[..., Value]) -> None:
+    """Registers functions that all take these types."""
+    BUILTINS.update({name: Function(run, takes=takes) for name, run in functions.items()})
+
+
 def call(name: str, function: Function, arguments: list[Value]) -> Value:
     try:
-        converters = _converters(function.run, len(arguments))
+        converters = _converters(function, len(arguments))
         if function.needs == "plain":
             arguments = [convert.resolved(argument) for argument in arguments]
         for argument in arguments if function.needs != "nothing" else ():
@@ -81,8 +87,8 @@ def call(name: str, function: Function, arguments: list[Value]) -> Value:
         raise BadValue(f"{name}(): {error}") from None
 
 
-def _converters(run: Callable[..., Value], count: int) -> tuple[Converter | None, ...]:
-    converters, required, variadic = _signature(run)
+def _converters(function: Function, count: int) -> tuple[Converter | None, ...]:
+    converters, required, variadic = _signature(function.run, function.takes)
     if count < required or (count > len(converters) and not variadic):
         wanted = (
             f"at least {required}" if variadic else " or ".join(map(str, sorted({required, len(converters)})))
@@ -92,7 +98,9 @@ def _converters(run: Callable[..., Value], count: int) -> tuple[Converter | None
 
 
 @lru_cache(maxsize=512)
-def _signature(run: Callable[..., Value]) -> _Signature:
+def _signature(run: Callable[..., Value], takes: tuple[object, ...]) -> _Signature:
+    if takes:
+        return _Signature(tuple(map(_CONVERTERS.get, takes)), len(takes), False)
     if not isinstance(run, FunctionType):
         return _Signature((None,), 0, True)
     code = run.__code__

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from tfgate.hcl.convert import concatenate, to_list, to_string
-from tfgate.hcl.functions.registry import builtin
+from tfgate.hcl.functions.registry import builtin, builtins
 from tfgate.hcl.limits import check_size, current
 from tfgate.model.values import BadValue, Unknown, Value
 
@@ -110,57 +110,12 @@ def substr(text: str, offset: int, length: int) -> Value:
     return "".join(rest if length < 0 else rest[:length])
 
 
-@builtin("strrev")
-def strrev(text: str) -> Value:
-    return "".join(characters(text)[::-1])
-
-
-@builtin("chomp")
-def chomp(text: str) -> Value:
-    return text.rstrip("\r\n")
-
-
 @builtin("indent")
 def indent(spaces: int, text: str) -> Value:
     if spaces < 0:
         raise BadValue("The number of spaces cannot be negative.")
     check_size(characters=spaces)
     return _replace_text(text, "\n", "\n" + " " * spaces)
-
-
-@builtin("trim")
-def trim(text: str, unwanted: str) -> Value:
-    return text.strip(unwanted)
-
-
-@builtin("trimspace")
-def trimspace(text: str) -> Value:
-    return text.strip()
-
-
-@builtin("trimprefix")
-def trimprefix(text: str, prefix: str) -> Value:
-    return text.removeprefix(prefix)
-
-
-@builtin("trimsuffix")
-def trimsuffix(text: str, suffix: str) -> Value:
-    return text.removesuffix(suffix)
-
-
-@builtin("startswith")
-def startswith(text: str, prefix: str) -> Value:
-    return text.startswith(prefix)
-
-
-@builtin("endswith")
-def endswith(text: str, suffix: str) -> Value:
-    return text.endswith(suffix)
-
-
-@builtin("strcontains")
-def strcontains(text: str, part: str) -> Value:
-    return part in text
 
 
 @builtin("basename")
@@ -171,3 +126,9 @@ def basename(path: str) -> Value:
 @builtin("dirname")
 def dirname(path: str) -> Value:
     return posixpath.normpath(posixpath.dirname(path)).replace("//", "/")
+
+
+builtins(str, str, trim=str.strip, trimprefix=str.removeprefix, trimsuffix=str.removesuffix)
+builtins(str, str, startswith=str.startswith, endswith=str.endswith, strcontains=str.__contains__)
+builtins(str, trimspace=str.strip, chomp=lambda text: text.rstrip("\r\n"))
+builtins(str, strrev=lambda text: "".join(characters(text)[::-1]))

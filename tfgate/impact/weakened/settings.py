@@ -19,8 +19,8 @@ def weakened_settings(pair: Comparison) -> Iterator[Weakening]:
 
 
 def _of_policies(pair: Comparison) -> Iterator[Weakening]:
-    policies = {policy.id: policy for policy in pair.head.platform.guards}
-    for old in pair.base.platform.guards:
+    policies = {policy.id: policy for policy in pair.head.platform.policies}
+    for old in pair.base.platform.policies:
         if (new := policies.get(old.id)) is None:
             yield Weakening("policy-removed", old.id, f"{old.id} was removed.", old.file, old.line, True)
             continue
@@ -30,7 +30,7 @@ def _of_policies(pair: Comparison) -> Iterator[Weakening]:
             yield Weakening("policy-narrowed", new.id, message, new.file, new.line)
         sides = (pair.base.project, old), (pair.head.project, new)
         parts = [policy_fingerprint(project, policy, project.tree) for project, policy in sides]
-        before, after = (project.manifest.guard(policy) for project, policy in sides)
+        before, after = (project.manifest.policy_arguments(policy) for project, policy in sides)
         if edits := [*edited_arguments(before, after), *changed_files(*parts)]:
             message = f"What {new.id} lets through may have changed: {some(edits)}."
             yield Weakening("policy-changed", new.id, message, new.file, new.line)

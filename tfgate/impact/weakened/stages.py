@@ -96,7 +96,7 @@ def _of_moves(pair: Comparison, stage: str) -> Iterator[Weakening]:
     head, graph = pair.head, pair.base.graph(pair.was[stage])
     if not ((stack := head.stages[stage].stack) and graph and (moves := head.moves(stage))):
         return
-    rules = (rule for rule in head.platform.guards if stage in rule.stages)
+    rules = (rule for rule in head.platform.policies if stage in rule.stages)
     scopes = [("protect", "protect", stack.protect), *(("policy-narrowed", r.id, r.resources) for r in rules)]
     for old in (address for address, node in graph.nodes.items() if is_resource(node)):
         new = moved_to(old, moves)

@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from tfgate.files.ignore import IgnoreRules
+from tfgate.files.repository import IgnoreRules
 from tfgate.files.tree import Tree, join, parent
 from tfgate.model.diagnostics import TfgateError
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, config_names
@@ -38,7 +38,7 @@ def folder_summaries(
     inspector: Inspector, folders: Mapping[str, list[str]], skip: Collection[str]
 ) -> dict[str, FolderSummary]:
     return {
-        folder: inspector.outline(folder)
+        folder: inspector.summary(folder)
         for folder, names in folders.items()
         if folder not in skip and config_names(names, inspector.flavour)
     }

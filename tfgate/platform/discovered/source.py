@@ -18,8 +18,7 @@ from tfgate.platform.discovered.roots import (
     only_tofu_can_read,
     root_modules,
 )
-from tfgate.platform.source import Definition
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Definition, Variables
 from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.inspector import Inspector
 from tfgate.terraform.source.writers import Writers

@@ -129,6 +129,10 @@ class BlockArguments:
                 raise self.fault(name, f"cannot have the key {key!r}.")
         return {key: item if item is None else self.word(name, item) for key, item in value.items()}
 
+    def texts_by_name(self, name: str) -> dict[str, str]:
+        found = self.text_mapping(name)
+        return {} if isinstance(found, Unknown) else {k: v for k, v in found.items() if isinstance(v, str)}
+
     def flag(self, name: str) -> bool | None:
         """None when it is not known yet. Null is refused, so that a mistake cannot read as true."""
         value = self.value(name) if name in self.attributes else True

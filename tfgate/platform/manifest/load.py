@@ -18,7 +18,7 @@ from tfgate.platform.manifest.pipelines import read_ci, read_schedule
 from tfgate.platform.manifest.schema import name_findings, shape_findings
 from tfgate.platform.manifest.stages import data_evidence, placeholder_stage, read_stage, read_work
 from tfgate.platform.manifest.variables import assign_variables
-from tfgate.platform.variables import Variables
+from tfgate.platform.source import Variables
 
 ACTIONS = ("create", "update", "replace", "delete", "forget", "read", "move", "import", "invoke", "output")
 # What a rule's expressions can name, before there is a plan.
@@ -40,7 +40,7 @@ class Manifest:
     def secret_values(self) -> dict[str, Value]:
         return {name: v.value for name, v in self.evaluation.variables.items() if v.sensitive or v.ephemeral}
 
-    def guard(self, policy: PolicyBlock, names: Mapping[str, Value] = _NO_PLAN) -> BlockArguments:
+    def policy_arguments(self, policy: PolicyBlock, names: Mapping[str, Value] = _NO_PLAN) -> BlockArguments:
         block = next(b for b in self.blocks if (b.type, b.labels) == (policy.kind, (policy.name,)))
         return BlockArguments(self.evaluation, block, names)
 
@@ -95,7 +95,7 @@ def load_manifest(tree: Tree, variables: Variables, text: bytes | None = None) -
         edges=declared_edges(arguments, names),
         settings=next(map(_settings, each("settings")), Settings()),
         allows=tuple(_allow(block, named) for block in each("allow")),
-        guards=tuple(_policy(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
+        policies=tuple(_policy(block, named(block, "stacks"), stages) for block in each("rule", "policy")),
     )
     schedules = tuple(read_schedule(block, named(block, "only")) for block in each("schedule"))
     ci = next(map(read_ci, each("ci")), CiSettings())

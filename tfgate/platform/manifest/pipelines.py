@@ -7,7 +7,7 @@ from decimal import Decimal
 from tfgate.model.diagnostics import did_you_mean
 from tfgate.model.pipelines import CiSettings, GitHubSettings, GitLabSettings, JobCredentials
 from tfgate.model.schedules import Schedule
-from tfgate.model.values import Unknown, Value, is_known
+from tfgate.model.values import Value, is_known
 from tfgate.platform.manifest.arguments import BlockArguments, settle
 
 # The only user name that is no credential is that of git over SSH.
@@ -40,7 +40,7 @@ def read_ci(block: BlockArguments) -> CiSettings:
         install=_lines(block, "install"),
         install_engine=_lines(block, "install_engine"),
         engine_version=version,
-        env=_texts_by_name(block, "env"),
+        env=block.texts_by_name("env"),
         apply_deferred=_switched_on(block, "apply_deferred"),
         max_jobs=block.whole("max_jobs", None, least=1, most=10_000),
         github=next(map(_github, block.nested("github")), GitHubSettings()),
@@ -50,7 +50,7 @@ def read_ci(block: BlockArguments) -> CiSettings:
 
 def _github(block: BlockArguments) -> GitHubSettings:
     _require_public(block)
-    permissions = _texts_by_name(block, "permissions")
+    permissions = block.texts_by_name("permissions")
     if not {"read", "write"}.issuperset(permissions.values()):
         raise block.fault("permissions", 'gives each scope "read" or "write".')
     return GitHubSettings(
@@ -60,7 +60,7 @@ def _github(block: BlockArguments) -> GitHubSettings:
 
 def _gitlab(block: BlockArguments) -> GitLabSettings:
     _require_public(block)
-    tags, tokens = _lines(block, "tags") or (), _texts_by_name(block, "id_tokens")
+    tags, tokens = _lines(block, "tags") or (), block.texts_by_name("id_tokens")
     return GitLabSettings(block.text("image", None), tags, tokens, *_credentials(block))
 
 
@@ -70,7 +70,7 @@ def _credentials(block: BlockArguments) -> tuple[JobCredentials, JobCredentials]
     def read(prefix: str) -> JobCredentials:
         setup, env = (prefix + n if prefix + n in block.attributes else n for n in ("setup", "env"))
         steps = _steps(block, setup) if block.block.type == "github" else _lines(block, setup) or ()
-        return JobCredentials(steps, _texts_by_name(block, env), block.text(f"{prefix}environment", None))
+        return JobCredentials(steps, block.texts_by_name(env), block.text(f"{prefix}environment", None))
 
     return read("plan_"), read("")
 
@@ -81,11 +81,6 @@ def _lines(block: BlockArguments, name: str) -> tuple[str, ...] | None:
     if value is None:
         return None
     return (value,) if isinstance(value, str) else block.texts(name)
-
-
-def _texts_by_name(block: BlockArguments, name: str) -> dict[str, str]:
-    found = block.text_mapping(name)
-    return {} if isinstance(found, Unknown) else {k: str(v) for k, v in found.items() if v is not None}
 
 
 def _steps(block: BlockArguments, name: str) -> tuple[object, ...]:

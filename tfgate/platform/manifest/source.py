@@ -22,8 +22,7 @@ from tfgate.model.platform import (
     Stage,
 )
 from tfgate.model.values import Unknown, ValueSet
-from tfgate.platform.source import Definition, PlatformSource
-from tfgate.platform.variables import ENVIRONMENT_PREFIX, Variables
+from tfgate.platform.source import ENVIRONMENT_PREFIX, Definition, PlatformSource, Variables
 from tfgate.terraform.formats.filenames import MAY_CALL_FILE_FUNCTION
 
 if TYPE_CHECKING:

@@ -141,18 +141,13 @@ def _http(http: BlockArguments) -> Http:
     statuses = http.texts("status") if isinstance(http.value("status"), list) else [http.text("status", None)]
     if not all(status is None or (status.isdecimal() and len(status) == 3) for status in statuses):
         raise http.fault("status", "takes an HTTP status code, or a list of them.")
-
-    def headers(name: str) -> dict[str, str]:
-        found = http.text_mapping(name)
-        return {} if isinstance(found, Unknown) else {k: v for k, v in found.items() if isinstance(v, str)}
-
     return Http(
         url=url or "",
         method=http.text("method", "GET").upper(),
         statuses=tuple(int(status) for status in statuses if status),
         contains=http.text("contains", None),
-        headers=headers("headers"),
-        response_headers=headers("response_headers"),
+        headers=http.texts_by_name("headers"),
+        response_headers=http.texts_by_name("response_headers"),
         body=http.text("body", None),
         ca_file=http.text("ca_file", None),
         timeout=http.duration("timeout", 10.0),

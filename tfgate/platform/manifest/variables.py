@@ -14,7 +14,7 @@ from tfgate.hcl.types import convert, is_primitive, parse_type
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, WrongUsage, did_you_mean, invalid
 from tfgate.model.platform import MANIFEST
 from tfgate.model.values import BadValue, Unknown, Value
-from tfgate.platform.variables import ENVIRONMENT_PREFIX, Variables
+from tfgate.platform.source import ENVIRONMENT_PREFIX, Variables
 
 
 class Variable(Struct, frozen=True):

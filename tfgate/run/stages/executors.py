@@ -58,11 +58,8 @@ def take_turn(run: Run, services: Services, progress: Progress, stage: str) -> O
     try:
         turn.end(outcome)
         # Another job may still be reading the files of the success before this one.
-        kept = [
-            r.artifacts
-            for r in (services.receipts.current.get(stage), services.receipts.stored.get(stage))
-            if r
-        ]
+        receipts = services.receipts.current.get(stage), services.receipts.stored.get(stage)
+        kept = [receipt.artifacts for receipt in receipts if receipt]
         if outcome.attempts and any(kept):
             artifacts.drop_others(services.store, stage, kept)
     except StoreError as error:
@@ -85,10 +82,8 @@ def _guarded(turn: Turn) -> Outcome:
             return turn.outcome("unknown", "the store failed while it ran")
         return turn.outcome("not_started", "the store could not record its start")
     except EngineFailed as error:
-        shown = error.excerpt(turn.services.secrets.mask)
-        return turn.outcome(
-            "unknown" if isinstance(error, StateNotSaved) else "failed", str(error), error=shown
-        )
+        turn.details.error = error.excerpt(turn.services.secrets.mask)
+        return turn.outcome("unknown" if isinstance(error, StateNotSaved) else "failed", str(error))
     except UnicodeError:
         return turn.outcome("failed", "one of its variables or file names is not valid UTF-8")
     except (TfgateError, OSError) as error:

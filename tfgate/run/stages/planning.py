@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfgate.changes.fingerprint import CODE, diff
 from tfgate.engine.driver import SavedPlan, StackDriver
-from tfgate.gate.policies import guards_of
+from tfgate.gate.policies import policies_for
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
 from tfgate.model.values import Unknown, Value, is_known
@@ -42,7 +42,7 @@ def _arguments(stage: Stage) -> str:
 
 def _plan(turn: Turn, driver: StackDriver) -> SavedPlan:
     run, gate, stage = turn.run, turn.services.gate, turn.stage
-    has_command = any(guard.kind == "policy" for guard in guards_of(run.project.manifest, [stage]))
+    has_command = any(policy.kind == "policy" for policy in policies_for(run.project.manifest, [stage]))
     code = gate.fingerprints.take(stage.id)
     # A data source can write a file that the stack reads, so a second plan may find the files at rest.
     for _ in range(2):

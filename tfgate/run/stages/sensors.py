@@ -33,11 +33,8 @@ def _tcp(sensor: Tcp) -> Observation:
 
 
 def _file(sensor: File, root: Path) -> Observation:
-    names = (
-        [sensor.path]
-        if (root / sensor.path).is_file()
-        else glob.glob(sensor.path, root_dir=root, recursive=True)
-    )
+    is_literal = (root / sensor.path).is_file()
+    names = [sensor.path] if is_literal else glob.glob(sensor.path, root_dir=root, recursive=True)
     sizes = {name: (root / name).stat().st_size for name in sorted(names) if (root / name).is_file()}
     if not sizes:
         return Observation(False, f"no file matches {sensor.path}")

@@ -9,7 +9,6 @@ from tfgate.engine.driver import SavedPlan, StackDriver, StateNotSaved
 from tfgate.engine.program import EngineFailed
 from tfgate.gate.bindings import NO_CHANGES, Seen, plan_digest
 from tfgate.gate.decision import hold_for_state
-from tfgate.gate.drift import unapplied
 from tfgate.gate.policies import command_verdicts, denial, manifest_verdicts, policy_commands
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Change, Outcome, count_changes
@@ -22,6 +21,7 @@ from tfgate.run.stages.deferral import awaited_inputs, defer, missing_data, pend
 from tfgate.run.stages.planning import has_known_env, is_state_current, plan_now, published_by
 from tfgate.run.turn import Turn
 from tfgate.store import journal
+from tfgate.terraform.formats.plans import unapplied
 from tfgate.terraform.formats.snapshots import Snapshot
 
 
@@ -251,11 +251,8 @@ def _succeed(turn: Turn, saved: SavedPlan, snapshot: Snapshot, reason: str, stor
         receipt, lineage=snapshot.lineage, serial=snapshot.serial, modules=saved.driver.modules()
     )
     stored, before = receipts.stored.get(stage.id), saved.snapshot
-    if (
-        stored
-        and not saved.has_changes
-        and (stored.lineage, stored.serial) == (before.lineage, before.serial)
-    ):
+    is_same_state = stored and (stored.lineage, stored.serial) == (before.lineage, before.serial)
+    if stored and is_same_state and not saved.has_changes:
         receipt = receipts.renewed(stage, receipt)
         turn.details.selected &= not (
             turn.role == "changed" and receipt.token == stored.token and not stored.void

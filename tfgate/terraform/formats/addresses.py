@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tfgate.model.graphs import grouped
 from tfgate.model.values import Namespace, Unknown, Value
 from tfgate.terraform.formats.backends import (
     REMOTE_BACKENDS,
@@ -180,11 +181,8 @@ class StateIndex:
         for name, address in addresses.items():
             groups.setdefault((address.service, address.parts, address.server), (address, []))[1].append(name)
         self.groups = list(groups.values())
-        self._exact: dict[tuple[str, tuple[Text, ...]], list[_Group]] = {}
-        self._services: dict[str, list[_Group]] = {}
-        for group in self.groups:
-            self._services.setdefault(group[0].service, []).append(group)
-            self._exact.setdefault((group[0].service, group[0].parts), []).append(group)
+        self._exact = grouped(((group[0].service, group[0].parts), group) for group in self.groups)
+        self._services = grouped((group[0].service, group) for group in self.groups)
         self._partly_known = {address.service for address, _ in self.groups if not address.known}
         self._indexes: dict[str, list[tuple[HeadIndex, HeadIndex]]] = {}
         self._middles: dict[str, MiddleIndex] = {}

@@ -270,3 +270,23 @@ def _sensitive_parts(value: Any, marks: Any) -> Any:
     if isinstance(marks, list) and isinstance(value, list):
         return [_sensitive_parts(item, mark) for item, mark in zip(value, marks, strict=False)]
     return value if marks is True else None
+
+
+def unapplied(plan: Plan, code_was_applied: bool) -> list[Change]:
+    """The changes that do more than undo drift. `code_was_applied` says that the last apply had this code."""
+    drift = {change.summary.address: change.summary for change in plan.drift}
+    if drift and code_was_applied:
+        return []
+    found = [
+        change.summary for change in plan.changes if not _undoes(change, drift.get(change.summary.address))
+    ]
+    # Outputs and reads follow the resources that drifted.
+    return [] if drift and all(change.action in ("output", "read") for change in found) else found
+
+
+def _undoes(change: PlannedChange, drift: Change | None) -> bool:
+    if drift is None or change.summary.action in ("delete", "forget"):
+        return False
+    unknown = change.difference.after_unknown if isinstance(change.difference.after_unknown, dict) else {}
+    written = {name for name in change.summary.attributes if unknown.get(name) is not True}
+    return drift.action == "delete" or written <= set(drift.attributes)

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
+from tfgate.model.graphs import grouped
 from tfgate.model.values import Unknown, Value
 
 Text = tuple[str, ...]
@@ -87,10 +88,7 @@ class HeadIndex:
     def __init__(self, texts: Sequence[Text]) -> None:
         self._order = sorted(range(len(texts)), key=lambda number: texts[number][0])
         self._heads = [texts[number][0] for number in self._order]
-        self._open: dict[str, list[int]] = {}
-        for number, text in enumerate(texts):
-            if len(text) > 1:
-                self._open.setdefault(text[0], []).append(number)
+        self._open = grouped((text[0], number) for number, text in enumerate(texts) if len(text) > 1)
         self._lengths = sorted({len(head) for head in self._open})
 
     def _parts(self, text: Text) -> tuple[slice, list[list[int]]]:
@@ -114,9 +112,7 @@ class MiddleIndex:
     def __init__(self, texts: Sequence[Text]) -> None:
         self._known = {number: text[0] for number, text in enumerate(texts) if len(text) == 1}
         self._open = [number for number, text in enumerate(texts) if len(text) > 1]
-        self._alike: dict[Text, list[int]] = {}
-        for number in self._open:
-            self._alike.setdefault(texts[number], []).append(number)
+        self._alike = grouped((texts[number], number) for number in self._open)
         self._by_length: dict[int, dict[str, list[int]]] = {}
 
     def find(self, text: Text) -> list[int]:
@@ -134,10 +130,8 @@ class MiddleIndex:
 
     def _holders(self, length: int) -> dict[str, list[int]]:
         if length not in self._by_length:
-            holders = self._by_length[length] = {}
-            for number, string in self._known.items():
-                for run in _runs(string, length):
-                    holders.setdefault(run, []).append(number)
+            runs = ((run, number) for number, text in self._known.items() for run in _runs(text, length))
+            self._by_length[length] = grouped(runs)
         return self._by_length[length]
 
 

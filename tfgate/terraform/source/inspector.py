@@ -53,7 +53,7 @@ class Inspector(Codebase):
         if secrets := [pair for pair in arguments if _passes_values(*pair)]:
             self._values_digest = self.cache.secret_digest(secrets)
 
-    def outline(self, folder: str) -> FolderSummary:
+    def summary(self, folder: str) -> FolderSummary:
         def work(tracked: TrackedReads) -> FolderSummary:
             from tfgate.terraform.source.stacks import summarise_folder
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from tfgate.model.graphs import grouped
 from tfgate.model.platform import Evidence
 from tfgate.terraform.formats.addresses import ANY_SERVICE, StateAddress, StateIndex, compare
 from tfgate.terraform.formats.texts import telling_words
@@ -20,10 +21,8 @@ class Writers:
         self._disabled = disabled
         self.index = StateIndex(self._addresses)
         self._searches: dict[StateAddress, tuple[list[str], list[str]]] = {}
-        self._by_hint: dict[tuple[bool, str], list[str]] = {}
-        for stage, address in self._addresses.items():
-            for place, hint in enumerate(address.hints):
-                self._by_hint.setdefault((place > 0, hint), []).append(stage)
+        hints = ((stage, *hint) for stage, at in self._addresses.items() for hint in enumerate(at.hints))
+        self._by_hint = grouped(((place > 0, hint), stage) for stage, place, hint in hints)
         # As they were given, with the writer of each read filled in.
         self.stacks = {
             stage: replace(facts, reads=tuple(self._with_writer(stage, read) for read in facts.reads))

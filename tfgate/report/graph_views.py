@@ -1,31 +1,67 @@
-"""One stack's resources, ready to show."""
+"""The platform graph, and one stack's resources, ready to show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
-from tfgate.report.graph import ShownEdge, ShownGraph, ShownNode
-from tfgate.report.graph_drawing import Arrow, Box
+from tfgate.model.platform import Edge, Kind, Stage
+from tfgate.report.graph import ShownEdge, ShownGraph, ShownNode, with_cycles
+from tfgate.report.graph_drawing import Arrow, Box, Shape
 from tfgate.terraform.formats.dependencies import Comparison, Dependencies, Resource, modules_of
 
 if TYPE_CHECKING:
     from tfgate.terraform.source.module_graphs import Link
 
 _SIDES = {"stack": "only in the source", "dot": "only in the engine's graph"}
+SHAPES: dict[Kind, Shape] = {
+    "stack": "box",
+    "deploy": "rounded",
+    "check": "hexagon",
+    "probe": "ellipse",
+    "approval": "diamond",
+}
+
+
+def show_platform(stages: Mapping[str, Stage], edges: Iterable[Edge]) -> ShownGraph:
+    shown = {(edge.source, edge.target): _edge(edge) for edge in edges}
+    nodes = {stage.id: _node(stage) for stage in stages.values()}
+    return with_cycles(ShownGraph("stages", nodes, dict(sorted(shown.items()))))
+
+
+def _node(stage: Stage) -> ShownNode:
+    notes = [stage.path] if stage.stack and stage.path else []
+    if stage.trigger != "all_success":
+        notes.append(stage.trigger)
+    if stage.when is False:
+        notes.append("when is false")
+    box = Box(stage.id, shape=SHAPES[stage.kind], style="muted" if stage.when is False else "plain")
+    fields = {"kind": stage.kind, "path": stage.path, "trigger": stage.trigger, "tags": stage.tags}
+    return ShownNode(box, fields, "; ".join(notes))
+
+
+def _edge(edge: Edge) -> ShownEdge:
+    fields = {"declared": edge.declared, "evidence": edge.evidence}
+    # The text shows the first location for each reason. JSON has them all.
+    locations = {item.reason: f"{item.file}:{item.line}" for item in reversed(edge.evidence)}
+    note = ", ".join(f"{reason} at {location}" for reason, location in sorted(locations.items()))
+    if edge.declared:
+        return ShownEdge(Arrow(edge.source, edge.target), fields, note=note)
+    arrow = Arrow(edge.source, edge.target, "not declared", "warning")
+    return ShownEdge(arrow, fields, "reads", f"not declared; {note}")
 
 
 def show_resources(graph: Dependencies) -> ShownGraph:
     return ShownGraph(
         "nodes",
-        {address: _node(resource) for address, resource in graph.resources.items()},
+        {address: _resource_node(resource) for address, resource in graph.resources.items()},
         {(a, b): ShownEdge(Arrow(a, b), {}) for b, needed in graph.needs.items() for a in needed},
     )
 
 
-def _node(resource: Resource) -> ShownNode:
+def _resource_node(resource: Resource) -> ShownNode:
     groups = modules_of(resource.id)
     label = resource.id[len(groups[-1]) + 1 :] if groups else resource.id
     notes = [f"{resource.file}:{resource.line}"] if resource.file else []
