@@ -22,6 +22,11 @@ def place(stack):
     return stack.key, stack.workspace
 
 
+def environment(platform, stage):
+    """A stage in other workspaces is another environment, with its own live code."""
+    return stage.id, *sorted(place(s) for s in (stage, *platform.above(stage)) if s.kind == "stack")
+
+
 def difference(before, after):
     both = {address: (before.get(address), after.get(address)) for address in before | after}
     return {address: pair for address, pair in both.items() if pair[0] != pair[1]}
@@ -236,9 +241,9 @@ class Model:
         if run.is_apply and "--only" in run.words:
             self.selections[run.report["run_id"]] = {stage.id for stage in self.selected(run)}
         for stage, _ in run.acts:
-            if self.live.get(stage.id, [None])[0] != platform.code(stage):
+            if self.live.get(environment(platform, stage), [None])[0] != platform.code(stage):
                 at = review.shown[stage.id].at if review else len(self.runs)
-                self.live[stage.id] = platform.code(stage), at
+                self.live[environment(platform, stage)] = platform.code(stage), at
         for event in run.events:
             stage = platform[event.key]
             if event.what in ("pass", "fail"):

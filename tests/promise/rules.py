@@ -1,7 +1,7 @@
 """The promise. Each rule takes the model as it was before a run, and yields what that run did wrong."""
 
 from tests.promise.disk import CANARY
-from tests.promise.model import difference, option, place
+from tests.promise.model import difference, environment, option, place
 
 # A stale review, two approvals, and two stacks that are each held for their state and for their plan.
 MOST_HOLDS = 7
@@ -102,8 +102,8 @@ def a_review_is_good_once(model, run):
 def a_review_rolls_nothing_back(model, run):
     review = model.review(run)
     for stage, _ in run.acts if review else ():
-        if stage.id in review.shown and stage.id in model.live:
-            code, chosen_at = model.live[stage.id]
+        if stage.id in review.shown and environment(run.platform, stage) in model.live:
+            code, chosen_at = model.live[environment(run.platform, stage)]
             if code != run.platform.code(stage) and chosen_at > review.shown[stage.id].at:
                 yield f"{stage.id} was rolled back by an older review"
 
@@ -160,7 +160,8 @@ def a_plan_shows_what_is_pending(model, run):
 
 
 def a_removed_stack_is_named(model, run):
-    if run.words[0] in ("approve", "resolve"):
+    # Wrong usage, such as selecting the removed stack, starts no run.
+    if run.words[0] in ("approve", "resolve") or run.code == 2:
         return
     for key in model.abandoned(run.platform, run.states):
         notes = run.report.get("notes", ()) if run.report else run.output.splitlines()
