@@ -77,6 +77,6 @@ def test_a_wrong_draft_is_not_written(sandbox, monkeypatch, right, wrong, reason
     monkeypatch.setattr(draft, "_printed", lambda *given: printed(*given).replace(right, wrong))
     monkeypatch.chdir(sandbox.write(EVERY_FORM).root)
     with pytest.raises(TfgateError, match=reason):
-        init.command.main([], standalone_mode=False)
+        init.init_command.main([], standalone_mode=False)
     gc.enable()
     assert not (sandbox.root / "tfgate.hcl").exists()

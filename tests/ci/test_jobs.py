@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.ci.projects import deploy, load
+from tests.ci.projects import call, deploy, load
 from tfgate.ci.jobs import approval_jobs, job_ids, stage_jobs
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import reachable
@@ -81,3 +81,19 @@ def test_approvals_keep_their_order_without_fan_out(sandbox):
     manifest = 'approval "a" {}\napproval "off" { when = false }\napproval "b" { needs = [deploy.x] }\n'
     jobs = approval_jobs(load(sandbox, manifest + deploy("x", "needs = [approval.a]")).platform)
     assert [(job.id, job.needs) for job in jobs] == [("approval-a", ()), ("approval-b", ("approval-a",))]
+
+
+@pytest.mark.parametrize("command", [["ci"], ["ci", "gitlab"]])
+def test_the_matrix_keeps_the_order_across_stages_left_out(sandbox, command):
+    sandbox.copy_fixture("demo")
+    found = call(sandbox, *command, "--matrix", "--only", "stack.network", "--only", "deploy.*").json
+    assert found["levels"] == [["stack.network"], ["deploy.service"], ["deploy.cleanup"]]
+    assert [stage["needs"] for stage in found["stages"]][:2] == [[], ["stack.network"]]
+    assert found["jobs"][-1] == {
+        "id": "deploy-cleanup",
+        "stages": ["deploy.cleanup"],
+        "needs": ["deploy-service"],
+        "when": "always",
+        "approval": False,
+    }
+    assert not (sandbox.root / ".gitlab-ci.yml").exists()

@@ -38,7 +38,7 @@ def test_old_runs_are_pruned_but_not_one_in_doubt(sandbox):
         journal.open_run(store, RunHead(f"run{number}", "apply", 0.0, "test", ()))
         (sandbox.root / f".tfgate/logs/run{number}").mkdir(parents=True)
         os.utime(sandbox.root / f".tfgate/logs/run{number}", (number, number))
-    store.write(journal.starting(Unfinished("deploy.gone", "run0", "turn")))
+    store.write(journal.mark_unfinished(Unfinished("deploy.gone", "run0", "turn")))
     sandbox.write(two_steps("true")).tfgate("apply", "--auto-approve", code=0)
     kept = journal.run_ids(store)
     assert len(kept) == journal.KEPT_RUNS + 1 and kept[-2:] == ["run6", "run0"]

@@ -9,7 +9,7 @@ from lark import LarkError, Token, Tree
 
 from tfgate.model.platform import Stage, instance_id
 
-Node = Tree[Token]
+ParseTree = Tree[Token]
 _LAYOUT = "new_line_or_comment"
 
 
@@ -50,7 +50,7 @@ def added_needs(before: str, after: str, stages: Iterable[Stage]) -> set[tuple[s
     }
 
 
-def _parse(text: str) -> Node:
+def _parse(text: str) -> ParseTree:
     # python-hcl2 takes all from $${ or %%{ to the next brace for one token, even past the end of a string.
     try:
         return hcl2.parses_to_tree(text.replace("$${", r"\u0024{").replace("%%{", r"\u0025{"))
@@ -58,11 +58,11 @@ def _parse(text: str) -> Node:
         raise ValueError(f"it does not parse at line {getattr(error, 'line', 1)}") from None
 
 
-def _children(node: Node) -> list[Node]:
+def _children(node: ParseTree) -> list[ParseTree]:
     return [child for child in node.children if isinstance(child, Tree) and child.data != _LAYOUT]
 
 
-def _stack_blocks(file: Node) -> dict[str, tuple[Node, dict[str, Node]]]:
+def _stack_blocks(file: ParseTree) -> dict[str, tuple[ParseTree, dict[str, ParseTree]]]:
     """The body of each stack block, and its attributes by name."""
     blocks = (_children(block) for block in _children(_children(file)[0]) if block.data == "block")
     return {
@@ -72,11 +72,11 @@ def _stack_blocks(file: Node) -> dict[str, tuple[Node, dict[str, Node]]]:
     }
 
 
-def _take_needs(file: Node) -> tuple[object, Mapping[str, list[Node]]]:
+def _take_needs(file: ParseTree) -> tuple[object, Mapping[str, list[ParseTree]]]:
     """The comments and the shape of all but the stacks' needs, and the items of those."""
     texts = (str(token).strip() for node in file.find_data(_LAYOUT) for token in node.children)
     comments = sorted(filter(None, texts))
-    needs: dict[str, list[Node]] = {}
+    needs: dict[str, list[ParseTree]] = {}
     for family, (body, attributes) in _stack_blocks(file).items():
         needs[family] = []
         if attribute := attributes.get("needs"):
@@ -86,7 +86,7 @@ def _take_needs(file: Node) -> tuple[object, Mapping[str, list[Node]]]:
     return (comments, _shape(file)), needs
 
 
-def _shape(node: Node) -> list[object]:
+def _shape(node: ParseTree) -> list[object]:
     """Its rules and tokens, with no regard to layout."""
     return [
         (n.data, len(_children(n)), [t for t in n.children if isinstance(t, Token) and t.type != "EQ"])
@@ -95,7 +95,7 @@ def _shape(node: Node) -> list[object]:
     ]
 
 
-def _value(node: Node, key: str | None) -> Any:
+def _value(node: ParseTree, key: str | None) -> Any:
     """Evaluates the few forms that tfgate prints. A reference gives the id that it names."""
     match node.data, [_value(child, key) for child in _children(node)]:
         case "identifier" | "keyword" | "literal_value" | "binary_operator", []:

@@ -58,9 +58,9 @@ REVIEW: Kinds = CODE | {
 
 # Receipts, approvals and reviewed stages each say which version of the fingerprint they hold.
 VERSION = 2
-_SINCE_VERSION_2: Kinds = frozenset({"referenced file", "engine setting", "encryption", "remote modules"})
+_ADDED_IN_VERSION = {2: {"referenced file", "engine setting", "encryption", "remote modules"}}
 
-# The name of each kind in messages, and its key in the store and in review files.
+# Each kind's key in the store and in review files, which must never change. Messages show it too.
 _LABELS: Mapping[PartKind, str] = {
     "definition": "definition",
     "variables": "variables",
@@ -112,7 +112,7 @@ def pick(fingerprint: Fingerprint, kinds: Collection[PartKind]) -> dict[Part, ob
 
 def in_version(kinds: Kinds, version: int) -> Kinds:
     """A stored record is compared on what it bound when it was written."""
-    return kinds if version >= 2 else kinds - _SINCE_VERSION_2
+    return kinds.difference(*(added for since, added in _ADDED_IN_VERSION.items() if since > version))
 
 
 def changed_files(before: Fingerprint, after: Fingerprint) -> list[str]:

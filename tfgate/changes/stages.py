@@ -11,7 +11,7 @@ from tfgate.files.command_files import named_files, untracked_scripts, watched_f
 from tfgate.files.tree import Tree, WorkTree, join, locate, parent
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import Fold, digest
-from tfgate.model.platform import GATE_KINDS, PolicyBlock, Stage
+from tfgate.model.platform import DEPLOY_KINDS, READ_ONLY_KINDS, PolicyBlock, Stage
 from tfgate.model.values import Unknown
 from tfgate.platform.manifest.definitions import definition_of
 from tfgate.platform.manifest.evaluation import KnownValues
@@ -44,14 +44,14 @@ class Fingerprints:
         self._gates = cache(lambda kinds: Fold(self.above, lambda stage: self._as_gate(stage, kinds)))
         self._policy_code = cache(lambda policy: policy_fingerprint(project, policy, project.tree))
 
-    def look(self, stages: Iterable[str]) -> dict[str, Fingerprint]:
+    def read_now(self, stages: Iterable[str]) -> dict[str, Fingerprint]:
         """The code of these stages as it is on disk now, with the files listed again."""
         files = self._project.inspector.reread()
         return {stage: self._code(stage, files) for stage in stages}
 
-    def take(self, stage: str) -> Fingerprint:
+    def read_and_keep(self, stage: str) -> Fingerprint:
         """Reads a stage's code from disk at its turn, and keeps it."""
-        self._taken[stage] = code = self.look([stage])[stage]
+        self._taken[stage] = code = self.read_now([stage])[stage]
         return code
 
     def code(self, stage: str) -> Fingerprint:
@@ -68,7 +68,7 @@ class Fingerprints:
         parts[Part("prerequisites")] = sorted(self.above[stage_id])
         if "gates" in kinds and (gates := self._gates(kinds & CODE)[stage_id]):
             parts[Part("gates")] = gates
-        if "states above" in kinds and stage.kind == "deploy":
+        if "states above" in kinds and stage.kind in DEPLOY_KINDS:
             parts[Part("states above")] = [self._states_above[stage_id]]
         if stage.stack:
             parts[Part("state address")] = self._project.stacks[stage_id].address.label
@@ -89,7 +89,7 @@ class Fingerprints:
         return digest(by_label(pick(code, kinds)))
 
     def _as_gate(self, stage: str, kinds: Kinds) -> str:
-        is_gate = self._project.platform.stages[stage].kind in GATE_KINDS
+        is_gate = self._project.platform.stages[stage].kind in READ_ONLY_KINDS
         return digest([stage, by_label(pick(self.code(stage), kinds))]) if is_gate else ""
 
     @cached_property

@@ -15,6 +15,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned
 from tfgate.model.outcomes import count_changes, describe_change
+from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
@@ -53,7 +54,7 @@ def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
     for entry in held:
         if not entry.binding:
             what = "will not run"
-        elif entry.kind == "deploy":
+        elif entry.kind in DEPLOY_KINDS:
             what = "will run"
         elif entry.digest is None:
             what = "cannot be planned yet"
@@ -126,7 +127,7 @@ class Deliverer:
 
         def recorded(found: Delivery | None) -> Delivery:
             mine = self._own(found)
-            # With no review, all that the plan showed stays on offer, and not only the first stage to hold.
+            # With no review, the code accepts every planned stage, and not only the first one that is held.
             others = {s: e for s, e in mine.held.items() if s not in stages or not mine.reviewed}
             return replace(mine, held=others | held)
 

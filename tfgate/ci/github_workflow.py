@@ -34,7 +34,7 @@ file, everything is held.
 
 To go on with what is held, run this workflow by hand with the code that the held run shows."""
 
-Step = Mapping[str, object]
+JobStep = Mapping[str, object]
 
 
 def write_workflow(spec: PipelineSpec) -> str:
@@ -73,14 +73,14 @@ def trigger_cron(schedule: Schedule) -> str | None:
     return " ".join([minute, hour, day, month, weekday])
 
 
-def _run(name: str, command: str, **more: object) -> Step:
+def _run(name: str, command: str, **more: object) -> JobStep:
     """For tfgate's own commands, where "${{" can only be a user's text between single quotes."""
     # A cancellation signals only the step's first process, and tfgate must hear it to stop its engines.
     command = command if "\n" in command else f"exec {command}"
     return {"name": name, **without_empty(more), "run": command.replace("${{", "$''{{")}
 
 
-def _installation(spec: PipelineSpec, with_engine: bool, history: bool = False) -> Iterator[Step]:
+def _installation(spec: PipelineSpec, with_engine: bool, history: bool = False) -> Iterator[JobStep]:
     checkout = {"persist-credentials": False} | ({"fetch-depth": 0} if history else {})
     yield {"uses": "actions/checkout@v5", "with": checkout}
     settings, engine = spec.settings, spec.choices.engine
@@ -148,7 +148,10 @@ def _pull_request_jobs(spec: PipelineSpec) -> Iterator[str]:
 
 
 def _working_job(
-    spec: PipelineSpec, head: Mapping[str, object], steps: Iterable[Step], permissions: Mapping[str, str] = {}
+    spec: PipelineSpec,
+    head: Mapping[str, object],
+    steps: Iterable[JobStep],
+    permissions: Mapping[str, str] = {},
 ) -> dict[str, object]:
     access = spec.settings.github.apply
     return _job(spec, head, access, [*_installation(spec, True), *access.setup, *steps], permissions)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tfgate.model.diagnostics import TfgateError, invalid
 from tfgate.model.digests import digest
 from tfgate.model.graphs import Graph, components, in_order, levels, longest_paths
-from tfgate.model.platform import Edge, Platform, Stage
+from tfgate.model.platform import DEPLOY_KINDS, Edge, Platform, Stage
 
 # GitHub takes ids of fewer than 100 characters, and a prefix or a digest may be added.
 _MAX_SLUG = 60
@@ -97,7 +97,7 @@ def _grouped_by_secrets(platform: Platform) -> list[Group]:
     for edge in platform.edges:
         source = platform.stages[edge.source]
         used = {item.output for item in edge.evidence if item.reason == "outputs"}
-        if source.kind == "deploy" and source.sensitive and used & {None, *source.sensitive}:
+        if source.kind in DEPLOY_KINDS and source.sensitive and used & {None, *source.sensitive}:
             # The reverse edge makes a cycle, whose component also holds every stage between the two.
             graph[edge.source].append(edge.target)
     rank = {stage: index for index, stage in enumerate(in_order(platform.prerequisites()))}

@@ -15,7 +15,7 @@ from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage, did_
 # The module of each command, in the order of --help.
 COMMANDS = {
     **{name: name for name in ("init", "check", "graph", "review")},
-    **dict.fromkeys(("plan", "apply", "destroy", "drift"), "runs"),
+    **dict.fromkeys(("plan", "apply", "destroy", "drift"), "run_commands"),
     "gate": "gate",
     **dict.fromkeys(("status", "logs"), "records"),
     **dict.fromkeys(("why", "approve", "resolve"), "stages"),

@@ -28,7 +28,7 @@ from tfgate.store.store import Store
 MAX_INTERVALS = 10_000
 _EXIT_CODES: Mapping[Result, int] = {"held": 3, "drifted": 3, "failed": 1, "forgotten": 1}
 
-Status = Literal[Result, "due", "missed", "running", "interrupted", "not_started"]
+TickStatus = Literal[Result, "due", "missed", "running", "interrupted", "not_started"]
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -49,7 +49,7 @@ class Ticked(Struct, frozen=True, omit_defaults=True):
     interval_start: str
     interval_end: str
     run_id: str
-    status: Status
+    status: TickStatus
     exit_code: int
     reason: str = ""
     # Set only if this tick ran the interval.
@@ -220,7 +220,7 @@ def _short_stamp(seconds: int) -> str:
 
 
 def _ticked(
-    schedule: Schedule, interval: Interval, status: Status, exit_code: int = 0, reason: str = ""
+    schedule: Schedule, interval: Interval, status: TickStatus, exit_code: int = 0, reason: str = ""
 ) -> Ticked:
     start, end = stamp(schedule, interval.start), stamp(schedule, interval.end)
     return Ticked(schedule.name, start, end, _run_id(schedule, interval), status, exit_code, reason)

@@ -92,7 +92,7 @@ class Approvals:
 
     def _covered(self, name: str) -> dict[str, Fingerprint]:
         """The code of the approval itself, and of every stage above or below it, as it is now."""
-        return self._fingerprints.look(
+        return self._fingerprints.read_now(
             sorted({name, *self._graph.all_above(name), *self._graph.all_below(name)})
         )
 

@@ -40,7 +40,7 @@ _FILE_LISTS: Mapping[PartKind, PartKind] = {
 _NEVER_SECRET = ("prerequisites", "states above", "limits", "engine setting", "remote modules")
 
 
-class Seen(Struct, frozen=True):
+class StageAtTurn(Struct, frozen=True):
     """What the gate saw of a stage at its turn."""
 
     code: Fingerprint
@@ -85,23 +85,23 @@ class Bindings:
         }
 
     def of(
-        self, stage: Stage, seen: Seen, then: ReviewedStage | None = None, lean: bool = False
+        self, stage: Stage, seen: StageAtTurn, then: ReviewedStage | None = None, by_value_only: bool = False
     ) -> ReviewedStage:
-        """`then` is the entry that this is compared with. `lean` binds a known input by its value alone."""
+        """`then` is the entry to compare with. `by_value_only` leaves out the source of a known input."""
         version = then.version if then else VERSION
         kinds = in_version(REVIEW, version)
         parts = self._fingerprints.of(stage.id, kinds, seen.code)
         for kind, whole in _FILE_LISTS.items():
-            files = {part: parts[part] for part in parts if part.kind == kind and not _is_open(part)}
+            files = {part: parts[part] for part in parts if part.kind == kind and not _cannot_be_secret(part)}
             if len(files) > _MAX_NAMED_FILES:
                 parts = {part: parts[part] for part in parts.keys() - files.keys()}
                 parts[Part(whole)] = digest(by_label(files))
         is_planned = seen.plan_digest is not None and not (then and then.digest is None)
-        parts |= self._inputs(stage, is_planned, version, lean)
+        parts |= self._inputs(stage, is_planned, version, by_value_only)
         if seen.modules and "remote modules" in kinds:
             parts[Part("remote modules")] = seen.modules
         binding = {
-            label(part): digest(content, self.salt) if _is_open(part) else self._slow(content)
+            label(part): digest(content, self.salt) if _cannot_be_secret(part) else self._slow(content)
             for part, content in sorted(parts.items())
         }
         planned = None if seen.plan_digest is None else self._slow(seen.plan_digest)
@@ -109,7 +109,9 @@ class Bindings:
             stage.id, stage.kind, "held", binding=binding, state=seen.state, digest=planned, version=version
         )
 
-    def _inputs(self, stage: Stage, is_planned: bool, version: int, lean: bool) -> Iterator[tuple[Part, str]]:
+    def _inputs(
+        self, stage: Stage, is_planned: bool, version: int, by_value_only: bool
+    ) -> Iterator[tuple[Part, str]]:
         """What it takes from other stages: by value where that is known, else by the code that it comes from.
 
         The gate compares those that the review has. A plan's own digest covers all but `env`.
@@ -121,7 +123,7 @@ class Bindings:
             if uses and self._graph.must_succeed(edge.source, stage.id):
                 values = dict(self.values(edge.source, uses))
                 yield from ((part, found) for part, found in values.items() if found)
-                if not (lean and values and all(values.values())):
+                if not (by_value_only and values and all(values.values())):
                     yield Part("input source", edge.source), self._origin(edge.source, version)
 
     def values(self, source_id: str, evidence: Iterable[Evidence]) -> Iterator[tuple[Part, str | None]]:
@@ -161,7 +163,7 @@ class Bindings:
         )
 
 
-def _is_open(part: Part) -> bool:
+def _cannot_be_secret(part: Part) -> bool:
     """Code is as open to a reader of the review as the repository is, so it needs no slow digest."""
     is_code = part.kind == "file" and part.name.endswith((*CONFIG_SUFFIXES, LOCK_FILE))
     return is_code or part.kind in _NEVER_SECRET

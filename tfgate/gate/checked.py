@@ -7,7 +7,7 @@ from tfgate.changes.fingerprint import CODE, Fingerprint, by_label, in_version, 
 from tfgate.changes.stages import Fingerprints
 from tfgate.model.digests import Fold, digest
 from tfgate.model.graphs import reachable
-from tfgate.model.platform import Stage, StageGraph
+from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage, StageGraph
 
 
 class CheckedCode:
@@ -22,11 +22,11 @@ class CheckedCode:
         """If a stage is still the same at its turn, every later check has seen that code too."""
         with self._lock:
             new = reachable(self._graph.below, [check], self.seen)
-            self.seen |= {stage: (check, code) for stage, code in self._fingerprints.look(new).items()}
+            self.seen |= {stage: (check, code) for stage, code in self._fingerprints.read_now(new).items()}
 
     def code_below(self, stage: Stage, version: int) -> dict[str, object]:
         """What the receipt of a check or a probe is good for."""
-        edges = self._graph.edges_from[stage.id] if stage.kind in ("check", "probe") else ()
+        edges = self._graph.edges_from[stage.id] if stage.kind in TEST_KINDS else ()
         gates = [edge.target for edge in edges if edge.has("gates")]
         found: dict[str, object] = {other: by_label(self._code(other, version)) for other in gates}
         if stage.kind == "check" and (below := self._fold(version)[stage.id]):
@@ -40,7 +40,7 @@ class CheckedCode:
 
     def _own(self, stage: str, version: int) -> str:
         kind = self._graph.stages[stage].kind
-        if kind == "deploy" and version > 1:
+        if kind in DEPLOY_KINDS and version > 1:
             # What git ignores can be what this very check builds.
             parts = self._code(stage, version).items()
             return digest(by_label({p: d for p, d in parts if p.name not in self._fingerprints.ignored}))

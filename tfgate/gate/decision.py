@@ -60,7 +60,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     # The approvals above it that no longer stand, each with the reason.
     lapsed: Mapping[str, str] = {}
     # The checks and probes above it that stand on a pass from before this run.
-    old_passes: Sequence[str] = ()
+    reused_tests: Sequence[str] = ()
     # None when the run has no review file.
     review: Reviewed | None = None
     permission: Permission = Permission()
@@ -84,9 +84,9 @@ def decide(facts: Facts) -> Ruling:
         return _hold("it changed while it waited to start", facts.since_shown)
     if not (facts.is_deploy or facts.changes):
         return GO
-    if facts.old_passes:
+    if facts.reused_tests:
         return Ruling(
-            "hold", f"it has changes after all, so {', '.join(facts.old_passes)} must run again first"
+            "hold", f"it has changes after all, so {', '.join(facts.reused_tests)} must run again first"
         )
     ruling = _by_review(review, facts) if review else _by_flags(facts, None)
     if ruling.action == "ask" and facts.answer is not None:

@@ -9,14 +9,14 @@ from tfgate.changes.builds import Builds
 from tfgate.changes.fingerprint import CODE, by_label, diff, from_stored
 from tfgate.changes.stages import Fingerprints
 from tfgate.gate.approvals import Approvals
-from tfgate.gate.bindings import Bindings, Seen
+from tfgate.gate.bindings import Bindings, StageAtTurn
 from tfgate.gate.checked import CheckedCode
 from tfgate.gate.decision import Facts, Permission, Reviewed
 from tfgate.gate.review_use import ReviewRecord
 from tfgate.gate.state_reads import StateReads
 from tfgate.gate.states import StateRecord
 from tfgate.model.outcomes import Change
-from tfgate.model.platform import Stage, StageGraph
+from tfgate.model.platform import DEPLOY_KINDS, Stage, StageGraph
 from tfgate.model.reviewed import ReviewedStage
 from tfgate.store.journal import Records
 from tfgate.store.store import Store
@@ -40,32 +40,32 @@ class Gate:
     def facts(
         self,
         stage: Stage,
-        seen: Seen,
+        seen: StageAtTurn,
         changes: tuple[Change, ...],
         lost_state: str,
-        old_passes: Sequence[str],
+        reused_tests: Sequence[str],
     ) -> Facts:
-        acts = bool(changes) or stage.kind == "deploy"
+        acts = bool(changes) or stage.kind in DEPLOY_KINDS
         check, checked = self.checked.seen.get(stage.id, ("", seen.code))
         since_approvals = (
             self.builds.edits(stage.id, c, seen.code) for c in self.approvals.approved_code(stage.id)
         )
         return Facts(
             stage=stage.id,
-            is_deploy=stage.kind == "deploy",
+            is_deploy=stage.kind in DEPLOY_KINDS,
             changes=changes,
             lost_state=lost_state,
-            since_shown=diff(seen.code, self.fingerprints.look([stage.id])[stage.id]) if acts else (),
+            since_shown=diff(seen.code, self.fingerprints.read_now([stage.id])[stage.id]) if acts else (),
             since_check=self.builds.edits(stage.id, checked, seen.code),
             check=check,
             since_approval=next(filter(None, since_approvals), ()),
             lapsed=self.approvals.lapsed(stage.id, seen.modules) if acts else {},
-            old_passes=old_passes,
+            reused_tests=reused_tests,
             review=self._reviewed(stage, seen, changes, acts) if self.reviews.review else None,
             permission=self.permission,
         )
 
-    def _reviewed(self, stage: Stage, seen: Seen, changes: tuple[Change, ...], acts: bool) -> Reviewed:
+    def _reviewed(self, stage: Stage, seen: StageAtTurn, changes: tuple[Change, ...], acts: bool) -> Reviewed:
         then = self.reviews.stages.get(stage.id)
         if not (then and acts):
             return Reviewed(then, ReviewedStage(stage.id, stage.kind, "held", state=seen.state))
@@ -76,10 +76,10 @@ class Gate:
         overtaken_by = self.reviews.overtaken_by(stage.id, *self._live(stage.id, seen))
         return Reviewed(then, now, self.reviews.applied_by, overtaken_by, generated)
 
-    def going_live(self, stage: str, seen: Seen, was_live: bool) -> Records:
-        return self.reviews.going_live(stage, *self._live(stage, seen), was_live)
+    def live_code_records(self, stage: str, seen: StageAtTurn, was_live: bool) -> Records:
+        return self.reviews.live_code_records(stage, *self._live(stage, seen), was_live)
 
-    def _live(self, stage: str, seen: Seen) -> tuple[str, frozenset[str]]:
+    def _live(self, stage: str, seen: StageAtTurn) -> tuple[str, frozenset[str]]:
         """Digests of what the stage would make live, and of the states that tell its environment."""
         stages = self.graph.stages
         parts = self.fingerprints.of(stage, CODE | {"gates"}, seen.code)

@@ -15,18 +15,20 @@ _MAX_ENVIRONMENTS = 50
 
 class ReviewRecord:
     def __init__(
-        self, store: Store, review: ReviewFile | None, run_id: str, place: int, is_job: bool
+        self, store: Store, review: ReviewFile | None, run_id: str, position: int, is_job: bool
     ) -> None:
-        """`place` is the run's in the store's order. It records the use of the review, if there is one."""
-        self.review, self.place = review, place
+        """`position` is the run's in the store's order. It records the use of the review, if there is one."""
+        self.review, self.position = review, position
         self.stages: Mapping[str, ReviewedStage] = {s.id: s for s in review.stages} if review else {}
         self._store, self._run_id, self._is_job = store, run_id, is_job
         self._use = (
-            store.revise(key_of("reviews", review.id), ReviewUse, self._used) if review else ReviewUse(place)
+            store.revise(key_of("reviews", review.id), ReviewUse, self._used)
+            if review
+            else ReviewUse(position)
         )
 
     def _used(self, use: ReviewUse | None) -> ReviewUse:
-        use = use or ReviewUse(self.place)
+        use = use or ReviewUse(self.position)
         head = journal.read_head(self._store, use.jobs_of)
         if head and not use.applied_by:
             recorded = {
@@ -52,9 +54,9 @@ class ReviewRecord:
             self._store.write({key_of("reviews", name): use for name in spent})
 
     def shown_at(self, stage: str) -> int:
-        """A review from another store was placed by another clock. It was made before its first use here."""
+        """Another store's positions are not ours, so a review counts as no newer than its first use."""
         then = self.stages.get(stage)
-        # One of format 1 is older than all that the store has placed.
+        # A review file of format 1 has no position, and is older than every run that has one.
         return min(self._use.first_used, then.shown_at or 1) if then else self._use.first_used
 
     def overtaken_by(self, stage: str, code: str, states: frozenset[str]) -> str:
@@ -62,7 +64,9 @@ class ReviewRecord:
         live, _ = self._live(stage, states)
         return live.run_id if live and live.code != code and live.since > self.shown_at(stage) else ""
 
-    def going_live(self, stage: str, code: str, states: frozenset[str], was_live: bool) -> journal.Records:
+    def live_code_records(
+        self, stage: str, code: str, states: frozenset[str], was_live: bool
+    ) -> journal.Records:
         """What to record before a stage changes anything. `was_live` says that its receipt has this code."""
         live, others = self._live(stage, states)
         if live and live.code == code:

@@ -121,7 +121,7 @@ class StateRecord:
     def _addresses_in_use(self) -> set[str]:
         return {self._store.digest(facts.address.label) for facts in self._project.stacks.values()}
 
-    def problem(self, stage: str, address: StateAddress, snapshot: Snapshot) -> str:
+    def verify(self, stage: str, address: StateAddress, snapshot: Snapshot) -> str:
         """Why the stack must be held. That goes on record, so that `resolve` can accept the state."""
         found, record = self._describe(stage, address, snapshot), self._record(stage)
         reason = lost_state(self._known(stage, found), found)

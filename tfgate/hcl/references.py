@@ -19,11 +19,11 @@ from tfgate.hcl.syntax import (
 )
 
 # None is a splat, or an index that only evaluation can tell.
-Part = str | int | None
+PathStep = str | int | None
 
 
 class Reference(Struct, frozen=True, gc=False):
-    parts: tuple[Part, ...]
+    parts: tuple[PathStep, ...]
     line: int
     # Inside try() or can(), or read by lookup() with a default, so that its absence is no error.
     guarded: bool = False
@@ -72,7 +72,7 @@ def _starts_at_name(expr: Expr) -> bool:
     return _starts_at_name(expr.target) if type(expr) is Access else type(expr) is Traversal
 
 
-def _path(expr: Expr, inner: list[Expr]) -> tuple[tuple[Part, ...], bool]:
+def _path(expr: Expr, inner: list[Expr]) -> tuple[tuple[PathStep, ...], bool]:
     """The parts, and whether a lookup() on the way has a default. Other expressions go to `inner`."""
     if type(expr) is Traversal:
         return (expr.root, *_parts(expr.steps, inner)), False
@@ -87,7 +87,7 @@ def _path(expr: Expr, inner: list[Expr]) -> tuple[tuple[Part, ...], bool]:
     return parts, has_default or bool(default)
 
 
-def _parts(steps: tuple[Step, ...], inner: list[Expr]) -> Iterator[Part]:
+def _parts(steps: tuple[Step, ...], inner: list[Expr]) -> Iterator[PathStep]:
     for step in steps:
         if isinstance(step, str):
             yield step

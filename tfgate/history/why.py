@@ -20,7 +20,7 @@ from tfgate.store.store import Store
 from tfgate.terraform.formats.snapshots import local_snapshot
 
 
-class Standing(Struct, frozen=True):
+class UnmetPrerequisite(Struct, frozen=True):
     id: str
     # Why the stage's last success no longer counts. Empty when it does.
     reasons: tuple[str, ...]
@@ -33,7 +33,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     run_id: str | None
     last: Outcome | None
     stale: tuple[str, ...]
-    unmet: tuple[Standing, ...]
+    unmet: tuple[UnmetPrerequisite, ...]
 
 
 def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id: str) -> Explanation:
@@ -66,7 +66,7 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
         causes = decision.ending.causes | own
         endings[stage.id] = Ending("failure", causes) if causes else decision.ending
     unmet = [
-        Standing(s, tuple(found[s]) or ("its gate is skipped",))
+        UnmetPrerequisite(s, tuple(found[s]) or ("its gate is skipped",))
         for s in found
         if s in endings[stage_id].causes - {stage_id}
     ]

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tfgate.hcl.references import Part
+from tfgate.hcl.references import PathStep
 from tfgate.impact.blocks import nodes_for, referenced
 from tfgate.impact.edits import Edits
 from tfgate.impact.model import GAP, Reached, Step, extended
 from tfgate.impact.versions import Comparison, Version
-from tfgate.model.platform import Edge, Evidence
+from tfgate.model.platform import DEPLOY_KINDS, Edge, Evidence
 from tfgate.terraform.formats.addresses import READ_TYPES, compare
 from tfgate.terraform.source.facts import Read
 from tfgate.terraform.source.module_graphs import RESOURCE_KINDS, BlockNode
@@ -66,7 +66,7 @@ def _implicit_links(version: Version, stage: str, nodes: dict[str, BlockNode]) -
                     yield from ((target, m) for m in remote if m.startswith(prefix) and m.count(".") >= depth)
 
 
-def _output_in(path: tuple[Part, ...]) -> str:
+def _output_in(path: tuple[PathStep, ...]) -> str:
     """A key can stand first, and can be spelt like the attribute."""
     places = [place for place, part in enumerate(path[:2]) if part in _OUTPUT_ATTRIBUTES]
     name = path[places[0] + 1] if len(places) == 1 and len(path) > places[0] + 1 else None
@@ -153,7 +153,7 @@ class Reach:
         if not declared.stack:
             via = self._record(stage, BlockNode(_ALL, declared.kind, *declared.place()), edit, via)
             self._reach_consumers(stage, _ALL, via)
-            if declared.kind == "deploy":
+            if declared.kind in DEPLOY_KINDS:
                 self._reach_lookups(stage, via)
             return
         flow = self._flow_of(stage)

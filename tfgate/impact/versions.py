@@ -9,7 +9,7 @@ from tfgate.impact.blocks import moves
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import encode
 from tfgate.model.graphs import Ancestry, grouped
-from tfgate.model.platform import GATE_KINDS, Stack, Stage
+from tfgate.model.platform import READ_ONLY_KINDS, Stack, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues
 from tfgate.project.load import Project
@@ -107,7 +107,7 @@ class Comparison:
         """The files and variables that stacks and deploys use, in either version."""
         found: set[str] = set()
         for version in (self.base, self.head):
-            for stage in (s.id for s in version.stages.values() if s.kind not in GATE_KINDS):
+            for stage in (s.id for s in version.stages.values() if s.kind not in READ_ONLY_KINDS):
                 found.update(part.name for part in version.fingerprints.code(stage))
                 block = version.block(stage)
                 for name in {"inputs", "env", "run"}.intersection(block.attributes):

@@ -14,7 +14,10 @@ NO_MANIFEST = f"There is no {MANIFEST} here. Write one with tfgate init, or pass
 
 Kind = Literal["check", "stack", "deploy", "probe", "approval"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-GATE_KINDS: tuple[Kind, ...] = ("check", "probe", "approval")
+TEST_KINDS = ("check", "probe")
+READ_ONLY_KINDS = (*TEST_KINDS, "approval")
+# Any other kind runs a command that changes things, so a new kind passes the gate unless it is listed above.
+DEPLOY_KINDS = tuple(kind for kind in KINDS if kind not in (*READ_ONLY_KINDS, "stack"))
 Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
 # "state" is a read found in Terraform code. It explains an edge of a manifest, and never declares one.
 Reason = Literal["needs", "gates", "outputs", "artifacts", "state"]

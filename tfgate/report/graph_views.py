@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tfgate.model.platform import Edge, Kind, Stage
 from tfgate.report.graph import ShownEdge, ShownGraph, ShownNode, with_cycles
 from tfgate.report.graph_drawing import Arrow, Box, Shape
-from tfgate.terraform.formats.dependencies import Comparison, Dependencies, Resource, modules_of
+from tfgate.terraform.formats.dependencies import Dependencies, GraphComparison, Resource, modules_of
 
 if TYPE_CHECKING:
     from tfgate.terraform.source.module_graphs import Link
@@ -72,7 +72,7 @@ def _resource_node(resource: Resource) -> ShownNode:
     return ShownNode(box, msgspec.to_builtins(resource), "; ".join(notes))
 
 
-def show_comparison(comparison: Comparison) -> ShownGraph:
+def show_comparison(comparison: GraphComparison) -> ShownGraph:
     """Both graphs in one, with what only one of them has marked."""
     graph = show_resources(comparison.both)
     nodes, edges = dict(graph.nodes), dict(graph.edges)

@@ -233,9 +233,7 @@ def _urgent_plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
 def _plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
     ordered = sorted(plan, key=lambda stage: not any(change.destructive for change in stage.changes))
     deferred = [
-        Item(
-            f"{s.id}: {s.reason}", [f"Waits for {name}" for name in s.waits_for if name not in s.reason], s.id
-        )
+        Item(f"{s.id}: {s.reason}", [f"Waits for {name}" for name in s.waits_for], s.id)
         for s in plan
         if s.status == "deferred" and s.kind == "stack"
     ]

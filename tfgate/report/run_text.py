@@ -7,6 +7,7 @@ from click import style
 
 from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes, describe_change
+from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.report.text import printable
 
 MAX_LISTED = 50
@@ -135,7 +136,9 @@ def _closing(report: Report) -> Iterator[str]:
     line = f"{report.operation} {report.run_id} {ending} {took(report.seconds)}: {tally(report.stages)}"
     yield style(line, fg=colour, bold=True)
     if report.next_steps:
-        deploys = [o.id for o in report.stages if o.kind == "deploy" and o.status == "blocked" and o.selected]
+        deploys = [
+            o.id for o in report.stages if o.kind in DEPLOY_KINDS and o.status == "blocked" and o.selected
+        ]
         also = f", and with running {', '.join(deploys)} after it" if deploys else ""
         yield printable(f"To go on, once you agree with what is held{also}:")
         yield from (f"  {printable(step)}" for step in report.next_steps)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfgate.changes.fingerprint import Fingerprint
 from tfgate.engine.driver import Drivers, SavedPlan
-from tfgate.gate.bindings import Seen
+from tfgate.gate.bindings import StageAtTurn
 from tfgate.gate.facts import Gate
 from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
@@ -96,7 +96,7 @@ class Progress:
         self._early_plans: dict[str, tuple[Fingerprint, SavedPlan]] = {}
         # Of each stage that has had its turn: the outcome, what the gate saw, and whether `when` was known.
         self.outcomes: dict[str, Outcome] = {}
-        self.seen: dict[str, Seen] = {}
+        self.seen: dict[str, StageAtTurn] = {}
         self.when_known: dict[str, bool] = {}
         # The checks and probes that may not stand on an earlier pass.
         self.to_repeat: frozenset[str] = frozenset()

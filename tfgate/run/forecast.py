@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.graphs import reachable, reverse
+from tfgate.model.platform import READ_ONLY_KINDS, TEST_KINDS
 from tfgate.process.supervisor import Stopped
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.receipts import Receipts
@@ -23,7 +24,7 @@ from tfgate.store.store import Store
 
 def passes_to_repeat(run: Run, services: Services, progress: Progress) -> frozenset[str]:
     below = reverse(run.relies_on)
-    tests = (node.id for node in run.nodes if node.kind in ("check", "probe") and below[node.id])
+    tests = (node.id for node in run.nodes if node.kind in TEST_KINDS and below[node.id])
     reusable = {s for s in tests if run.roles[s] in ("changed", "resumed") and s in services.receipts.stored}
     repeated: set[str] = set()
     moved: dict[str, bool] = {}
@@ -57,14 +58,14 @@ def _walk(
             receipt = receipts.stored.get(stage.id)
             lacks_secret = receipt and not stage.stack and needs_its_secret(run, store, receipt)
             runs = bool(staleness(run, store, receipts, stage).reasons or stage.id in moved or lacks_secret)
-            if stage.kind in ("check", "probe"):
+            if stage.kind in TEST_KINDS:
                 # A new pass of the same code changes only the stages that take its results.
                 with_new_results.update([stage.id] if runs or stage.id in repeated else ())
                 runs = not receipts.is_same(stage)
             if not (runs or any(need.data and need.source in with_new_results for need in node.needs)):
                 receipts.assume(stage.id)
                 unchanged += [stage.id] * bool(stage.stack)
-            elif stage.kind in ("stack", "deploy") and node.selected:
+            elif stage.kind not in READ_ONLY_KINDS and node.selected:
                 changing.add(stage.id)
         receipts.close(stage.id)
     return changing, unchanged
@@ -77,7 +78,7 @@ def _has_moved(run: Run, services: Services, progress: Progress, stage: str) -> 
         turn.stage = from_current_states(turn, stage, env_only=True)
         if not has_known_env(turn.stage):
             return True
-        with turn.alone():
+        with turn.exclusively():
             return bool(
                 state_staleness(run, services.receipts.stored[stage], turn.driver(), services.gate.reads)
             )

@@ -65,7 +65,7 @@ class Receipts:
         self._tokens: dict[str, str] = {}
 
     def scratch(self) -> "Receipts":
-        """A copy to think ahead with, in which no stage has ended."""
+        """A copy for the forecast, in which no stage has ended."""
         other = copy(self)
         other.current, other._assumed, other._tokens = {}, {}, {}
         return other

@@ -11,6 +11,7 @@ from tfgate.engine.unsaved import recovery_steps
 from tfgate.gate.states import StateRecord
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, Status
+from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.project.load import Project
 from tfgate.store import journal
 from tfgate.store.claims import live_holders
@@ -21,7 +22,7 @@ from tfgate.terraform.formats.snapshots import local_snapshot
 
 
 def unfinished_by_stage(project: Project, store: Store) -> dict[str, Unfinished]:
-    """A stack answers for its state, and a deploy for its definition, under whatever name they had."""
+    """A renamed stack is matched by its state's address, and a renamed deploy by its definition."""
     unfinished = journal.unfinished(store)
     by_state = {started.state: started for started in unfinished.values() if started.state}
     states = {stage: store.digest(facts.address.label) for stage, facts in project.stacks.items() if by_state}
@@ -32,7 +33,7 @@ def unfinished_by_stage(project: Project, store: Store) -> dict[str, Unfinished]
         if started.receipt and started.stage not in project.platform.stages
     }
     if by_definition:
-        deploys = [stage.id for stage in project.platform.stages.values() if stage.kind == "deploy"]
+        deploys = [stage.id for stage in project.platform.stages.values() if stage.kind in DEPLOY_KINDS]
         fingerprints, have_run = Fingerprints(project), store.receipts(deploys)
         for stage in (stage for stage in deploys if stage not in have_run):
             if started := by_definition.get(store.digest(fingerprints.code(stage)[Part("definition")])):

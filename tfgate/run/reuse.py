@@ -4,7 +4,7 @@ from tfgate.engine.driver import StackDriver
 from tfgate.files.home import HOME
 from tfgate.gate.state_reads import StateReads
 from tfgate.hcl.convert import from_json
-from tfgate.model.platform import Stage
+from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.run.context import Run
@@ -17,7 +17,7 @@ from tfgate.store.store import Store
 def staleness(run: Run, store: Store, receipts: Receipts, stage: Stage) -> Staleness:
     """From the record and the files. It has no reasons when the receipt stands."""
     role = run.roles[stage.id]
-    if role == "run" or (role == "verified" and stage.kind in ("check", "probe")):
+    if role == "run" or (role == "verified" and stage.kind in TEST_KINDS):
         return Staleness(["it runs every time"])
     in_this_run = role in ("resumed", "other_job")
     stale = receipts.staleness(stage, receipts.credentials(stage.id) if in_this_run else ())
@@ -56,7 +56,7 @@ def needs_its_secret(run: Run, store: Store, receipt: Receipt) -> bool:
         if role and any(use.reason == "outputs" and use.output in (None, *withheld) for use in edge.evidence):
             entry = journal.entry_of(store, run.id, edge.target) if role == "resumed" else None
             # A deploy does not run again for a reader that this same run has already taken through.
-            if run.graph.stages[receipt.stage].kind != "deploy" or not (
+            if run.graph.stages[receipt.stage].kind not in DEPLOY_KINDS or not (
                 role == "other_job" or (entry and entry.token)
             ):
                 return True

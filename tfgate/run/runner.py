@@ -27,7 +27,7 @@ from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.graphs import reachable
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome, Report, new_run_id
-from tfgate.model.platform import StageGraph
+from tfgate.model.platform import TEST_KINDS, StageGraph
 from tfgate.model.reviewed import ReviewFile
 from tfgate.model.secrets import Secrets
 from tfgate.process import logs
@@ -160,7 +160,7 @@ def _carry_out(
 
     unknown = removed_and_unknown(project, store)
     head = _head(run, journal.read_head(store, options.resume or ""), states.removed() | unknown)
-    place = journal.open_run(store, head, shared=bool(options.job))
+    position = journal.open_run(store, head, shared=bool(options.job))
     (run.root / HOME / "logs" / run.id).mkdir(parents=True, exist_ok=True)
     salt = options.review.salt if options.review else os.urandom(16).hex()
     gate = Gate(
@@ -171,7 +171,7 @@ def _carry_out(
         bindings=Bindings(
             salt, run.root, graph, fingerprints, lambda s: (progress.published(s), receipts.current.get(s))
         ),
-        reviews=ReviewRecord(store, options.review, run.id, place, bool(options.job)),
+        reviews=ReviewRecord(store, options.review, run.id, position, bool(options.job)),
         permission=options.permission,
         destroying=options.destroying,
     )
@@ -240,7 +240,7 @@ def _with_record(
     usual = sum(durations.values()) / len(durations) if durations else 1.0
 
     def never_succeeded(node: Node) -> bool:
-        if node.selected or node.kind in ("check", "probe"):
+        if node.selected or node.kind in TEST_KINDS:
             return False
         if node.kind == "approval":
             return store.approval(node.id) is None

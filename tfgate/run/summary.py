@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from tfgate.gate.bindings import Seen
+from tfgate.gate.bindings import StageAtTurn
 from tfgate.gate.decision import expected_work
 from tfgate.gate.facts import Gate
 from tfgate.model.outcomes import Outcome
+from tfgate.model.platform import DEPLOY_KINDS, READ_ONLY_KINDS
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.run.context import Progress, Run
 from tfgate.scheduler.frontier import replay
@@ -53,7 +54,7 @@ def notes(run: Run, progress: Progress, outcomes: Mapping[str, Outcome]) -> Iter
         secret = progress.published(edge.source).sensitive
         uses_secret = any(use.reason == "outputs" and use.output in (None, *secret) for use in edge.evidence)
         waiting = edge.target in outcomes and outcomes[edge.target].status in ("held", "blocked")
-        if secret and uses_secret and waiting and stages[edge.source].kind == "deploy":
+        if secret and uses_secret and waiting and stages[edge.source].kind in DEPLOY_KINDS:
             yield (
                 f"Going on runs {edge.source} again, for the secret that {edge.target} takes from it. "
                 "If that differs each time, no review of a stack can match: use the prompt or --auto-approve."
@@ -70,7 +71,7 @@ def review_file(
         s in progress.seen or s in expected for s in held
     ):
         return None
-    # Going on from a hold for a skip accepts that skip, with all that it skips in turn.
+    # The next review file accepts the skips that caused a hold, with all that they skip in turn.
     plain = replay((replace(node, reviewed=False) for node in run.nodes), progress.outcomes, is_plan)
 
     def entry(outcome: Outcome) -> ReviewedStage:
@@ -92,14 +93,16 @@ def _entry(run: Run, gate: Gate, progress: Progress, outcome: Outcome, is_skippe
     stage, is_plan = run.graph.stages[outcome.id], run.options.operation == "plan"
     seen, earlier = progress.seen.get(stage.id), gate.reviews.stages.get(stage.id)
     entry = ReviewedStage(stage.id, stage.kind, outcome.status)
-    is_gated = stage.kind in ("stack", "deploy") and run.is_selected(stage.id)
+    is_gated = stage.kind not in READ_ONLY_KINDS and run.is_selected(stage.id)
     if is_gated and not (is_skipped or stage.when is False or outcome.status in ("failed", "unknown")):
         if earlier and not seen:
             # This run never showed it, so it keeps the review that it had.
             entry = replace(earlier, shown_at=gate.reviews.shown_at(stage.id))
         elif seen or not (run.options.review or (is_plan and outcome.status == "blocked")):
-            bound = gate.bindings.of(stage, seen or Seen(gate.fingerprints.code(stage.id)), lean=is_plan)
-            entry = replace(bound, shown_at=gate.reviews.place)
+            bound = gate.bindings.of(
+                stage, seen or StageAtTurn(gate.fingerprints.code(stage.id)), by_value_only=is_plan
+            )
+            entry = replace(bound, shown_at=gate.reviews.position)
     is_applied = outcome.status == "succeeded" and not is_plan
     if is_applied and stage.stack:
         # Its reviewed changes are made. The same ones again would be new work.

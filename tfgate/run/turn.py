@@ -14,7 +14,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Ruling, decide
 from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Change, Outcome, Status, Verdict
-from tfgate.model.platform import Stage
+from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues, Published
 from tfgate.platform.manifest.stages import read_stage
@@ -83,7 +83,7 @@ class Turn:
         self.services.observer.doing(self.stage.id, self.services.secrets.mask(activity))
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def exclusively(self) -> Iterator[None]:
         """Keep other runs and jobs off the stage's `exclusive` name, and off a stage that they verify too."""
         names = [f"exclusive {self.stage.exclusive}"] if self.stage.exclusive is not None else []
         names += [] if self.is_selected else [f"the verification of {self.stage.id}"]
@@ -96,16 +96,16 @@ class Turn:
     def pass_gate(self, shown: str, lost_state: str = "") -> Outcome | None:
         """None lets a deploy, or a stack's plan, go ahead. `shown` is what a person at the prompt sees."""
         stage, services, stopping = self.stage, self.services, self.services.supervisor.stopping
-        old_passes = self._old_passes()
+        reused_tests = self._reused_tests()
 
         def ruling(answer: bool | None = None) -> Ruling:
             seen = self.progress.seen[stage.id]
-            facts = services.gate.facts(stage, seen, self.details.changes, lost_state, old_passes)
+            facts = services.gate.facts(stage, seen, self.details.changes, lost_state, reused_tests)
             return decide(replace(facts, answer=answer))
 
         found = ruling()
         if found.action == "ask" and services.observer.can_ask:
-            question = f"Run {stage.id}?" if stage.kind == "deploy" else f"Apply this plan to {stage.id}?"
+            question = f"Run {stage.id}?" if stage.kind in DEPLOY_KINDS else f"Apply this plan to {stage.id}?"
             with services.pause(stage.id):
                 agreed = services.observer.confirm(stage.id, services.secrets.mask(shown), question, stopping)
             if stopping.is_set():
@@ -113,18 +113,18 @@ class Turn:
             found = ruling(agreed)
         if found.action == "go":
             return None
-        if old_passes:
-            stale = (services.receipts.stored[name] for name in old_passes)
-            services.store.write(journal.voiding(stale, f"{stage.id} below it has changes"))
+        if reused_tests:
+            stale = (services.receipts.stored[name] for name in reused_tests)
+            services.store.write(journal.void_receipts(stale, f"{stage.id} below it has changes"))
         return self.held(found)
 
-    def _old_passes(self) -> list[str]:
+    def _reused_tests(self) -> list[str]:
         """The checks and probes above a change that this run has not run."""
-        if self.role == "run" or not (self.details.changes or self.stage.kind == "deploy"):
+        if self.role == "run" or not (self.details.changes or self.stage.kind in DEPLOY_KINDS):
             return []
         above = filter(self.run.is_selected, sorted(reachable(self.run.relies_on, [self.stage.id])))
         outcomes = map(self.progress.outcomes.get, above)
-        return [o.id for o in outcomes if o and o.kind in ("check", "probe") and o.reused]
+        return [o.id for o in outcomes if o and o.kind in TEST_KINDS and o.reused]
 
     def begin(self, keep_receipt: bool = False) -> None:
         """Make the start durable. Nothing of the stage may run before this returns."""
@@ -132,7 +132,7 @@ class Turn:
         stored = None if keep_receipt else self.services.receipts.stored.get(self.stage.id)
         why = f"run {self.run.id} started it again, and recorded no success"
         self.services.store.write(
-            journal.voiding([stored] if stored else [], why) | self._entering(self.entry)
+            journal.void_receipts([stored] if stored else [], why) | self._put_entry(self.entry)
         )
         self.details.attempts = 1
 
@@ -142,33 +142,33 @@ class Turn:
         """From here, a crash leaves the stage unknown until a person resolves it."""
         stage, store, receipts = self.stage, self.services.store, self.services.receipts
         self._confirm_claim()
-        records = journal.voiding(
+        records = journal.void_receipts(
             store.receipts(destroys).values(), f"run {self.run.id} began to destroy {stage.id}"
         )
-        if self.details.changes or stage.kind == "deploy":
+        if self.details.changes or stage.kind in DEPLOY_KINDS:
             was_live = stage.id in receipts.stored and not receipts.edits(stage)
-            records |= self.services.gate.going_live(stage.id, self.progress.seen[stage.id], was_live)
+            records |= self.services.gate.live_code_records(stage.id, self.progress.seen[stage.id], was_live)
         started = Unfinished(stage.id, self.run.id, self.entry.turn, state and store.digest(state), receipt)
-        store.write(records | journal.starting(started))
+        store.write(records | journal.mark_unfinished(started))
         self.is_changing = True
 
     def end(self, outcome: Outcome) -> None:
         """Make the result durable. No dependent may be released before this returns."""
         stage, receipts = self.stage, self.services.receipts
-        current, records = receipts.current.get(stage.id), journal.keeping(self._receipt)
+        current, records = receipts.current.get(stage.id), journal.put_receipt(self._receipt)
         if stage.kind == "check" and outcome.status == "failed" and stage.id in receipts.stored:
             # A plan leaves a check's receipt alone, unless the check no longer passes.
-            records = journal.voiding([receipts.stored[stage.id]], f"it failed in run {self.run.id}")
-        records |= self._entering(
+            records = journal.void_receipts([receipts.stored[stage.id]], f"it failed in run {self.run.id}")
+        records |= self._put_entry(
             replace(self.entry, outcome=outcome, token=current.token if current else "")
         )
         if self.is_changing and outcome.status != "unknown":
-            records |= journal.finishing(stage.id)
+            records |= journal.clear_unfinished(stage.id)
         self.services.store.write(records)
 
-    def _entering(self, entry: Entry) -> journal.Records:
+    def _put_entry(self, entry: Entry) -> journal.Records:
         # One job never writes over what another recorded.
-        return {} if self.role == "other_job" else journal.entering(self.run.id, entry)
+        return {} if self.role == "other_job" else journal.put_entry(self.run.id, entry)
 
     def _confirm_claim(self) -> None:
         if self.services.supervisor.stopping.is_set():

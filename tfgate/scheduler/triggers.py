@@ -26,7 +26,7 @@ class Ending(Struct, frozen=True):
     effect: Effect
     causes: frozenset[str] = frozenset()
     # Gates that were skipped above it. The first stage below that would run is held for them.
-    open_gates: frozenset[str] = frozenset()
+    skipped_gates: frozenset[str] = frozenset()
     # A skip that a review allowed for: a sensor gave up, or a `when` rested on what no plan could know.
     foreseen: bool = False
 
@@ -68,8 +68,8 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
     # A cleanup runs after a failure, and passes that failure on.
     failures_above = causes(having("failure", bad)) if node.trigger == "all_done" else frozenset()
     own_gates = having("skip", (need for need in bad if need.gate))
-    gates = frozenset(own_gates).union(*(endings[need.source].open_gates for need in bad))
-    skip = Ending("failure", failures_above) if failures_above else Ending("skip", open_gates=gates)
+    gates = frozenset(own_gates).union(*(endings[need.source].skipped_gates for need in bad))
+    skip = Ending("failure", failures_above) if failures_above else Ending("skip", skipped_gates=gates)
     if not node.enabled:
         return _skipped(node, WHEN_IS_FALSE, skip)
     skips = having("skip", (need for need in fatal if need.data or node.trigger != "none_failed"))

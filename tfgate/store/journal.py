@@ -59,26 +59,26 @@ def new_entry(stage: str) -> Entry:
     return Entry(stage, os.urandom(8).hex(), time.time())
 
 
-def voiding(receipts: Iterable[Receipt], why: str) -> Records:
+def void_receipts(receipts: Iterable[Receipt], why: str) -> Records:
     """A void receipt is kept, so that `why` can say what became of it."""
     return {key_of("receipts", r.stage): replace(r, void=why) for r in receipts if not r.void}
 
 
-def keeping(receipt: Receipt | None) -> Records:
+def put_receipt(receipt: Receipt | None) -> Records:
     return {key_of("receipts", receipt.stage): receipt} if receipt else {}
 
 
-def entering(run_id: str, entry: Entry) -> Records:
+def put_entry(run_id: str, entry: Entry) -> Records:
     # A stage's own error can quote any value.
     stored = replace(entry, outcome=replace(entry.outcome, error="")) if entry.outcome else entry
     return {key_of(f"entries/{run_id}", entry.stage): stored}
 
 
-def starting(started: Unfinished) -> Records:
+def mark_unfinished(started: Unfinished) -> Records:
     return {key_of("doubts", started.stage): started}
 
 
-def finishing(stage: str) -> Records:
+def clear_unfinished(stage: str) -> Records:
     """Write it after the result, so that a crash between the two never shows less than happened."""
     return {key_of("doubts", stage): None}
 
@@ -107,8 +107,8 @@ def drop_finished(store: Store, stages: Collection[str], still_unknown: Collecti
 def resolve(store: Store, started: Unfinished, outcome: Outcome, receipt: Receipt | None) -> None:
     entry = entry_of(store, started.run_id, started.stage) or new_entry(started.stage)
     ended = replace(entry, outcome=outcome, token=receipt.token if receipt else "")
-    verdict = keeping(receipt) or voiding(store.receipts([started.stage]).values(), outcome.reason)
-    store.write(verdict | entering(started.run_id, ended) | finishing(started.stage))
+    verdict = put_receipt(receipt) or void_receipts(store.receipts([started.stage]).values(), outcome.reason)
+    store.write(verdict | put_entry(started.run_id, ended) | clear_unfinished(started.stage))
 
 
 def prune(store: Store, busy: Collection[str]) -> set[str]:

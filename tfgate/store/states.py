@@ -45,6 +45,7 @@ def _was_destroyed(store: Store, receipt: Receipt) -> bool:
         entry = entry_of(store, head.run_id, receipt.stage)
         if entry and entry.outcome and entry.outcome.attempts:
             return head.operation == "destroy" and entry.outcome.status == "succeeded"
+    # Where the run has been pruned, only the words that 0.1.0 stored can tell.
     return receipt.void.endswith(f"began to destroy {receipt.stage}")
 
 

@@ -7,13 +7,13 @@ from operator import or_
 from tfgate.impact.model import Weakening, weakening
 from tfgate.impact.versions import Comparison
 from tfgate.model.graphs import Graph, components
-from tfgate.model.platform import GATE_KINDS
+from tfgate.model.platform import READ_ONLY_KINDS
 from tfgate.model.wording import some
 
 
 def weakened_order(pair: Comparison) -> Iterator[Weakening]:
     for stage in (stage for stage in pair.base.stages.values() if stage.id not in pair.now):
-        if stage.kind in GATE_KINDS:
+        if stage.kind in READ_ONLY_KINDS:
             yield Weakening("gate-removed", stage.id, f"{stage.id} was removed.", *stage.place(), True)
         elif stage.stack and stage.stack.protect:
             message = f"{stage.id} was removed, and with it protect on {some(stage.stack.protect)}."
@@ -24,7 +24,7 @@ def weakened_order(pair: Comparison) -> Iterator[Weakening]:
 def _bypassed_gates(pair: Comparison) -> Iterator[Weakening]:
     """Compares all that is above each stage, so a removed edge that other edges imply is not reported."""
     before, after = pair.base.platform.guarantees(), pair.head.platform.guarantees()
-    gates = [s.id for s in pair.base.stages.values() if s.kind in GATE_KINDS and s.id in pair.now]
+    gates = [s.id for s in pair.base.stages.values() if s.kind in READ_ONLY_KINDS and s.id in pair.now]
     above_then, above_now = _bits_above(before, gates), _bits_above(after, gates)
     bypassed: dict[str, list[str]] = {}
     for stage, old in pair.was.items():

@@ -8,7 +8,7 @@ from tfgate.impact.model import Weakening
 from tfgate.impact.versions import Comparison, Version
 from tfgate.impact.weakened.stages import edited_arguments, raised_limit
 from tfgate.model.graphs import reachable
-from tfgate.model.platform import Allow
+from tfgate.model.platform import READ_ONLY_KINDS, Allow
 from tfgate.model.schedules import Schedule
 from tfgate.model.wording import some
 
@@ -110,4 +110,4 @@ def _applied(version: Version, schedule: Schedule) -> list[str]:
     only = set(schedule.only or version.stages)
     if schedule.with_upstream:
         only |= reachable(version.needs, only)
-    return [s.id for s in version.stages.values() if s.id in only and s.kind in ("stack", "deploy")]
+    return [s.id for s in version.stages.values() if s.id in only and s.kind not in READ_ONLY_KINDS]

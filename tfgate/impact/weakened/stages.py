@@ -11,7 +11,7 @@ from tfgate.impact.model import Weakening, weakening
 from tfgate.impact.versions import Comparison, Version, differing
 from tfgate.model.digests import digest
 from tfgate.model.globs import covers_address, matches, without_keys
-from tfgate.model.platform import GATE_KINDS, Stage
+from tfgate.model.platform import READ_ONLY_KINDS, Stage
 from tfgate.model.values import Value, is_known
 from tfgate.model.wording import some
 from tfgate.platform.manifest.arguments import BlockArguments, settle
@@ -35,7 +35,7 @@ def weakened_stages(pair: Comparison, changed: Collection[str]) -> Iterator[Weak
             if stage in changed:
                 yield from _of_moves(pair, stage)
         yield from _of_stage(pair, stage, stage in changed)
-        if stage in changed and pair.head.stages[stage].kind in GATE_KINDS:
+        if stage in changed and pair.head.stages[stage].kind in READ_ONLY_KINDS:
             yield from _of_gate(pair, stage)
 
 
@@ -50,10 +50,10 @@ def _of_stage(pair: Comparison, stage: str, changed: bool) -> Iterator[Weakening
         if more := [name for name in pair.head.needs[stage] if name not in known]:
             yield weakening("trigger", new, "needs", f"{some(more)} alone can now start {stage}.")
     if changed and "when" in differing(pair.base.definition(old.id), pair.head.definition(stage)):
-        if new.kind in GATE_KINDS and new.when is not True and old.when is not False:
+        if new.kind in READ_ONLY_KINDS and new.when is not True and old.when is not False:
             how = "is now switched off by when" if new.when is False else "may now be skipped by when"
             yield weakening("when", new, "when", f"{stage} {how}.")
-        elif new.kind not in GATE_KINDS and old.when is not True and new.when is not False:
+        elif new.kind not in READ_ONLY_KINDS and old.when is not True and new.when is not False:
             yield weakening("when", new, "when", f"{stage} may now run where when kept it from running.")
     if old.exclusive and old.exclusive != new.exclusive:
         message = f"{stage} no longer holds the exclusive name {old.exclusive}."

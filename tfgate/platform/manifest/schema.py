@@ -17,45 +17,47 @@ _EVERY_STAGE = (
 ATTRIBUTES_OF = {"each": ("key", "value"), "run": ("id", "schedule", "interval_start", "interval_end")}
 
 
-class Shape(Struct, frozen=True):
+class BlockShape(Struct, frozen=True):
     # None admits any name.
     arguments: tuple[str, ...] | None
     required: tuple[str, ...] = ()
-    blocks: Mapping[str, "Shape"] = {}
+    blocks: Mapping[str, "BlockShape"] = {}
     labelled: bool = False
     repeats: bool = False
     # The root names that its expressions may use, besides var, local and the kinds of stage.
     names: tuple[str, ...] = ()
 
 
-def _stage(*own: str, required: tuple[str, ...] = (), blocks: Mapping[str, Shape] | None = None) -> Shape:
-    return Shape((*_EVERY_STAGE, *own), required, blocks or {}, labelled=True, names=("each", "run"))
+def _stage(
+    *own: str, required: tuple[str, ...] = (), blocks: Mapping[str, BlockShape] | None = None
+) -> BlockShape:
+    return BlockShape((*_EVERY_STAGE, *own), required, blocks or {}, labelled=True, names=("each", "run"))
 
 
 _COMMAND = ("run", "dir", "sensitive")
-_ASSERT = Shape(("condition", "error_message"), ("condition",), repeats=True)
+_ASSERT = BlockShape(("condition", "error_message"), ("condition",), repeats=True)
 _SENSORS = {
-    "http": Shape(
+    "http": BlockShape(
         ("url", "method", "status", "contains", "headers", "response_headers", "body", "ca_file", "timeout"),
         ("url",),
     ),
-    "tcp": Shape(("host", "port", "timeout"), ("host", "port")),
-    "file": Shape(("path", "min_bytes"), ("path",)),
+    "tcp": BlockShape(("host", "port", "timeout"), ("host", "port")),
+    "file": BlockShape(("path", "min_bytes"), ("path",)),
 }
 _ACCESS = ("setup", "env", "environment", "plan_setup", "plan_env", "plan_environment")
-_CI = Shape(
+_CI = BlockShape(
     ("branch", "source", "install", "install_engine", "engine_version", "env", "apply_deferred", "max_jobs"),
     blocks={
-        "github": Shape(("runs_on", "permissions", *_ACCESS)),
-        "gitlab": Shape(("image", "tags", "id_tokens", *_ACCESS)),
+        "github": BlockShape(("runs_on", "permissions", *_ACCESS)),
+        "gitlab": BlockShape(("image", "tags", "id_tokens", *_ACCESS)),
     },
 )
-TOP = Shape(
+TOP = BlockShape(
     (),
     blocks={
-        "settings": Shape(("engine", "parallelism", "store", "exclude", "max_destroy")),
-        "variable": Shape(("type", "default", "description", "sensitive", "ephemeral"), labelled=True),
-        "locals": Shape(None, repeats=True, names=("run",)),
+        "settings": BlockShape(("engine", "parallelism", "store", "exclude", "max_destroy")),
+        "variable": BlockShape(("type", "default", "description", "sensitive", "ephemeral"), labelled=True),
+        "locals": BlockShape(None, repeats=True, names=("run",)),
         "check": _stage(*_COMMAND, "retries", "backoff", blocks={"assert": _ASSERT}),
         "stack": _stage(
             *("path", "workspace", "backend_config", "var_files", "inputs", "protect", "max_destroy"),
@@ -64,15 +66,15 @@ TOP = Shape(
         "deploy": _stage(*_COMMAND, "retries", "backoff", required=("run",)),
         "probe": _stage(*_COMMAND, "interval", "successes", "on_timeout", blocks=_SENSORS),
         "approval": _stage(),
-        "rule": Shape(
+        "rule": BlockShape(
             ("stacks", "resources", "actions", "condition", "error_message"),
             ("condition",),
             labelled=True,
             names=("change", "stage"),
         ),
-        "policy": Shape(("stacks", "run", "dir", "env", "timeout", "watch"), ("run",), labelled=True),
-        "allow": Shape(("stage", "target", "paths", "reason"), ("reason",), labelled=True, repeats=True),
-        "schedule": Shape(
+        "policy": BlockShape(("stacks", "run", "dir", "env", "timeout", "watch"), ("run",), labelled=True),
+        "allow": BlockShape(("stage", "target", "paths", "reason"), ("reason",), labelled=True, repeats=True),
+        "schedule": BlockShape(
             ("cron", "timezone", "command", "only", "with_upstream", "auto_approve", "description"),
             ("cron",),
             labelled=True,
@@ -87,7 +89,7 @@ def _fault(message: str, line: int, code: str = "manifest") -> Finding:
     return Finding(code, "error", message, MANIFEST, line)
 
 
-def shape_findings(body: Body, shape: Shape = TOP, where: str = "the top level") -> Iterator[Finding]:
+def shape_findings(body: Body, shape: BlockShape = TOP, where: str = "the top level") -> Iterator[Finding]:
     for name, attribute in body.attributes.items():
         if name in shape.blocks:
             yield _fault(f"{name} is a block: write {name} {{ … }}, with no equals sign.", attribute.line)

@@ -23,7 +23,7 @@ class Variable(Struct, frozen=True):
     ephemeral: bool
 
 
-class Given(Struct, frozen=True):
+class GivenValue(Struct, frozen=True):
     value: Value
     origin: str
     # Text from a command line or the environment, which the declared type says how to read.
@@ -43,9 +43,9 @@ def assign_variables(blocks: list[Block], variables: Variables, tree: Tree) -> d
     return {block.labels[0]: _variable(block, given.get(block.labels[0])) for block in blocks}
 
 
-def given_values(declared: list[str], variables: Variables, tree: Tree) -> dict[str, Given]:
+def given_values(declared: list[str], variables: Variables, tree: Tree) -> dict[str, GivenValue]:
     given = {
-        name: Given(variables.environ[key], key, is_text=True)
+        name: GivenValue(variables.environ[key], key, is_text=True)
         for name in declared
         if (key := ENVIRONMENT_PREFIX + name) in variables.environ
     }
@@ -57,7 +57,7 @@ def given_values(declared: list[str], variables: Variables, tree: Tree) -> dict[
             raise WrongUsage("--var takes NAME=VALUE.")
         if name not in declared and not variables.at_base:
             raise WrongUsage(f"--var {name}: {MANIFEST} has no such variable.{did_you_mean(name, declared)}")
-        given[name] = Given(text, f"--var {name}", is_text=True)
+        given[name] = GivenValue(text, f"--var {name}", is_text=True)
     return given
 
 
@@ -69,7 +69,7 @@ def _contents(path: Path, variables: Variables, tree: Tree) -> bytes:
     return path.read_bytes()
 
 
-def _file_values(path: Path, data: bytes, declared: list[str] | None) -> dict[str, Given]:
+def _file_values(path: Path, data: bytes, declared: list[str] | None) -> dict[str, GivenValue]:
     from tfgate.hcl.json_syntax import parse_json_values
 
     file = path.as_posix()
@@ -81,10 +81,10 @@ def _file_values(path: Path, data: bytes, declared: list[str] | None) -> dict[st
         if declared is not None and name not in declared:
             message = f"{MANIFEST} has no variable {name}.{did_you_mean(name, declared)}"
             raise invalid("unknown-name", message, file, attribute.line)
-    return {name: Given(evaluate(a.expr, Scope({}, file)), file) for name, a in body.attributes.items()}
+    return {name: GivenValue(evaluate(a.expr, Scope({}, file)), file) for name, a in body.attributes.items()}
 
 
-def _variable(block: Block, given: Given | None) -> Variable:
+def _variable(block: Block, given: GivenValue | None) -> Variable:
     name = block.labels[0]
     attributes = block.body.attributes
 
@@ -98,7 +98,7 @@ def _variable(block: Block, given: Given | None) -> Variable:
         return value
 
     sensitive = flag("sensitive")
-    given = given or Given(constant("default", Unknown(f"var.{name}")), "its default")
+    given = given or GivenValue(constant("default", Unknown(f"var.{name}")), "its default")
     value = given.value
     if "type" in attributes and not isinstance(value, Unknown):
         type_ = parse_type(attributes["type"].expr, MANIFEST)

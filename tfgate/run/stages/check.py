@@ -3,7 +3,7 @@
 from tfgate.model.outcomes import Outcome
 from tfgate.platform.manifest.stages import read_work
 from tfgate.process import logs
-from tfgate.run.stages.commands import publish, reuse, run_with_retries, stand_in, verify_artifacts
+from tfgate.run.stages.commands import assume_last_success, publish, reuse, run_with_retries, verify_artifacts
 from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.turn import Turn
 
@@ -12,7 +12,7 @@ def plan(turn: Turn) -> Outcome:
     if isinstance(found := _reuse(turn), Outcome):
         return found
     if waits := awaited_inputs(turn) or turn.progress.pending_prerequisites(turn.stage.id):
-        stand_in(turn)
+        assume_last_success(turn)
         return defer(turn, waits)
     return _run(turn, store=False)
 
@@ -34,7 +34,7 @@ def _reuse(turn: Turn) -> Outcome | str:
 def _run(turn: Turn, store: bool) -> Outcome:
     require_inputs(turn)
     work = read_work(turn.arguments)
-    with turn.alone():
+    with turn.exclusively():
         turn.begin(keep_receipt=not store)
         if broken := [assertion.message for assertion in work.assertions if not assertion.holds]:
             logs.note(turn.raw_log, "\n".join(broken))

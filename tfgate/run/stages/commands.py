@@ -9,12 +9,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tfgate.gate.bindings import Seen
+from tfgate.gate.bindings import StageAtTurn
 from tfgate.hcl.convert import from_json, to_json
 from tfgate.model.diagnostics import TfgateError, did_you_mean
 from tfgate.model.digests import digest
 from tfgate.model.documents import read_document
 from tfgate.model.outcomes import Outcome
+from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.model.values import BadValue, Value
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
@@ -39,7 +40,7 @@ class Attempt(Struct, frozen=True):
 def reuse(turn: Turn) -> Outcome | str:
     """The outcome that an earlier success gives, or else why the stage must run."""
     run, services, stage = turn.run, turn.services, turn.stage
-    turn.progress.seen[stage.id] = Seen(services.gate.fingerprints.code(stage.id))
+    turn.progress.seen[stage.id] = StageAtTurn(services.gate.fingerprints.code(stage.id))
     stale = staleness(run, services.store, services.receipts, stage)
     reason = ", ".join(stale.reasons[:3])
     if not reason and stage.id not in turn.progress.to_repeat:
@@ -65,7 +66,7 @@ def _results_are_in_use(turn: Turn) -> bool:
     return any(turn.run.options.review or (entry and entry.token) for entry in entries)
 
 
-def stand_in(turn: Turn) -> list[str]:
+def assume_last_success(turn: Turn) -> list[str]:
     """For a stage that a plan does not run: let its last success count below, or say why it would not."""
     receipts, stage = turn.services.receipts, turn.stage
     stale = receipts.staleness(
@@ -83,7 +84,7 @@ def drift(turn: Turn) -> Outcome:
     receipt = turn.services.receipts.stored.get(turn.stage.id)
     if receipt and (published := stored_results(turn.run, turn.services.store, receipt)):
         turn.progress.publish(turn.stage.id, published)
-    stand_in(turn)
+    assume_last_success(turn)
     return not_run(turn)
 
 
@@ -109,8 +110,8 @@ def run_with_retries(turn: Turn, backoff: float, reason: str, store: bool = True
                 "failed", f"its command {attempt.exit}{tries}", error=own_error(turn, attempt)
             )
         services.claim.confirm()
-        if stage.kind == "deploy":
-            now = services.gate.fingerprints.look([stage.id])[stage.id]
+        if stage.kind in DEPLOY_KINDS:
+            now = services.gate.fingerprints.read_now([stage.id])[stage.id]
             details.evidence = tuple(
                 map(str, services.gate.builds.edits(stage.id, turn.progress.seen[stage.id].code, now))
             )
@@ -187,7 +188,7 @@ def publish(turn: Turn, attempt: Attempt | None, reason: str, store: bool = True
         return turn.succeed(reason + kept, earlier, results, store)
 
     # A deploy does something each time. A check or probe that passes again has changed nothing.
-    is_deploy = stage.kind == "deploy"
+    is_deploy = stage.kind in DEPLOY_KINDS
     receipt = services.receipts.new(stage, run.id, outputs, turn.entry.turn if is_deploy else None)
     receipt = receipt if is_deploy else services.receipts.renewed(stage, receipt)
     secret = {n for n, value in outputs.items() if n in stage.sensitive or services.secrets.appear_in(value)}

@@ -4,11 +4,11 @@ from tfgate.model.outcomes import Change, Outcome
 from tfgate.model.wording import some
 from tfgate.platform.manifest.stages import read_work
 from tfgate.run.stages.commands import (
+    assume_last_success,
     command_line,
     drift,
     reuse,
     run_with_retries,
-    stand_in,
     verify_artifacts,
 )
 from tfgate.run.stages.deferral import not_run, require_inputs
@@ -20,7 +20,7 @@ __all__ = ["apply", "drift", "plan"]
 def plan(turn: Turn) -> Outcome:
     if isinstance(found := reuse(turn), Outcome):
         return found
-    stale = stand_in(turn)
+    stale = assume_last_success(turn)
     if not (stale and turn.is_selected):
         return not_run(turn)
     turn.details.changes = (Change(turn.stage.id, "deploy"),)
@@ -34,7 +34,7 @@ def apply(turn: Turn) -> Outcome:
     work = read_work(turn.arguments)
     if not turn.is_selected:
         return turn.unmet(found)
-    with turn.alone():
+    with turn.exclusively():
         # Another run's hold on `exclusive` can take any time, so the gate comes after it.
         if held := turn.pass_gate(f"$ {command_line(turn)}"):
             return held

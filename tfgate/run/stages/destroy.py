@@ -15,7 +15,7 @@ _NO_INPUTS = "its {} come from a stage whose outputs are gone, or were secret an
 def plan(turn: Turn) -> Outcome:
     if ended := _look_at_state(turn, remember=False):
         return ended
-    with turn.alone():
+    with turn.exclusively():
         return judge(turn, _plan(turn)) or turn.outcome("succeeded", count_changes(turn.details.changes))
 
 
@@ -23,7 +23,7 @@ def apply(turn: Turn) -> Outcome:
     stage = turn.stage.id
     if ended := _look_at_state(turn, remember=True) or _unapproved(turn):
         return ended
-    with turn.alone():
+    with turn.exclusively():
         saved = _plan(turn)
         if stopped := pass_gate(turn, saved):
             return stopped
@@ -44,7 +44,7 @@ def _look_at_state(turn: Turn, remember: bool) -> Outcome | None:
     snapshot = driver.state()
     if wrong := wrong_state(gate.reviews.stages.get(stage), gate.states.target(driver.address, snapshot)):
         return turn.held(wrong)
-    if lost := gate.states.problem(stage, driver.address, snapshot):
+    if lost := gate.states.verify(stage, driver.address, snapshot):
         return turn.held(hold_for_state(stage, lost))
     if remember:
         gate.states.remember(stage, driver.address, snapshot)
@@ -66,7 +66,7 @@ def _plan(turn: Turn) -> SavedPlan:
 
 
 def _unapproved(turn: Turn) -> Outcome | None:
-    """What needs an approval to change needs it to be destroyed."""
+    """A destroy needs every approval above the stack."""
     graph = turn.run.graph
     for name in (
         name for name in sorted(graph.all_above(turn.stage.id)) if graph.stages[name].kind == "approval"

@@ -100,7 +100,7 @@ def _execute(turn: Turn) -> Outcome:
         return destroy.plan(turn) if options.operation == "plan" else destroy.apply(turn)
     if turn.role == "other_job" and kind != "approval" and (recorded := _unless_succeeded(turn)):
         return recorded
-    turn.services.gate.fingerprints.take(stage)
+    turn.services.gate.fingerprints.read_and_keep(stage)
     turn.stage, turn.arguments = turn.resolve(stage)
     progress.when_known[stage] = turn.stage.when is not None
     if turn.stage.when is False:

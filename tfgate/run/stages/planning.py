@@ -43,12 +43,12 @@ def _arguments(stage: Stage) -> str:
 def _plan(turn: Turn, driver: StackDriver) -> SavedPlan:
     run, gate, stage = turn.run, turn.services.gate, turn.stage
     has_command = any(policy.kind == "policy" for policy in policies_for(run.project.manifest, [stage]))
-    code = gate.fingerprints.take(stage.id)
+    code = gate.fingerprints.read_and_keep(stage.id)
     # A data source can write a file that the stack reads, so a second plan may find the files at rest.
     for _ in range(2):
         with gate.builds.working(stage.id):
             saved = driver.plan(run.options.destroying, has_command or run.options.operation == "drift")
-        before, code = code, gate.fingerprints.take(stage.id)
+        before, code = code, gate.fingerprints.read_and_keep(stage.id)
         if before == code:
             turn.services.secrets.add(*gate.reads.secrets(stage, saved.reads))
             return saved
@@ -122,7 +122,7 @@ def prepare(run: Run, services: Services, progress: Progress, stage: str) -> Non
         services.claim.confirm()
         turn.stage = from_current_states(turn, stage)
         if has_known_env(turn.stage):
-            with turn.alone():
+            with turn.exclusively():
                 has_plan = _prepare(turn, turn.driver())
     except StoreError as error:
         services.supervisor.abort(str(error))

@@ -12,12 +12,12 @@ from tfgate.platform.manifest.stages import PROBE_DEADLINE, read_work
 from tfgate.process import logs
 from tfgate.run.stages.commands import (
     Attempt,
+    assume_last_success,
     attempt_command,
     drift,
     own_error,
     publish,
     reuse,
-    stand_in,
     verify_artifacts,
 )
 from tfgate.run.stages.deferral import not_run, require_inputs
@@ -30,7 +30,7 @@ KEPT_OBSERVATIONS = 10
 def plan(turn: Turn) -> Outcome:
     if isinstance(found := reuse(turn), Outcome):
         return found
-    stand_in(turn)
+    assume_last_success(turn)
     return not_run(turn)
 
 
@@ -40,7 +40,7 @@ def apply(turn: Turn) -> Outcome:
         return found
     require_inputs(turn)
     work = read_work(turn.arguments)
-    with turn.alone():
+    with turn.exclusively():
         return _poll(turn, work)
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfgate.engine.driver import SavedPlan, StackDriver, StateNotSaved
 from tfgate.engine.program import EngineFailed
-from tfgate.gate.bindings import NO_CHANGES, Seen, plan_digest
+from tfgate.gate.bindings import NO_CHANGES, StageAtTurn, plan_digest
 from tfgate.gate.decision import hold_for_state
 from tfgate.gate.policies import command_verdicts, denial, manifest_verdicts, policy_commands
 from tfgate.model.diagnostics import TfgateError
@@ -72,13 +72,13 @@ def apply(turn: Turn) -> Outcome:
             gate.states.remember(stage.id, driver.address, driver.state())
         return reused
     require_inputs(turn)
-    with turn.alone():
+    with turn.exclusively():
         turn.begin()
         saved = plan_now(turn, driver, may_use_early=not turn.progress.is_below_changes(stage.id))
         gate.reads.audit(stage, saved.reads)
         note_plan(turn, saved)
         counted = count_changes(turn.details.changes)
-        lost = gate.states.problem(stage.id, driver.address, saved.snapshot)
+        lost = gate.states.verify(stage.id, driver.address, saved.snapshot)
 
         if turn.is_selected:
             if stopped := pass_gate(turn, saved, lost):
@@ -121,7 +121,7 @@ def _plan_or_defer(turn: Turn) -> SavedPlan | Outcome:
         return _defer(turn, driver, waits)
     if reused := _reuse(turn, driver):
         return reused
-    with turn.alone():
+    with turn.exclusively():
         turn.begin(keep_receipt=True)
         try:
             saved = plan_now(turn, driver, may_use_early=True)
@@ -135,7 +135,7 @@ def _plan_or_defer(turn: Turn) -> SavedPlan | Outcome:
         if waits:
             return _defer(turn, driver, waits)
     note_plan(turn, saved)
-    lost = gate.states.problem(stage.id, driver.address, saved.snapshot)
+    lost = gate.states.verify(stage.id, driver.address, saved.snapshot)
     return turn.held(hold_for_state(stage.id, lost)) if lost else saved
 
 
@@ -145,7 +145,7 @@ def _defer(turn: Turn, driver: StackDriver, waits: list[str]) -> Outcome:
     is_wanted = turn.run.options.write_review or states.has_resources(stage.id)
     snapshot = driver.state() if is_wanted and has_known_env(stage) else None
     _see(turn, driver, snapshot)
-    lost = states.problem(stage.id, driver.address, snapshot) if snapshot else ""
+    lost = states.verify(stage.id, driver.address, snapshot) if snapshot else ""
     return turn.held(hold_for_state(stage.id, lost)) if lost else defer(turn, waits)
 
 
@@ -154,7 +154,9 @@ def _see(
 ) -> None:
     gate = turn.services.gate
     state = gate.states.target(driver.address, snapshot) if planned or driver.address.known else None
-    turn.progress.seen[turn.stage.id] = Seen(gate.fingerprints.code(turn.stage.id), state, planned, modules)
+    turn.progress.seen[turn.stage.id] = StageAtTurn(
+        gate.fingerprints.code(turn.stage.id), state, planned, modules
+    )
 
 
 def note_plan(turn: Turn, saved: SavedPlan) -> None:
@@ -183,7 +185,7 @@ def _void_if_drifted(turn: Turn, saved: SavedPlan) -> bool:
         return False
     if saved.has_changes:
         why = f"run {turn.run.id} found that it no longer matches its code"
-        turn.services.store.write(journal.voiding([stored], why))
+        turn.services.store.write(journal.void_receipts([stored], why))
     return True
 
 

@@ -25,7 +25,7 @@ class Dependencies(Struct, frozen=True):
     needs: Mapping[str, Sequence[str]]
 
 
-class Comparison(Struct, frozen=True):
+class GraphComparison(Struct, frozen=True):
     both: Dependencies
     # "stack" or "dot", for each resource and each (prerequisite, dependent) that the other graph lacks.
     only_in: Mapping[str | tuple[str, str], str]
@@ -67,7 +67,7 @@ def fold(graph: Graph, kept: Collection[str]) -> dict[str, list[str]]:
     return {node: sorted(nearest([node]) - {node}) for node in sorted(kept)}
 
 
-def compare(stack: Dependencies, dot: Dependencies) -> Comparison:
+def compare(stack: Dependencies, dot: Dependencies) -> GraphComparison:
     """By reachability, since the engines leave out each edge that others imply."""
     dot = _collapsed(dot, {resource.id for resource in stack.resources.values() if resource.opaque})
     shared = stack.resources.keys() & dot.resources.keys()
@@ -81,7 +81,7 @@ def compare(stack: Dependencies, dot: Dependencies) -> Comparison:
             if not (shared.issuperset(edge) and implied.is_above(*edge)):
                 only_in[edge] = side
     resources = {address: stack.resources.get(address) or dot.resources[address] for address in needs}
-    return Comparison(
+    return GraphComparison(
         Dependencies(resources, {address: sorted(needs[address]) for address in needs}), only_in
     )
 

@@ -1,16 +1,12 @@
 """What inspection learns from the code. These are plain data, so that they can be cached."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 from msgspec import Struct
 
 from tfgate.model.diagnostics import Finding
-from tfgate.terraform.formats.addresses import StateAddress
+from tfgate.terraform.formats.addresses import Match, StateAddress
 from tfgate.terraform.formats.texts import Text
-
-# How sure a read's writer is. With no writer: "possible" when some stack could be it, else "no".
-Match = Literal["certain", "likely", "possible", "no"]
 
 
 class VariableFacts(Struct, frozen=True, array_like=True, gc=False):
@@ -45,6 +41,7 @@ class Read(Struct, frozen=True, array_like=True, gc=False):
     required_outputs: tuple[OutputUse, ...] = ()
     # The rest is set once every stack's address is known.
     writer: str | None = None
+    # How sure the writer is. With no writer: "possible" when some stack could be it, else "no".
     match: Match = "no"
     why_uncertain: str = ""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from tfgate.hcl.references import Part, Reference, references
+from tfgate.hcl.references import PathStep, Reference, references
 from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal, ObjectExpr, Traversal
 from tfgate.model.diagnostics import Finding, TfgateError
 from tfgate.model.graphs import Ancestry
@@ -45,7 +45,7 @@ class Link(Struct, frozen=True, gc=False):
     # The argument or nested block that holds the reference. Empty for order that the engine adds.
     argument: str = ""
     # What is taken from the prerequisite, such as ("outputs", "vpc_id").
-    path: tuple[Part, ...] = ()
+    path: tuple[PathStep, ...] = ()
     guarded: bool = False
     # False for a link that the engine may lack, as from a remote module's inputs to its output.
     certain: bool = True
@@ -212,7 +212,7 @@ class _Builder:
                     Link(target, dependent, file, reference.line, name, path, reference.guarded, certain)
                 )
 
-    def resolve(self, parts: tuple[Part, ...]) -> tuple[str, tuple[Part, ...]] | None:
+    def resolve(self, parts: tuple[PathStep, ...]) -> tuple[str, tuple[PathStep, ...]] | None:
         """The node that a reference names, and the rest of its path."""
         if parts[0] == "resource":
             parts = parts[1:]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from tfgate.hcl.references import Part, Reference, references
+from tfgate.hcl.references import PathStep, Reference, references
 from tfgate.hcl.syntax import (
     Attribute,
     Block,
@@ -77,7 +77,7 @@ class _ReadFinder:
         self._sources: dict[tuple[ModuleInstance, str], tuple[Value, list[_Uses]]] = {}
         self._indexes: dict[tuple[str, bool], dict[str, list[Mention]]] = {}
         self._references: dict[int, list[Reference]] = {}
-        self._shapes: dict[int, tuple[dict[Part, int], bool]] = {}
+        self._shapes: dict[int, tuple[dict[PathStep, int], bool]] = {}
         self._may_not_exist = False
         self._lists_keys = cache(_lists_keys)
         top.data_source = self._data_source
@@ -106,7 +106,7 @@ class _ReadFinder:
         declaration = instance.module.named[address]
         paths = self._paths_used(instance.module, address)
         listed = any(map(_before_output, paths)) and self._lists_keys(instance.module)
-        by_key: dict[str | None, set[tuple[Part, ...]]] = {None: set()}
+        by_key: dict[str | None, set[tuple[PathStep, ...]]] = {None: set()}
         for path in paths:
             by_key.setdefault(str(path[0]) if path and path[0] is not None else None, set()).add(path)
         for (key, names), uses in zip(
@@ -147,10 +147,10 @@ class _ReadFinder:
                 return self._top.argument(provider, name)
         return None
 
-    def _paths_used(self, module: Module, address: str) -> set[tuple[Part, ...]]:
+    def _paths_used(self, module: Module, address: str) -> set[tuple[PathStep, ...]]:
         """The steps that references take from a data source, seen through locals that only rename it."""
-        found: set[tuple[Part, ...]] = set()
-        pending: list[tuple[str, tuple[Part, ...]]] = [(address, ())]
+        found: set[tuple[PathStep, ...]] = set()
+        pending: list[tuple[str, tuple[PathStep, ...]]] = [(address, ())]
         renamed = set()
         while pending:
             name, before = pending.pop()
@@ -273,11 +273,11 @@ def _subject(reference: Reference) -> str:
     return ".".join(map(str, reference.parts[: 3 if reference.parts[0] == "data" else 2]))
 
 
-def _before_output(path: tuple[Part, ...]) -> bool:
+def _before_output(path: tuple[PathStep, ...]) -> bool:
     return len(path) < 2 or path[-1] in _OUTPUT_ATTRIBUTES
 
 
-def _outputs_among(paths: set[tuple[Part, ...]], is_repeated: bool) -> tuple[str, ...] | None:
+def _outputs_among(paths: set[tuple[PathStep, ...]], is_repeated: bool) -> tuple[str, ...] | None:
     found = set()
     for path in (path[is_repeated:] for path in paths):
         if not path or not isinstance(path[0], str):

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from tfgate.model.graphs import grouped
 from tfgate.model.platform import Evidence
-from tfgate.terraform.formats.addresses import ANY_SERVICE, StateAddress, StateIndex, compare
+from tfgate.terraform.formats.addresses import ANY_SERVICE, Match, StateAddress, StateIndex, compare
 from tfgate.terraform.formats.texts import telling_words
-from tfgate.terraform.source.facts import Match, Read, StackFacts
+from tfgate.terraform.source.facts import Read, StackFacts
 
 # How many candidates a message names.
 _NAMED = 3
