@@ -274,7 +274,7 @@ class Model:
             used.fresh = False
             left_out = {s.id for s in run.platform.stages()} - {s.id for s in self.selected(run)}
             for review in (used, *used.continues) if left_out.isdisjoint(used.shown) else ():
-                review.spent = True
+                review.spent, review.fresh = True, False
 
     def _shown(self, run):
         platform, earlier, shown = run.platform, self.review(run), {}
