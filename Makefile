@@ -33,9 +33,9 @@ lint: .venv/ready
 	.venv/bin/python tools/install_programs.py .tools/engines "opentofu 1.11.*" "terraform 1.15.*"
 	touch $@
 
-.tools/services/ready: | .venv/ready
+.tools/services/ready: Makefile | .venv/ready
 	.venv/bin/python tools/install_programs.py .tools/services \
-	  actionlint conftest minio-server terraform-provider-local terraform-provider-random
+	  actionlint conftest minio-server terraform-provider-local terraform-provider-random terraform-provider-tls
 	touch $@
 
 .tools/peers/ready: | .venv/ready

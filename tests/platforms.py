@@ -7,6 +7,8 @@ import sqlite3
 import sys
 from contextlib import closing
 
+from tests.sandbox import REPOSITORY
+
 EVERYTHING = ("--auto-approve", "--allow-destroy")
 PYTHON = json.dumps(sys.executable)
 
@@ -167,3 +169,28 @@ def two_steps(first):
 
 def database(project):
     return closing(sqlite3.connect(project.root / ".tfgate/store.sqlite", isolation_level=None))
+
+
+def use_mirror(project, tmp_path, provider):
+    """Gives the block that requires the provider."""
+    mirror = tmp_path / "mirror"
+    [package] = REPOSITORY.glob(f".tools/services/plugins/*/hashicorp/{provider}")
+    shutil.copytree(package, mirror / "example.com/test" / provider)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cli.tfrc").write_text(
+        f'provider_installation {{\n filesystem_mirror {{\n path = "{mirror}"\n}}\n}}'
+    )
+    project.env |= {
+        "TF_CLI_CONFIG_FILE": str(tmp_path / "cli.tfrc"),
+        "TF_PLUGIN_CACHE_DIR": str(tmp_path / "cache"),
+    }
+    return f'terraform {{\n required_providers {{\n {provider} = {{ source = "example.com/test/{provider}" }}\n}}\n}}\n'
+
+
+def s3_backend(minio, bucket, key):
+    skips = "".join(
+        f"skip_{n} = true\n"
+        for n in ("credentials_validation", "requesting_account_id", "metadata_api_check")
+    )
+    settings = f'bucket = "{bucket}"\n key = "{key}"\n use_path_style = true\n endpoints = {{ s3 = "{minio.url}" }}\n{skips}'
+    return f'terraform {{\n backend "s3" {{\n {settings}}}\n}}\n'

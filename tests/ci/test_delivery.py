@@ -74,7 +74,7 @@ def test_a_code_accepts_only_what_was_shown_with_it(sandbox, job, review):
 
 
 def test_a_deferred_stack_is_held_with_its_plan(sandbox, job, review):
-    main = 'variable "x" {}\nresource "terraform_data" "r" { input = var.x }\n'
+    main = 'variable "x" {}\nresource "terraform_data" "r" { count = var.x }\n'
     sandbox.write({"s/main.tf": main, "out.json": '{"x": 1}'})
     stack = 'stack "s" {\npath = "s"\ninputs = { x = deploy.a.outputs.x }\n}\n'
     review(deploy("a", run="cat out.json > $TFGATE_OUTPUT") + stack)

@@ -101,7 +101,7 @@ def test_a_real_plan_is_shown_with_what_it_destroys_first_and_its_run_has_a_summ
     assert text.startswith("High risk: the plan would replace terraform_data.vpc in stack.network")
     assert "replace terraform_data.vpc (forced by triggers_replace)" in text
     assert "protect: terraform_data.zone is protected" in text.partition("Denied by policy")[2]
-    assert "stack.network.outputs.cidr" in text.partition("Deferred stacks")[2]
+    assert "stack.subnets, previewed: " in text.partition("Planned changes")[2]
     assert "10.1.0.0" not in text
     summary = platform.tfgate("status", "--format", "markdown", code=0).out
     assert "**Failed:** `stack.dns` failed." in summary

@@ -4,22 +4,11 @@ import json
 import os
 import shutil
 
-from tests.platforms import state
-from tests.sandbox import REPOSITORY
+from tests.platforms import state, use_mirror
 
 
 def provider_platform(project, tmp_path, names):
-    mirror = tmp_path / "mirror"
-    [package] = REPOSITORY.glob(".tools/services/plugins/*/hashicorp/local")
-    shutil.copytree(package, mirror / "example.com/test/local")
-    (tmp_path / "cache").mkdir()
-    (tmp_path / "cli.tfrc").write_text(
-        f'provider_installation {{\n filesystem_mirror {{\n path = "{mirror}"\n}}\n}}'
-    )
-    project.env |= {
-        "TF_CLI_CONFIG_FILE": str(tmp_path / "cli.tfrc"),
-        "TF_PLUGIN_CACHE_DIR": str(tmp_path / "cache"),
-    }
+    use_mirror(project, tmp_path, "local")
     code = """
 terraform {
   required_providers {

@@ -16,7 +16,7 @@ def test_an_empty_stack_gets_a_state_for_its_readers(project):
         "data.terraform_remote_state.network.outputs.out"
     )
     chain(project).write({"network/main.tf": 'output "out" {\n value = null\n}', "database/main.tf": reader})
-    assert project.json("plan", code=0).statuses["stack.database"] == "deferred"
+    assert project.json("plan", code=0).stages["stack.database"]["previewed"]
     project.tfgate("apply", "--auto-approve", code=0)
     assert state(project, "app")["outputs"]["out"]["value"] == "none"
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.platforms import EVERYTHING, block, chain, follow, lines, provisioner, sh, stack
+from tests.platforms import EVERYTHING, block, chain, follow, lines, provisioner, s3_backend, sh, stack
 
 CODE = stack(more=provisioner("echo made >> ../made.log"))
 MANIFEST = 'variable "env" { default = "prod" }\n' + block(
@@ -94,13 +94,8 @@ def test_a_migration_to_a_remote_backend_passes(project, engine, minio):
     project.write({"tfgate.hcl": block("stack", "db", 'path = "db"'), "db/main.tf": CODE}).tfgate(
         "apply", "--auto-approve", code=0
     )
-    skips = "".join(
-        f"skip_{name} = true\n"
-        for name in ("credentials_validation", "requesting_account_id", "metadata_api_check")
-    )
-    settings = f'bucket = "{minio.bucket()}"\n key = "db"\n use_path_style = true\n endpoints = {{ s3 = "{minio.url}" }}\n{skips}'
     project.env |= minio.env
-    project.write({"db/backend.tf": f'terraform {{\n backend "s3" {{\n {settings}}}\n}}'})
+    project.write({"db/backend.tf": s3_backend(minio, minio.bucket(), "db")})
     project.run(engine, "init", "-force-copy", folder="db")
     project.tfgate("apply", code=0)
     project.edit("db/backend.tf", '"db"', '"bd"')

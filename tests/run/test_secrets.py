@@ -138,7 +138,8 @@ deploy "echo" {{
     )
     calls, project.env["TFGATE_VAR_secret"] = spy_on_engine(project), canary
     results = [project.json("plan", "--out", "1.json", code=0)]
-    results.append(project.tfgate("apply", "--plan", "1.json", "--out", "2.json", code=3))
+    project.tfgate("apply", "--plan", "1.json", "--only", "stack.network", code=0)
+    results.append(project.tfgate("apply", "--out", "2.json", code=3))
     assert 'terraform_data.keyed["***"]' in results[-1].out
     results.append(project.json("apply", "--plan", "2.json", "--auto-approve", code=0))
     results.append(project.write({"fail": ""}).tfgate("apply", "--auto-approve", code=1))

@@ -35,15 +35,21 @@ class Builds:
         return [found for found in diff(before, after) if not self.is_built(stage, found)]
 
     def is_built(self, stage: str, difference: Difference, by_checks: bool = True) -> bool:
-        """Whether it is a file that git ignores, written while the stage or one above it worked."""
+        """Whether the file was written while the stage or one above it worked, and is no source.
+
+        It is no source if git ignores it, or if the code of one of those stacks writes it.
+        """
         (kind, name), how = difference
         # People keep variable files out of git too, so only a new one can count as generated.
         if kind not in FILES or (is_terraform_file(name) and how != "is new"):
             return False
-        makers = (stage, *self._graph.all_above(stage))
-        counted = (maker for maker in makers if by_checks or self._graph.stages[maker].kind != "check")
-        spans = [span for maker in counted for span in self._spans.get(maker, ())]
-        if not (spans and (self._root / name).exists()):
-            return bool(spans) and name in self._fingerprints.ignored
+        above = (stage, *self._graph.all_above(stage))
+        makers = [
+            m for m in above if m in self._spans and (by_checks or self._graph.stages[m].kind != "check")
+        ]
+        if not (makers and (self._root / name).exists()):
+            return bool(makers) and name in self._fingerprints.ignored
         written = (self._root / name).stat().st_ctime
-        return any(start <= written <= end for start, end in spans) and WorkTree(self._root).is_ignored(name)
+        working = [m for m in makers if any(start <= written <= end for start, end in self._spans[m])]
+        is_declared = any(name in self._fingerprints.written_by(maker) for maker in working)
+        return is_declared or (bool(working) and WorkTree(self._root).is_ignored(name))

@@ -60,6 +60,13 @@ class Fingerprints:
             self._taken.setdefault(stage, self._code(stage, self._files))
         return self._taken[stage]
 
+    def written_by(self, stage_id: str) -> tuple[str, ...]:
+        """The files that a stack's code writes, as a local_file does."""
+        stage = self._project.platform.stages[stage_id]
+        return (
+            self._files.file_inputs(stage.path or ".", stage.stack, stage.env).written if stage.stack else ()
+        )
+
     def of(self, stage_id: str, kinds: Kinds, code: Fingerprint | None = None) -> dict[Part, object]:
         """The parts of these kinds, except those that only a run's results give."""
         platform = self._project.platform

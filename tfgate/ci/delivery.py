@@ -46,7 +46,9 @@ def fetch_review(host: Host, folder: str) -> tuple[ReviewFile | None, str]:
 
 def code_of(held: Iterable[ReviewedStage]) -> str:
     """The code that accepts these held stages. It is their digest, so it accepts nothing else."""
-    return digest({entry.id: [entry.binding, entry.state, entry.digest] for entry in held})[:12]
+    return digest({entry.id: [entry.binding, entry.state, entry.digest, entry.preview] for entry in held})[
+        :12
+    ]
 
 
 def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
@@ -56,10 +58,10 @@ def held_lines(held: Iterable[ReviewedStage]) -> Iterator[str]:
             what = "will not run"
         elif entry.kind in DEPLOY_KINDS:
             what = "will run"
-        elif entry.digest is None:
+        elif entry.digest is None and not entry.previewed:
             what = "cannot be planned yet"
         elif entry.changes or entry.status == "held":
-            what = count_changes(entry.changes)
+            what = "previewed: " * entry.previewed + count_changes(entry.changes)
         else:
             continue
         yield f"{entry.id}: {what}" + (f" ({entry.reason})" if entry.status == "held" else "")

@@ -3,14 +3,18 @@
 import json
 import shutil
 import signal
+import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from tfgate.engine.init import NEEDS_INIT, initialise, is_current, stamp_of
 from tfgate.engine.modules import confirm_modules, refresh_modules
+from tfgate.engine.preview.copy import Differences, make_copy
+from tfgate.engine.preview.output import plain_json, plain_text
 from tfgate.engine.program import Cli, EngineFailed, engine_environment, lazy_engine
 from tfgate.engine.unsaved import may_be_unsaved, recovery_steps, rescue_state, rescued_state, room_for_state
 from tfgate.files.home import HOME
@@ -51,9 +55,10 @@ class StateNotSaved(EngineFailed):
 
 
 @dataclass(frozen=True)
-class SavedPlan:
+class Planned:
+    """A plan or a preview."""
+
     driver: "StackDriver"
-    file: Path
     has_changes: bool
     # The plan as the engine printed it.
     text: str
@@ -61,14 +66,18 @@ class SavedPlan:
     snapshot: Snapshot
     # None when there are no changes, and nobody asked for it.
     parsed: Plan | None
-
-    @property
-    def json_file(self) -> Path:
-        return self.file.with_suffix(".json")
+    json_file: Path
 
     @property
     def reads(self) -> tuple[StateRead, ...]:
         return (self.parsed or self.snapshot).reads
+
+
+@dataclass(frozen=True)
+class SavedPlan(Planned):
+    """Only this can be applied. A preview has no file."""
+
+    file: Path
 
 
 @dataclass
@@ -91,6 +100,8 @@ class Drivers:
     supervisor: Supervisor
     secrets: Secrets
     work: Path
+    # False where no plan will be applied, so that none takes the lock of a state.
+    will_apply: bool = True
 
     def __post_init__(self) -> None:
         self.root = self.project.tree.root
@@ -224,26 +235,51 @@ class StackDriver:
         return snapshot
 
     def plan(self, destroy: bool = False, always_parse: bool = False) -> SavedPlan:
-        file, secrets = self._folder / "plan.tfplan", self._drivers.secrets
-        flags = ["-input=false", _LOCK_WAIT, "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
+        file = self._folder / "plan.tfplan"
+        lock = _LOCK_WAIT if self._drivers.will_apply else "-lock=false"
+        code, text = self._after_init(lambda: _plan(self.cli, file, lock, *["-destroy"] * destroy))
+        # With no changes, the state inside the plan file answers all that is asked, and saves a process.
+        snapshot, json_file = snapshot_in_plan(file), file.with_suffix(".json")
+        if is_parsed := code == _HAS_CHANGES or snapshot is None or always_parse:
+            self.cli.run("show", "-json", str(file), stdout=json_file)
+        snapshot, parsed = self._read_plan(snapshot, json_file if is_parsed else None)
+        return SavedPlan(self, code == _HAS_CHANGES, _without_advice(text), snapshot, parsed, json_file, file)
 
-        def plan() -> tuple[int, str]:
-            # The engine keeps the mode of a file that is already there.
-            file.touch()
-            return self.cli.run("plan", *flags, accept=(0, _HAS_CHANGES))
+    def preview(self, differences: Differences) -> Planned:
+        """The plan of a private copy, which is gone when this returns."""
+        assert self.stage.stack and self.stage.path
+        project, json_file = self._drivers.project, self._folder / "preview.json"
+        written = project.inspector.file_inputs(self.stage.path, self.stage.stack, self.stage.env).written
 
-        code, text = self._after_init(plan)
+        def preview() -> tuple[str, Snapshot | None]:
+            with tempfile.TemporaryDirectory(dir=self._folder) as name:
+                place, own = Path(name).resolve(), [project.tree.root / path for path in written]
+                cli, rewriter = make_copy(self.cli, place, differences, project.tree.top, own)
+                plain = partial(plain_text, rewriter=rewriter, folder=self.cli.folder.resolve())
+                try:
+                    _, text = _plan(cli, place / "plan", "-lock=false")
+                    cli.run("show", "-json", str(place / "plan"), stdout=place / "json")
+                except EngineFailed as error:
+                    raise EngineFailed(error.command, error.exit, plain(error.errors)) from None
+                finally:
+                    self.cli.budget = cli.budget
+                    logs.note(self.cli.log, f"A preview:\n{plain(logs.read_from(cli.log))}")
+                json_file.write_bytes(plain_json((place / "json").read_bytes(), rewriter))
+                return plain(text), snapshot_in_plan(place / "plan")
+
+        text, in_plan = self._after_init(preview)
+        snapshot, parsed = self._read_plan(in_plan, json_file)
+        return Planned(
+            self, bool(parsed and parsed.changes), _without_advice(text), snapshot, parsed, json_file
+        )
+
+    def _read_plan(self, snapshot: Snapshot | None, json_file: Path | None) -> tuple[Snapshot, Plan | None]:
         if self.facts.has_remote_modules:
             confirm_modules(self.cli)
-        # With no changes, the state inside the plan file answers all that is asked, and saves a process.
-        snapshot, parsed = snapshot_in_plan(file), None
-        if code == _HAS_CHANGES or snapshot is None or always_parse:
-            self.cli.run("show", "-json", str(file), stdout=file.with_suffix(".json"))
-            parsed = parse_plan(file.with_suffix(".json").read_bytes(), "The engine's plan")
-            secrets.add(*parsed.secrets)
+        parsed = parse_plan(json_file.read_bytes(), "The engine's plan") if json_file else None
         snapshot = snapshot or self.state()
-        secrets.add(*snapshot.secrets)
-        return SavedPlan(self, file, code == _HAS_CHANGES, text, snapshot, parsed)
+        self._drivers.secrets.add(*snapshot.secrets, *parsed.secrets if parsed else ())
+        return snapshot, parsed
 
     def apply(self, saved: SavedPlan) -> None:
         """Raises StateNotSaved, or plain EngineFailed when the state says how far it got."""
@@ -263,3 +299,16 @@ class StackDriver:
             if reason:
                 raise StateNotSaved(reason, error.exit, output) from None
             raise
+
+
+def _plan(cli: Cli, file: Path, *flags: str) -> tuple[int, str]:
+    # The engine keeps the mode of a file that is already there.
+    file.touch()
+    return cli.run(
+        "plan", "-input=false", "-detailed-exitcode", f"-out={file}", *flags, accept=(0, _HAS_CHANGES)
+    )
+
+
+def _without_advice(text: str) -> str:
+    """The engine ends by saying how to apply the file, which only tfgate does."""
+    return text.partition("\nSaved the plan to:")[0].rstrip("─\n ")

@@ -12,7 +12,7 @@ from tfgate.files.tree import disk_digest
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 
-_MODULES = Path("modules", "modules.json")
+MODULES = Path("modules", "modules.json")
 _SHARED = {"TF_DATA_DIR": None, "TF_WORKSPACE": None}
 _PINNED = re.compile(r"^(\.\.?[/\\]|$)|[?&](ref=[0-9a-f]{40}|checksum=)")
 
@@ -37,16 +37,18 @@ def refresh_modules(cli: Cli, home: Path, work: Path) -> str:
     return fetched
 
 
-def _listed(data: Path) -> list[dict[str, str]]:
+def listed_modules(data: Path) -> list[dict[str, str]]:
     try:
-        return list(json.loads((data / _MODULES).read_bytes())["Modules"])
+        return list(json.loads((data / MODULES).read_bytes())["Modules"])
     except (OSError, ValueError, KeyError):
         return []
 
 
 def _movable(data: Path) -> list[str]:
     """The keys of the modules that neither a registry's version, a commit nor a checksum pins."""
-    return sorted(m["Key"] for m in _listed(data) if not (m.get("Version") or _PINNED.search(m["Source"])))
+    return sorted(
+        m["Key"] for m in listed_modules(data) if not (m.get("Version") or _PINNED.search(m["Source"]))
+    )
 
 
 def _digest(data: Path) -> str:
@@ -64,13 +66,13 @@ def share_modules(cli: Cli, home: Path) -> None:
     """Point the stack's own data directory at the shared modules."""
     shared = cli.folder / ".terraform"
     with file_lock(home / "locks" / digest(str(cli.folder))):
-        if (shared / _MODULES).exists():
-            (cli.data / _MODULES).parent.mkdir()
-            shutil.copyfile(shared / _MODULES, cli.data / _MODULES)
+        if (shared / MODULES).exists():
+            (cli.data / MODULES).parent.mkdir()
+            shutil.copyfile(shared / MODULES, cli.data / MODULES)
 
 
 def installed_modules(data: Path) -> list[str]:
-    return sorted(f"{m.get('Key')} {m.get('Source')} {m.get('Version')}" for m in _listed(data))
+    return sorted(f"{m.get('Key')} {m.get('Source')} {m.get('Version')}" for m in listed_modules(data))
 
 
 def confirm_modules(cli: Cli) -> None:

@@ -29,6 +29,10 @@ class Engine(Struct, frozen=True):
     def is_tofu(self) -> bool:
         return self.label.startswith("OpenTofu")
 
+    @property
+    def has_ephemeral_values(self) -> bool:
+        return self.version >= ((1, 11) if self.is_tofu else (1, 10))
+
     def takes_variables(self, command: str) -> bool:
         """Whether the command accepts -var-file, for ephemeral values and for early evaluation."""
         if self.is_tofu:
@@ -82,7 +86,7 @@ def _identify(program: str, environ: Mapping[str, str], root: Path) -> Engine:
 
 class EngineFailed(TfgateError):
     def __init__(self, command: str, exit_: Exit, output: str) -> None:
-        self.exit = exit_
+        self.command, self.exit = command, exit_
         self.errors = output[found.start() :] if (found := re.search(r"^Error: ", output, re.M)) else output
         # The engine's words stay out of the reason, which is stored: they can quote a value.
         super().__init__(f"{command} {exit_ if exit_.cause or exit_.code < 0 else 'failed'}")

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.changes.fingerprint import (
     CODE,
@@ -18,11 +19,12 @@ from tfgate.changes.fingerprint import (
     label,
 )
 from tfgate.changes.stages import Fingerprints
+from tfgate.gate.fit import Outlines
 from tfgate.hcl.convert import to_json
 from tfgate.model.digests import digest, encode, slow_digest
 from tfgate.model.graphs import in_order, reachable
 from tfgate.model.platform import Evidence, Stage, StageGraph
-from tfgate.model.reviewed import ReviewedStage, TargetState
+from tfgate.model.reviewed import Preview, ReviewedStage, TargetState
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.store.records import Receipt
@@ -45,9 +47,12 @@ class StageAtTurn(Struct, frozen=True):
 
     code: Fingerprint
     state: TargetState | None = None
-    # None for a deploy, and for a stack that was not planned.
+    # None for a deploy, and for a stack that was deferred or previewed.
     plan_digest: str | None = None
     modules: str = ""
+    preview: Preview | None = None
+    # How its plan goes beyond the preview in the review file.
+    misfits: tuple[str, ...] = ()
 
 
 def plan_digest(
@@ -77,6 +82,7 @@ class Bindings:
         """`results` gives what a stage has handed on in this run, and the receipt of that success."""
         self.salt, self._root, self._graph = salt, root, graph
         self._fingerprints, self._results = fingerprints, results
+        self.outlines = Outlines(salt, str(root))
         self._slow = cache(lambda text: slow_digest(text, salt))
         self._source_digest = cache(self._digest_with_sources)
         self._data_sources = {
@@ -105,9 +111,8 @@ class Bindings:
             for part, content in sorted(parts.items())
         }
         planned = None if seen.plan_digest is None else self._slow(seen.plan_digest)
-        return ReviewedStage(
-            stage.id, stage.kind, "held", binding=binding, state=seen.state, digest=planned, version=version
-        )
+        entry = ReviewedStage(stage.id, stage.kind, "held", binding=binding, state=seen.state, digest=planned)
+        return replace(entry, version=version, previewed=bool(seen.preview), preview=seen.preview)
 
     def _inputs(
         self, stage: Stage, is_planned: bool, version: int, by_value_only: bool

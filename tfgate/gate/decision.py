@@ -42,6 +42,8 @@ class Reviewed(Struct, frozen=True):
     overtaken_by: str = ""
     # The files that a stack or a deploy above it has generated in this run.
     generated: Collection[Part] = ()
+    # How its plan goes beyond its preview.
+    misfits: Sequence[str] = ()
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -134,6 +136,8 @@ def _by_review(review: Reviewed, facts: Facts) -> Ruling:
     if edits or replanned:
         what = "it has changed since the review" if edits else "its plan differs from the reviewed one"
         return _hold(what, [*edits, *replanned])
+    if review.misfits:
+        return _hold("its plan does not fit its preview", review.misfits)
     if review.overtaken_by:
         return Ruling(
             "hold",
@@ -141,7 +145,7 @@ def _by_review(review: Reviewed, facts: Facts) -> Ruling:
         )
     if review.applied_by:
         return Ruling("hold", f"a review file is good once, and run {review.applied_by} has applied this one")
-    if not facts.is_deploy and then.digest is None:
+    if not facts.is_deploy and then.digest is None and then.preview is None:
         return _by_flags(facts, "its plan was deferred in the review")
     return GO
 
@@ -149,7 +153,11 @@ def _by_review(review: Reviewed, facts: Facts) -> Ruling:
 def expected_work(review: ReviewFile | None) -> list[str]:
     """The stages that a review lets do something."""
     stages = review.stages if review else ()
-    return [stage.id for stage in stages if stage.binding and (stage.changes or stage.digest is None)]
+    return [
+        stage.id
+        for stage in stages
+        if stage.binding and (stage.changes or not (stage.digest or stage.preview))
+    ]
 
 
 def wrong_state(reviewed: ReviewedStage | None, now: TargetState) -> Ruling | None:

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tfgate.gate.rules import limit_verdicts, rule_verdicts
+from tfgate.gate.fit import rests_on_unknown
+from tfgate.gate.rules import UNDECIDED, limit_verdicts, rule_verdicts
 from tfgate.model.outcomes import Verdict
 from tfgate.model.platform import PolicyBlock, Stage
 from tfgate.model.values import Unknown, Value
@@ -32,7 +34,9 @@ def policies_for(manifest: Manifest, stages: Sequence[Stage]) -> list[PolicyBloc
     return [policy for policy in manifest.platform.policies if not ids or not ids.isdisjoint(policy.stages)]
 
 
-def manifest_verdicts(plan: Plan, manifest: Manifest, stages: Sequence[Stage]) -> Iterator[Verdict]:
+def manifest_verdicts(
+    plan: Plan, manifest: Manifest, stages: Sequence[Stage], is_preview: bool = False
+) -> Iterator[Verdict]:
     """`stages` are the stacks that the plan could be of. It must pass for every one."""
     stacks, usual = [stage.stack for stage in stages if stage.stack], manifest.platform.settings.max_destroy
     limits = [usual if stack.max_destroy is None else stack.max_destroy for stack in stacks] or [usual]
@@ -40,7 +44,29 @@ def manifest_verdicts(plan: Plan, manifest: Manifest, stages: Sequence[Stage]) -
     yield from limit_verdicts(plan, [pattern for stack in stacks for pattern in stack.protect], limit)
     for policy in policies_for(manifest, stages):
         if policy.kind == "rule":
-            yield from rule_verdicts(plan, manifest, policy, stages[0] if len(stages) == 1 else None)
+            yield from rule_verdicts(
+                plan, manifest, policy, stages[0] if len(stages) == 1 else None, is_preview
+            )
+
+
+def preview_verdicts(plan: Plan, manifest: Manifest, stage: Stage, rests_on_a_guess: bool) -> list[Verdict]:
+    """An unknown from a plan above will very likely change. One from a stage with no plan may well not.
+
+    So with `rests_on_a_guess`, a denial is undecided if it needs a replacement that only an unknown forces.
+    """
+    verdicts = list(manifest_verdicts(plan, manifest, [stage], True))
+    if not rests_on_a_guess:
+        return verdicts
+    sure = tuple(c for c in plan.changes if not (c.summary.action == "replace" and rests_on_unknown(c)))
+    denied = {
+        (v.policy, v.address)
+        for v in manifest_verdicts(replace(plan, changes=sure), manifest, [stage], True)
+        if not v.passed
+    }
+    return [
+        v if v.passed or (v.policy, v.address) in denied else replace(v, passed=None, message=UNDECIDED)
+        for v in verdicts
+    ]
 
 
 def policy_commands(manifest: Manifest, stages: Sequence[Stage], root: Path) -> Iterator[PolicyCommand]:
@@ -88,5 +114,5 @@ def command_verdicts(
 
 def denial(verdicts: Sequence[Verdict]) -> str:
     """Empty when every policy passed."""
-    denied = dict.fromkeys(verdict.policy for verdict in verdicts if not verdict.passed)
+    denied = dict.fromkeys(verdict.policy for verdict in verdicts if verdict.passed is False)
     return f"denied by {', '.join(denied)}" if denied else ""

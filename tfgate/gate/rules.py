@@ -12,6 +12,7 @@ from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import Manifest
 from tfgate.terraform.formats.plans import Plan, PlannedChange, with_unknowns
 
+UNDECIDED = "is undecided: it rests on an unknown value, so the real plan decides"
 _PARTICIPLES = {"delete": "deleted", "replace": "replaced", "forget": "forgotten"}
 
 
@@ -38,7 +39,9 @@ def _covers(patterns: Sequence[str], change: Change) -> bool:
     return any(covers_address(patterns, a) for a in (change.address, change.previous_address) if a)
 
 
-def rule_verdicts(plan: Plan, manifest: Manifest, rule: PolicyBlock, stage: Stage | None) -> list[Verdict]:
+def rule_verdicts(
+    plan: Plan, manifest: Manifest, rule: PolicyBlock, stage: Stage | None, is_preview: bool
+) -> list[Verdict]:
     actions = manifest.policy_arguments(rule).texts("actions")
     about: Value = Unknown("stage, which --stage gives")
     if stage:
@@ -53,7 +56,10 @@ def rule_verdicts(plan: Plan, manifest: Manifest, rule: PolicyBlock, stage: Stag
             # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
             if steps.intersection(actions) if actions else rule.resources or action not in ("output", "read"):
                 names = {"change": _change_value(change, action), "stage": about}
-                if message := _breach(manifest.policy_arguments(rule, names), change, rule.file):
+                holds, message = _test(manifest.policy_arguments(rule, names), change, rule.file)
+                if holds is None and is_preview:
+                    failures.append(Verdict(rule.id, None, UNDECIDED, change.summary.address))
+                elif not holds:
                     failures.append(Verdict(rule.id, False, message, change.summary.address))
     return _or_passed(rule.id, dict.fromkeys(failures))
 
@@ -62,8 +68,8 @@ def _or_passed(policy: str, failures: Iterable[Verdict]) -> list[Verdict]:
     return list(failures) or [Verdict(policy, True)]
 
 
-def _breach(rule: BlockArguments, change: PlannedChange, file: str) -> str:
-    """Why the change does not pass. Empty when it does."""
+def _test(rule: BlockArguments, change: PlannedChange, file: str) -> tuple[bool | None, str]:
+    """The condition's result, which is None for an unknown, and why the change does not pass."""
     try:
         holds = rule.flag("condition")
     except InvalidInput as error:
@@ -73,13 +79,11 @@ def _breach(rule: BlockArguments, change: PlannedChange, file: str) -> str:
             advice = 'Nothing is left after this change: limit the rule with actions = ["create", …]'
         else:
             advice = "Check its attribute names and types, or use try()"
-        return f"cannot be decided, as the condition has an error at {place}. {advice}"
+        return False, f"cannot be decided, as the condition has an error at {place}. {advice}"
     if holds is None:
         why = getattr(rule.value("condition"), "why", "") or "an unknown value"
-        return f"cannot be decided, as it depends on {why}"
-    if holds:
-        return ""
-    return _message(rule) or f"breaks the rule at {file}:{rule.block.line}"
+        return None, f"cannot be decided, as it depends on {why}"
+    return holds, "" if holds else _message(rule) or f"breaks the rule at {file}:{rule.block.line}"
 
 
 def _message(rule: BlockArguments) -> str:

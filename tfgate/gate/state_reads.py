@@ -43,6 +43,15 @@ class StateReads:
         found = [read.outputs for read in self._project.stacks[stage].reads if read.resource == resource]
         return None if not found or None in found else {name for names in found for name in names or ()}
 
+    def taken(self, stage: str, reads: Iterable[StateRead]) -> list[tuple[str, dict[str, Value] | None]]:
+        """For each read, the outputs that the code takes from it. None for one that is postponed."""
+        found = []
+        for read in reads:
+            names = self.used_outputs(stage, read.resource)
+            used = {name: value for name, value in read.outputs.items() if names is None or name in names}
+            found.append((read.resource, None if read.postponed else used))
+        return found
+
     def outside_change(self, stage: Stage, reads: Iterable[StateRead]) -> str:
         """How a state that no prerequisite writes may have changed since the stack last read it."""
         matched = {r.address.label: [r.writer] for r in self._project.stacks[stage.id].reads if r.writer}

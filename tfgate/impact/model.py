@@ -118,6 +118,7 @@ class PlannedStage(Struct, frozen=True):
     changes: Sequence[Change]
     verdicts: Sequence[Verdict]
     waits_for: Sequence[str]
+    previewed: bool
 
 
 class Review(Struct, frozen=True, kw_only=True):

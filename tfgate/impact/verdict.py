@@ -60,7 +60,7 @@ def _plan_clauses(plan: Sequence[PlannedStage]) -> Iterator[tuple[Risk, str]]:
     if lost := [(stage.id, change) for stage in plan for change in stage.changes if change.destructive]:
         (stage, change), more = lost[0], _and_more(lost, "destructive change")
         yield "high", f"the plan would {change.action} {change.address} in {stage}{more}"
-    if denied := [stage.id for stage in plan if not all(verdict.passed for verdict in stage.verdicts)]:
+    if denied := [stage.id for stage in plan if any(v.passed is False for v in stage.verdicts)]:
         yield "high", f"policy denies {some(denied)}"
     unfinished = (s.id for s in plan if s.status in ("failed", "unknown", "held", "blocked"))
     if stopped := [stage for stage in unfinished if stage not in denied]:

@@ -20,9 +20,9 @@ def digest(data: object, salt: str = "") -> str:
     return hashlib.sha256(salt.encode() + encode(data)).hexdigest()[:32]
 
 
-def slow_digest(data: object, salt: str) -> str:
-    """For a file that travels: each guess at a value behind it costs 8 MiB and a scrypt."""
-    return hashlib.scrypt(digest(data).encode(), salt=salt.encode(), n=2**13, r=8, p=1, dklen=16).hex()
+def slow_digest(data: object, salt: str, cost: int = 13) -> str:
+    """For a file that travels: each guess at a value behind it costs a scrypt, by default of 8 MiB."""
+    return hashlib.scrypt(digest(data).encode(), salt=salt.encode(), n=2**cost, r=8, p=1, dklen=16).hex()
 
 
 class Fold:

@@ -59,7 +59,8 @@ def describe_change(change: Change) -> str:
 class Verdict(Struct, frozen=True):
     # "protect", "max_destroy", "rule.NAME", "policy.NAME" or "plan".
     policy: str
-    passed: bool
+    # None is undecided: on a preview it rests on an unknown, and the real plan decides.
+    passed: bool | None
     message: str = ""
     address: str = ""
 
@@ -77,6 +78,8 @@ class Outcome(Struct, frozen=True):
     unmet: bool = False
     # An earlier success that is still valid stood in for running it.
     reused: bool = False
+    # Its plan is a preview, made with the values that the stages above it will have.
+    previewed: bool = False
     # Seconds since the epoch.
     started: float | None = None
     seconds: float = 0.0
@@ -84,7 +87,7 @@ class Outcome(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     drift: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
-    # What a deferred stage waits for, such as "stack.network.outputs.id".
+    # What a deferred or previewed stage waits for, such as "stack.network.outputs.id".
     waits_for: tuple[str, ...] = ()
     # What a probe saw, or how a plan differs from its review.
     evidence: tuple[str, ...] = ()

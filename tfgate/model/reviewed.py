@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +24,22 @@ class TargetState(Struct, frozen=True):
     empty: bool = False
 
 
+class PreviewedChange(Struct, frozen=True, omit_defaults=True):
+    """What a preview knew of one change, in the form that gate/fit.py gives."""
+
+    id: str
+    # An outline of each attribute that it sets.
+    values: Mapping[str, Any] = {}
+    may_be_milder: bool = False
+
+
+class Preview(Struct, frozen=True):
+    # One for each of the stage's changes, in their order.
+    changes: tuple[PreviewedChange, ...]
+    # A digest of the outputs that it took from each state which is to stay as it is.
+    reads: tuple[str, ...] = ()
+
+
 class ReviewedStage(Struct, frozen=True, omit_defaults=True):
     id: str
     kind: str
@@ -33,8 +49,10 @@ class ReviewedStage(Struct, frozen=True, omit_defaults=True):
     # Empty for a stage that the review does not let through.
     binding: Mapping[str, str] = {}
     state: TargetState | None = None
-    # A digest of the changes with their values. None when the stack was not planned.
+    # A digest of the changes with their values. None when the stack was deferred or previewed.
     digest: str | None = None
+    previewed: bool = False
+    preview: Preview | None = None
     changes: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
     waits_for: tuple[str, ...] = ()
@@ -58,7 +76,7 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
     @property
     def id(self) -> str:
         """The same for files that let the same work through, however they were saved."""
-        allowed = [[s.id, s.binding, s.digest, s.shown_at, s.when_known] for s in self.stages]
+        allowed = [[s.id, s.binding, s.digest, s.preview, s.shown_at, s.when_known] for s in self.stages]
         return digest([self.salt, allowed])
 
 

@@ -42,8 +42,14 @@ def review_page(review: Review, head: Version) -> str:
                 f"{finding.file}:{finding.line}: {finding.message}"
             )
     for planned in review.plan or ():
-        lines = [*denials(planned.verdicts), *change_details(planned.changes)]
-        notes.get(planned.id, {})["Plan"] = lines or [planned.reason or planned.status]
+        lines = [
+            *denials(planned.verdicts),
+            *denials(planned.verdicts, None),
+            *change_details(planned.changes),
+        ]
+        notes.get(planned.id, {})["Preview" if planned.previewed else "Plan"] = lines or [
+            planned.reason or planned.status
+        ]
     destroying = {s.id for s in review.plan or () if any(change.destructive for change in s.changes)}
     alerts = dict.fromkeys(destroying, "destroys") | {item.subject: "weakened" for item in review.weakened}
     stages = [

@@ -211,12 +211,20 @@ def _critical_paths(review: Review) -> list[Item]:
     return [item("Before", before), item("After", after)]
 
 
+def _note(stage: PlannedStage) -> str:
+    return ", previewed" * stage.previewed
+
+
 def _urgent_plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
     stopped = [
         s for s in plan if s.status in ("failed", "unknown", "held", "blocked") and not denials(s.verdicts)
     ]
     return [
-        Section("Destructive changes", "high", [i for s in plan for i in destructive_items(s.id, s.changes)]),
+        Section(
+            "Destructive changes",
+            "high",
+            [i for s in plan for i in destructive_items(s.id, s.changes, _note(s))],
+        ),
         Section(
             "Denied by policy",
             "high",
@@ -239,7 +247,14 @@ def _plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
     ]
     passed = [(s.id, [v.policy for v in s.verdicts if v.passed]) for s in plan]
     return [
-        Section("Planned changes", "medium", [i for s in ordered for i in change_items(s.id, s.changes)]),
+        Section(
+            "Planned changes", "medium", [i for s in ordered for i in change_items(s.id, s.changes, _note(s))]
+        ),
+        Section(
+            "Policy undecided",
+            "medium",
+            [Item(s.id, found, s.id) for s in plan if (found := denials(s.verdicts, passed=None))],
+        ),
         Section(
             "Deferred stacks",
             "medium",

@@ -20,8 +20,10 @@ def change_details(changes: Iterable[Change]) -> list[str]:
     return [describe_change(change) for change in sorted(changes, key=lambda c: not c.destructive)]
 
 
-def denials(verdicts: Iterable[Verdict]) -> list[str]:
-    return [" ".join(filter(None, (f"{v.policy}:", v.address, v.message))) for v in verdicts if not v.passed]
+def denials(verdicts: Iterable[Verdict], passed: bool | None = False) -> list[str]:
+    """With None for `passed`, the verdicts that are undecided."""
+    found = (v for v in verdicts if v.passed is passed)
+    return [" ".join(filter(None, (f"{v.policy}:", v.address, v.message))) for v in found]
 
 
 def destructive_items(stage: str, changes: Sequence[Change], note: str = "") -> list[Item]:
@@ -37,7 +39,7 @@ def change_items(stage: str, changes: Sequence[Change], note: str = "") -> list[
 def _applied_note(report: Report, outcome: Outcome) -> str:
     """Says whether the changes were applied, which their list alone does not show."""
     if report.operation not in ("apply", "destroy"):
-        return ""
+        return ", previewed" * outcome.previewed
     if outcome.status == "succeeded":
         return ", applied"
     stopped = outcome.status not in ("failed", "unknown") or denials(outcome.verdicts)
@@ -65,6 +67,11 @@ def run_document(report: Report) -> Document:
             "Destructive changes",
             "high",
             [i for o in report.stages for i in destructive_items(o.id, o.changes, _applied_note(report, o))],
+        ),
+        Section(
+            "Policy undecided",
+            "medium",
+            [Item(o.id, found, o.id) for o in report.stages if (found := denials(o.verdicts, passed=None))],
         ),
         Section("Drift", "medium", [i for o in report.stages for i in change_items(o.id, o.drift)]),
         Section(

@@ -77,11 +77,12 @@ def change_lines(changes: Sequence[Change]) -> list[str]:
 
 
 def verdict_lines(verdicts: Iterable[Verdict]) -> list[str]:
-    return [
-        style(printable(f"  ✗ {v.policy}: {f'{v.address} ' if v.address else ''}{v.message}"), fg="red")
-        for v in verdicts
-        if not v.passed
-    ]
+    def line(verdict: Verdict) -> str:
+        mark, colour = ("?", "yellow") if verdict.passed is None else ("✗", "red")
+        subject = f"{verdict.address} " if verdict.address else ""
+        return style(printable(f"  {mark} {verdict.policy}: {subject}{verdict.message}"), fg=colour)
+
+    return [line(verdict) for verdict in verdicts if not verdict.passed]
 
 
 def quoted(text: str) -> list[str]:
@@ -94,7 +95,10 @@ def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[s
     changes = outcome.changes if pending else ()
     if not (has_problem or changes or outcome.drift):
         return
-    heading = f"{outcome.id} {'is unmet' if outcome.unmet else _VERBS.get(outcome.status, 'has changes')}"
+    verb = _VERBS.get(
+        outcome.status, "will have changes, by its preview" if outcome.previewed else "has changes"
+    )
+    heading = f"{outcome.id} {'is unmet' if outcome.unmet else verb}"
     yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if has_problem else "")
     yield from denied
     if has_problem:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfgate.changes.fingerprint import Fingerprint
 from tfgate.engine.driver import Drivers, SavedPlan
+from tfgate.engine.preview.scaffolding import FutureOutputs
 from tfgate.gate.bindings import StageAtTurn
 from tfgate.gate.facts import Gate
 from tfgate.model.graphs import reachable
@@ -26,7 +27,7 @@ from tfgate.run.selection import SELECTED, Role
 from tfgate.store.claims import Claim
 from tfgate.store.store import Store
 
-_NOT_YET = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
+NO_RESULTS = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ class Progress:
         self._graph = graph
         self._lock = threading.Lock()
         self._published: dict[str, Published] = {}
+        self._future: dict[str, tuple[FutureOutputs, frozenset[str] | None]] = {}
         self._below_changes: set[str] = set()
+        self._planned: set[str] = set()
         self._pending: set[str] = set()
         self._early_plans: dict[str, tuple[Fingerprint, SavedPlan]] = {}
         # Of each stage that has had its turn: the outcome, what the gate saw, and whether `when` was known.
@@ -108,12 +111,29 @@ class Progress:
         return stage in self._published
 
     def published(self, stage: str) -> Published:
-        return self._published.get(stage, _NOT_YET)
+        return self._published.get(stage, NO_RESULTS)
 
-    def note_changes(self, stack: str) -> None:
-        """The stack has changes, or did not succeed, so no plan below it can count on its state."""
+    def publish_future(self, stack: str, outputs: FutureOutputs, changing: frozenset[str] | None) -> None:
+        """In a plan: the outputs after the stack's apply. `changing` is None when it has no state yet."""
+        self._future[stack] = outputs, changing
+
+    def future_outputs(self, stack: str) -> FutureOutputs:
+        return self._future[stack][0] if stack in self._future else FutureOutputs({})
+
+    def changing_outputs(self, stage: str) -> frozenset[str] | None:
+        return self._future[stage][1] if stage in self._future else frozenset()
+
+    def note_planned_outputs(self, stack: str) -> None:
+        """Each of its outputs that is unknown is so because a resource is to change."""
+        self._planned.add(stack)
+
+    def has_planned_outputs(self, stage: str) -> bool:
+        return stage in self._planned
+
+    def note_changes(self, stage: str) -> None:
+        """The stage has changes, or did not succeed, so no plan below it can count on what exists now."""
         with self._lock:
-            self._below_changes |= reachable(self._graph.below, [stack], self._below_changes)
+            self._below_changes |= reachable(self._graph.below, [stage], self._below_changes)
 
     def is_below_changes(self, stage: str) -> bool:
         return stage in self._below_changes

@@ -151,7 +151,7 @@ def _carry_out(
     project, options, store, graph = run.project, run.options, claim.store, run.graph
     secrets, progress = Secrets(), Progress(graph)
     learn_project_secrets(secrets, project, run.environ)
-    drivers = Drivers(project, run.environ, supervisor, secrets, work)
+    drivers = Drivers(project, run.environ, supervisor, secrets, work, will_apply=not options.planning)
     fingerprints = Fingerprints(project, run.environ, options.context)
     involved = {*run.roles, *reachable(graph.above, run.roles)}
     receipts = Receipts(store, graph, fingerprints, drivers.engine, run.environ, involved)

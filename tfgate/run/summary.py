@@ -106,7 +106,7 @@ def _entry(run: Run, gate: Gate, progress: Progress, outcome: Outcome, is_skippe
     is_applied = outcome.status == "succeeded" and not is_plan
     if is_applied and stage.stack:
         # Its reviewed changes are made. The same ones again would be new work.
-        entry = replace(entry, binding={}, digest=None)
+        entry = replace(entry, binding={}, digest=None, previewed=False, preview=None)
     return replace(
         entry,
         status=outcome.status,

@@ -38,6 +38,8 @@ class Details:
     drift: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
     evidence: tuple[str, ...] = ()
+    previewed: bool = False
+    waits_for: tuple[str, ...] = ()
     error: str = ""
 
 
@@ -201,8 +203,6 @@ class Turn:
     def outcome(
         self, status: Status, reason: str = "", waits_for: tuple[str, ...] = (), error: str = ""
     ) -> Outcome:
-        found = Outcome(
-            self.stage.id, status, reason, kind=self.stage.kind, waits_for=waits_for, **vars(self.details)
-        )
-        seconds = round(time.time() - self.entry.started, 3)
-        return replace(found, started=self.entry.started, seconds=seconds, error=error or found.error)
+        found = Outcome(self.stage.id, status, reason, kind=self.stage.kind, **vars(self.details))
+        found = replace(found, waits_for=waits_for or found.waits_for, error=error or found.error)
+        return replace(found, started=self.entry.started, seconds=round(time.time() - self.entry.started, 3))

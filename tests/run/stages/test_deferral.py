@@ -2,23 +2,28 @@
 
 from tests.platforms import chain, follow, output, replacing_chain, sh, stack, state
 
+# A count that rests on an unknown cannot be previewed.
+COUNTED = (
+    'resource "terraform_data" "n" { count = length(data.terraform_remote_state.network.outputs.out) * 0 }'
+)
 
-def test_the_first_plan_defers_and_the_printed_commands_finish_the_job(project):
-    result = chain(project).json("plan", "--out", "r.json", code=0)
-    assert list(result.statuses.values()) == ["succeeded", "deferred", "deferred"]
+
+def test_a_plan_defers_and_the_printed_command_finishes_the_job(project):
+    result = chain(project).write({"database/more.tf": COUNTED}).json("plan", "--out", "r.json", code=0)
+    assert list(result.statuses.values()) == ["succeeded", "deferred", "succeeded"]
     assert result.stages["stack.database"]["waits_for"] == ["stack.network.outputs.out"]
-    assert result.stages["stack.app"]["changes"] == [] and state(project, "network") is None
+    assert result.stages["stack.app"]["previewed"] and state(project, "network") is None
     project.tfgate("plan", "--detailed-exitcode", code=3)
     result = project.json("apply", "--plan", "r.json", code=3)
     assert list(result.statuses.values()) == ["succeeded", "held", "blocked"]
-    follow(project, follow(project, result, 3), 0)
+    follow(project, result, 0)
     assert output(project, "app") == "v1"
     project.tfgate("plan", "--detailed-exitcode", code=0)
 
 
 def test_a_replacement_that_was_deferred_is_held(project):
     before = replacing_chain(project)
-    project.edit("network/main.tf", "v1", "v2")
+    project.write({"database/more.tf": COUNTED}).edit("network/main.tf", "v1", "v2")
     plan = project.json("plan", "--out", "r.json", code=0)
     assert plan.stages["stack.network"]["changes"][0]["forced_by"] == ["triggers_replace"]
     assert plan.statuses["stack.database"] == "deferred"

@@ -1,6 +1,5 @@
 """In a plan: what a stage would have to wait for, before it could be planned or run truthfully."""
 
-import re
 from collections.abc import Collection, Iterable
 
 from tfgate.model.diagnostics import TfgateError
@@ -10,18 +9,14 @@ from tfgate.model.wording import some
 from tfgate.run.context import Progress
 from tfgate.run.turn import Turn
 
-_DATA_SOURCE = re.compile(
-    r"^\s+with ((?:module\.\S+\.)?data\.\S+?),|│ (data\.terraform_remote_state\.[\w-]+)", re.M
-)
-
 
 def pending_outputs(progress: Progress, writer: str, names: Collection[str] | None) -> list[str]:
     """Of these outputs, those that will change or do not exist yet. None asks about all."""
-    outputs = progress.published(writer).outputs
-    if isinstance(outputs, Unknown):
+    outputs, changing = progress.published(writer).outputs, progress.changing_outputs(writer)
+    if isinstance(outputs, Unknown) or changing is None:
         return [f"{writer}.outputs.{name}" for name in sorted(names or ())] or [f"{writer}.outputs"]
-    pending = (name for name, value in outputs.items() if not is_known(value))
-    return [f"{writer}.outputs.{name}" for name in pending if names is None or name in names]
+    pending = changing.union(name for name, value in outputs.items() if not is_known(value))
+    return [f"{writer}.outputs.{name}" for name in sorted(pending) if names is None or name in names]
 
 
 def awaited_inputs(turn: Turn) -> list[str]:
@@ -48,20 +43,14 @@ def require_inputs(turn: Turn) -> None:
         raise TfgateError(f"it must run again, and {missing[0]} was secret and not kept. Start a new run")
 
 
-def missing_data(errors: str) -> list[str]:
-    """The data sources that a plan could not read, if nothing else went wrong."""
-    found = [_DATA_SOURCE.search(error) for error in re.split(r"^Error: ", errors, flags=re.M)[1:]]
-    return [match[1] or match[2] for match in found if match] if all(found) else []
-
-
-def defer(turn: Turn, waits_for: Iterable[str]) -> Outcome:
+def defer(turn: Turn, waits_for: Iterable[str], cause: str = "") -> Outcome:
     waits = tuple(dict.fromkeys(waits_for))
     turn.progress.note_pending(turn.stage.id)
     turn.progress.note_changes(turn.stage.id)
     if turn.run.options.operation == "drift":
         turn.details.error = ""
         return turn.outcome("not_started", f"it cannot be checked without {some(waits)}", waits)
-    return turn.outcome("deferred", f"waits for {some(waits)}", waits)
+    return turn.outcome("deferred", f"waits for {some(waits)}{cause and f': {cause}'}", waits)
 
 
 def not_run(turn: Turn, reason: str = "") -> Outcome:

@@ -23,6 +23,7 @@ def plan(turn: Turn) -> Outcome:
     stale = assume_last_success(turn)
     if not (stale and turn.is_selected):
         return not_run(turn)
+    turn.progress.note_changes(turn.stage.id)
     turn.details.changes = (Change(turn.stage.id, "deploy"),)
     return not_run(turn, f"it has something to deploy: {some(stale)}")
 

@@ -2,11 +2,12 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from tfgate.changes.fingerprint import CODE, diff
-from tfgate.engine.driver import SavedPlan, StackDriver
+from tfgate.engine.driver import Planned, SavedPlan, StackDriver
 from tfgate.gate.policies import policies_for
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
@@ -20,6 +21,8 @@ from tfgate.run.reuse import stored_results
 from tfgate.run.turn import Turn
 from tfgate.store.storage import StoreError
 from tfgate.terraform.formats.snapshots import Snapshot
+
+P = TypeVar("P", bound=Planned)
 
 
 def plan_now(turn: Turn, driver: StackDriver, may_use_early: bool) -> SavedPlan:
@@ -41,17 +44,22 @@ def _arguments(stage: Stage) -> str:
 
 
 def _plan(turn: Turn, driver: StackDriver) -> SavedPlan:
-    run, gate, stage = turn.run, turn.services.gate, turn.stage
-    has_command = any(policy.kind == "policy" for policy in policies_for(run.project.manifest, [stage]))
+    options, policies = turn.run.options, policies_for(turn.run.project.manifest, [turn.stage])
+    always_parse = options.operation == "drift" or any(policy.kind == "policy" for policy in policies)
+    return with_files_at_rest(turn, lambda: driver.plan(options.destroying, always_parse))
+
+
+def with_files_at_rest(turn: Turn, plan: Callable[[], P]) -> P:
+    gate, stage = turn.services.gate, turn.stage
     code = gate.fingerprints.read_and_keep(stage.id)
     # A data source can write a file that the stack reads, so a second plan may find the files at rest.
     for _ in range(2):
         with gate.builds.working(stage.id):
-            saved = driver.plan(run.options.destroying, has_command or run.options.operation == "drift")
+            planned = plan()
         before, code = code, gate.fingerprints.read_and_keep(stage.id)
         if before == code:
-            turn.services.secrets.add(*gate.reads.secrets(stage, saved.reads))
-            return saved
+            turn.services.secrets.add(*gate.reads.secrets(stage, planned.reads))
+            return planned
     raise TfgateError(f"it was edited while it was planned: {some(map(str, diff(before, code)))}")
 
 
@@ -65,12 +73,10 @@ def is_state_current(services: Services, saved: SavedPlan) -> bool:
     return is_on_record or driver.state().content == saved.snapshot.content
 
 
-def published_by(
-    driver: StackDriver, snapshot: Snapshot, pending: Mapping[str, Value] | None = None
-) -> Published:
+def published_by(driver: StackDriver, snapshot: Snapshot) -> Published:
     """A declared output that is null is absent from the state."""
-    declared = driver.facts.outputs if snapshot.lineage or pending else ()
-    return Published({**dict.fromkeys(declared), **snapshot.outputs, **(pending or {})}, snapshot.sensitive)
+    declared = driver.facts.outputs if snapshot.lineage else ()
+    return Published({**dict.fromkeys(declared), **snapshot.outputs}, snapshot.sensitive)
 
 
 def has_known_env(stage: Stage) -> bool:

@@ -5,20 +5,36 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tfgate.engine.driver import SavedPlan, StackDriver, StateNotSaved
+from tfgate.engine.driver import Planned, SavedPlan, StackDriver, StateNotSaved
 from tfgate.engine.program import EngineFailed
 from tfgate.gate.bindings import NO_CHANGES, StageAtTurn, plan_digest
 from tfgate.gate.decision import hold_for_state
-from tfgate.gate.policies import command_verdicts, denial, manifest_verdicts, policy_commands
+from tfgate.gate.fit import misfits
+from tfgate.gate.policies import (
+    command_verdicts,
+    denial,
+    manifest_verdicts,
+    policy_commands,
+    preview_verdicts,
+)
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Change, Outcome, count_changes
-from tfgate.model.values import Unknown, Value
-from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
+from tfgate.run.context import NO_RESULTS
 from tfgate.run.reuse import staleness, state_staleness
 from tfgate.run.stages.commands import verify_artifacts
-from tfgate.run.stages.deferral import awaited_inputs, defer, missing_data, pending_outputs, require_inputs
+from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.stages.planning import has_known_env, is_state_current, plan_now, published_by
+from tfgate.run.stages.preview import (
+    CannotPreview,
+    NoBackend,
+    lacks_backend,
+    may_preview,
+    plan_or_preview,
+    publish_planned,
+    publish_unknown,
+    rests_on_a_guess,
+)
 from tfgate.run.turn import Turn
 from tfgate.store import journal
 from tfgate.terraform.formats.plans import unapplied
@@ -26,23 +42,21 @@ from tfgate.terraform.formats.snapshots import Snapshot
 
 
 def plan(turn: Turn) -> Outcome:
-    saved = _plan_or_defer(turn)
-    if isinstance(saved, Outcome):
-        return saved
-    counted = count_changes(turn.details.changes)
-    if saved.has_changes and not turn.is_selected:
+    planned = _plan_or_defer(turn)
+    if isinstance(planned, Outcome):
+        return planned
+    is_preview, counted = turn.details.previewed, count_changes(turn.details.changes)
+    if planned.has_changes and not turn.is_selected:
         return turn.unmet(f"its plan has changes: {counted}")
-    _void_if_drifted(turn, saved)
-    if turn.is_selected and (denied := judge(turn, saved)):
+    if not is_preview:
+        _void_if_drifted(turn, planned)
+    if turn.is_selected and (denied := judge(turn, planned)):
         return denied
-    if not (saved.has_changes and saved.parsed):
-        return _succeed(turn, saved, saved.snapshot, counted, store=False)
+    if not (planned.has_changes or is_preview):
+        return _succeed(turn, planned, planned.snapshot, counted, store=False)
     turn.progress.note_pending(turn.stage.id)
-    pending: dict[str, Value] = {
-        n: Unknown(f"{turn.stage.id}.outputs.{n}") for n in saved.parsed.changed_outputs
-    }
-    _publish(turn, saved.driver, saved.snapshot, pending)
-    return turn.outcome("succeeded", counted)
+    publish_planned(turn, planned)
+    return turn.outcome("succeeded", f"previewed: {counted}" if is_preview else counted)
 
 
 def drift(turn: Turn) -> Outcome:
@@ -59,7 +73,8 @@ def drift(turn: Turn) -> Outcome:
     if not saved.has_changes:
         return _succeed(turn, saved, saved.snapshot, reason, store=False)
     # What is below is checked against what is really there.
-    _publish(turn, saved.driver, saved.driver.state())
+    state = saved.driver.state()
+    turn.progress.publish(turn.stage.id, published_by(saved.driver, state) if state.lineage else NO_RESULTS)
     return turn.outcome("succeeded", reason)
 
 
@@ -108,76 +123,90 @@ def _reuse(turn: Turn, driver: StackDriver) -> Outcome | None:
     )
     if reason:
         return turn.unmet(f"its success no longer stands: {reason}") if turn.role == "other_job" else None
-    _see(turn, driver, driver.state(), NO_CHANGES, services.receipts.stored[stage.id].modules)
+    seen, modules = _at_turn(turn, driver, driver.state()), services.receipts.stored[stage.id].modules
+    turn.progress.seen[stage.id] = replace(seen, plan_digest=NO_CHANGES, modules=modules)
     return turn.reuse(published_by(driver, driver.state()))
 
 
-def _plan_or_defer(turn: Turn) -> SavedPlan | Outcome:
+def _plan_or_defer(turn: Turn) -> Planned | Outcome:
     """The start of `plan` and `drift`. These apply nothing, so a plan from ahead of the turn still holds."""
-    stage, gate = turn.stage, turn.services.gate
     verify_artifacts(turn)
-    driver = turn.driver()
-    if waits := awaited_inputs(turn):
+    driver, waits = turn.driver(), awaited_inputs(turn)
+    if waits and not may_preview(turn):
         return _defer(turn, driver, waits)
-    if reused := _reuse(turn, driver):
+    if not waits and (reused := _reuse(turn, driver)):
         return reused
-    with turn.exclusively():
-        turn.begin(keep_receipt=True)
-        try:
-            saved = plan_now(turn, driver, may_use_early=True)
-        except EngineFailed as error:
-            if not (turn.progress.is_below_changes(stage.id) and (waits := missing_data(error.errors))):
-                raise
-            turn.details.error = error.excerpt(turn.services.secrets.mask)
-            return _defer(turn, driver, waits)
-        for writer, read in gate.reads.audit(stage, saved.reads):
-            waits += pending_outputs(turn.progress, writer, gate.reads.used_outputs(stage.id, read.resource))
-        if waits:
-            return _defer(turn, driver, waits)
-    note_plan(turn, saved)
-    lost = gate.states.verify(stage.id, driver.address, saved.snapshot)
-    return turn.held(hold_for_state(stage.id, lost)) if lost else saved
+    try:
+        with turn.exclusively():
+            turn.begin(keep_receipt=True)
+            planned = plan_or_preview(turn, driver, waits)
+    except CannotPreview as cause:
+        return _defer(turn, driver, waits, cause)
+    turn.details.previewed, turn.details.waits_for = bool(waits), tuple(dict.fromkeys(waits))
+    note_plan(turn, planned)
+    lost = turn.services.gate.states.verify(turn.stage.id, driver.address, planned.snapshot)
+    return turn.held(hold_for_state(turn.stage.id, lost)) if lost else planned
 
 
-def _defer(turn: Turn, driver: StackDriver, waits: list[str]) -> Outcome:
+def _defer(turn: Turn, driver: StackDriver, waits: list[str], cause: CannotPreview | None = None) -> Outcome:
     stage, states = turn.stage, turn.services.gate.states
     # The review must notice if this state vanishes before the apply, and the plan if it has already.
     is_wanted = turn.run.options.write_review or states.has_resources(stage.id)
-    snapshot = driver.state() if is_wanted and has_known_env(stage) else None
-    _see(turn, driver, snapshot)
-    lost = states.verify(stage.id, driver.address, snapshot) if snapshot else ""
-    return turn.held(hold_for_state(stage.id, lost)) if lost else defer(turn, waits)
+    snapshot = None
+    if is_wanted and has_known_env(stage) and not isinstance(cause, NoBackend):
+        try:
+            snapshot = driver.state()
+        except EngineFailed as error:
+            if not lacks_backend(turn, error):
+                raise
+    turn.progress.seen[stage.id] = _at_turn(turn, driver, snapshot, has_address=driver.address.known)
+    if snapshot and (lost := states.verify(stage.id, driver.address, snapshot)):
+        return turn.held(hold_for_state(stage.id, lost))
+    publish_unknown(turn, driver)
+    return defer(turn, waits, str(cause or ""))
 
 
-def _see(
-    turn: Turn, driver: StackDriver, snapshot: Snapshot | None, planned: str | None = None, modules: str = ""
-) -> None:
+def _at_turn(
+    turn: Turn, driver: StackDriver, snapshot: Snapshot | None, has_address: bool = True
+) -> StageAtTurn:
     gate = turn.services.gate
-    state = gate.states.target(driver.address, snapshot) if planned or driver.address.known else None
-    turn.progress.seen[turn.stage.id] = StageAtTurn(
-        gate.fingerprints.code(turn.stage.id), state, planned, modules
-    )
+    state = gate.states.target(driver.address, snapshot) if has_address else None
+    return StageAtTurn(gate.fingerprints.code(turn.stage.id), state)
 
 
-def note_plan(turn: Turn, saved: SavedPlan) -> None:
-    stage, services, planned = turn.stage.id, turn.services, NO_CHANGES
-    if saved.has_changes and saved.parsed:
-        changes = tuple(services.secrets.mask_change(change.summary) for change in saved.parsed.changes)
+def note_plan(turn: Turn, planned: Planned) -> None:
+    """Keeps what the gate will judge, and what a review file will hold."""
+    stage, services, parsed = turn.stage.id, turn.services, planned.parsed
+    seen = replace(_at_turn(turn, planned.driver, planned.snapshot), modules=planned.driver.modules())
+    if planned.has_changes and parsed:
+        changes = tuple(services.secrets.mask_change(change.summary) for change in parsed.changes)
         # The engine has the last word on whether there is something to apply.
         turn.details.changes = changes or (Change("the state", "update"),)
-        taken = []
-        for read in saved.reads:
-            names = services.gate.reads.used_outputs(stage, read.resource)
-            used = {name: value for name, value in read.outputs.items() if names is None or name in names}
-            taken.append(None if read.postponed else used)
-        ephemeral = [name for name, variable in saved.driver.facts.variables.items() if variable.ephemeral]
-        planned = plan_digest(saved.parsed, ephemeral, taken, turn.run.root)
-    if saved.has_changes or saved.snapshot.lineage is None:
+    changing = parsed if planned.has_changes else None
+    taken = services.gate.reads.taken(stage, planned.reads) if changing else []
+    then, outlines = services.gate.reviews.stages.get(stage), services.gate.bindings.outlines
+    if turn.details.previewed:
+        is_wanted = turn.run.options.write_review
+        seen = replace(
+            seen, preview=outlines.preview(changing, taken, services.secrets) if is_wanted else None
+        )
+    elif changing:
+        ephemeral = [name for name, variable in planned.driver.facts.variables.items() if variable.ephemeral]
+        seen = replace(
+            seen, plan_digest=plan_digest(changing, ephemeral, [t for _, t in taken], turn.run.root)
+        )
+        if then and then.preview:
+            seen = replace(
+                seen, misfits=tuple(misfits(then.changes, then.preview, changing, taken, outlines))
+            )
+    else:
+        seen = replace(seen, plan_digest=NO_CHANGES)
+    if planned.has_changes or planned.snapshot.lineage is None:
         turn.progress.note_changes(stage)
-    _see(turn, saved.driver, saved.snapshot, planned, saved.driver.modules())
+    turn.progress.seen[stage] = seen
 
 
-def _void_if_drifted(turn: Turn, saved: SavedPlan) -> bool:
+def _void_if_drifted(turn: Turn, saved: Planned) -> bool:
     """Gives whether the last success had this same code. If so, a plan with changes ends its receipt."""
     receipts = turn.services.receipts
     stored = receipts.stored.get(turn.stage.id)
@@ -189,12 +218,15 @@ def _void_if_drifted(turn: Turn, saved: SavedPlan) -> bool:
     return True
 
 
-def judge(turn: Turn, saved: SavedPlan) -> Outcome | None:
+def judge(turn: Turn, saved: Planned) -> Outcome | None:
     """None when every policy passes the plan."""
     run, services, stage = turn.run, turn.services, turn.stage
     if saved.parsed is None:
         return None
-    verdicts = list(manifest_verdicts(saved.parsed, run.project.manifest, [stage]))
+    if turn.details.previewed:
+        verdicts = preview_verdicts(saved.parsed, run.project.manifest, stage, rests_on_a_guess(turn))
+    else:
+        verdicts = list(manifest_verdicts(saved.parsed, run.project.manifest, [stage]))
     commands = list(policy_commands(run.project.manifest, [stage], run.root))
     env = {**run.environ, "TFGATE_STAGE": stage.id}
     outside, said = command_verdicts(commands, saved.json_file, services.supervisor, env, turn.raw_log)
@@ -204,7 +236,7 @@ def judge(turn: Turn, saved: SavedPlan) -> Outcome | None:
 
 
 def pass_gate(turn: Turn, saved: SavedPlan, lost_state: str = "") -> Outcome | None:
-    return judge(turn, saved) or turn.pass_gate(saved.text.partition("\nSaved the plan to:")[0], lost_state)
+    return judge(turn, saved) or turn.pass_gate(saved.text, lost_state)
 
 
 def apply_plan(turn: Turn, saved: SavedPlan, destroys: Collection[str] = ()) -> Snapshot:
@@ -235,18 +267,10 @@ def _read_back(turn: Turn, driver: StackDriver) -> Snapshot:
     return snapshot
 
 
-def _publish(
-    turn: Turn, driver: StackDriver, snapshot: Snapshot, pending: dict[str, Value] | None = None
-) -> None:
-    """With no state, those that read it wait for the apply that writes one."""
-    known = published_by(driver, snapshot, pending) if snapshot.lineage else Published(Unknown(turn.stage.id))
-    turn.progress.publish(turn.stage.id, known)
-
-
-def _succeed(turn: Turn, saved: SavedPlan, snapshot: Snapshot, reason: str, store: bool = True) -> Outcome:
+def _succeed(turn: Turn, saved: Planned, snapshot: Snapshot, reason: str, store: bool = True) -> Outcome:
     receipts, stage = turn.services.receipts, turn.stage
     if snapshot.lineage is None and turn.run.options.operation != "apply":
-        _publish(turn, saved.driver, snapshot)
+        publish_planned(turn, saved)
         return turn.outcome("succeeded", reason)
     receipt = receipts.new(stage, turn.run.id, snapshot.outputs, [snapshot.lineage, snapshot.serial])
     receipt = replace(

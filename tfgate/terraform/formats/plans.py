@@ -64,7 +64,12 @@ class _StateModule(Struct):
     child_modules: list["_StateModule"] = []
 
 
+class _OutputType(Struct):
+    type: Any = None
+
+
 class _Values(Struct):
+    outputs: dict[str, _OutputType] = {}
     root_module: _StateModule = msgspec.field(default_factory=_StateModule)
 
 
@@ -104,6 +109,8 @@ class PlannedChange(Struct, frozen=True, gc=False):
     name: str = ""
     module: str = ""
     deposed: str | None = None
+    # The engine's reason for the action, such as "replace_by_triggers".
+    reason: str = ""
 
 
 class Plan(Struct, frozen=True):
@@ -114,10 +121,18 @@ class Plan(Struct, frozen=True):
     secrets: tuple[Mapping[str, Any], ...]
     # Why no policy can vouch for this plan.
     faults: tuple[str, ...]
+    # The resources and outputs that stay as they are.
+    unchanged: tuple[PlannedChange, ...] = ()
+    # In the JSON form of a state file. An output that is not wholly known has its earlier type, if any.
+    output_types: Mapping[str, Any] = {}
 
     @property
-    def changed_outputs(self) -> set[str]:
-        return {change.name for change in self.changes if change.summary.action == "output"}
+    def outputs(self) -> list[PlannedChange]:
+        return [change for change in (*self.changes, *self.unchanged) if change.summary.action == "output"]
+
+    @property
+    def changed_outputs(self) -> frozenset[str]:
+        return frozenset(change.name for change in self.changes if change.summary.action == "output")
 
 
 _DOCUMENT = msgspec.json.Decoder(_PlanJson, float_hook=Decimal)
@@ -140,7 +155,9 @@ def parse_plan(text: str | bytes, what: str) -> Plan:
 
 
 def _plan(document: _PlanJson) -> Plan:
-    changes = [change for item in document.resource_changes if (change := _resource_change(item))]
+    resources = list(map(_resource_change, document.resource_changes))
+    changes = [change for change in resources if change.summary.action != "no-op"]
+    unchanged = [change for change in resources if change.summary.action == "no-op"]
     faults = [
         f"tfgate does not know the action {change.summary.action!r} on {change.summary.address}"
         for change in changes
@@ -151,8 +168,8 @@ def _plan(document: _PlanJson) -> Plan:
             faults.append(
                 f"tfgate does not know the action {','.join(difference.actions)!r} on output.{name}"
             )
-        if difference.actions != ("no-op",):
-            changes.append(PlannedChange(Change(f"output.{name}", "output"), difference, name=name))
+        output = PlannedChange(Change(f"output.{name}", "output"), difference, name=name)
+        (unchanged if difference.actions == ("no-op",) else changes).append(output)
     changes += map(_invocation, document.action_invocations)
     if document.errored:
         faults.append("the engine failed while it made this plan")
@@ -161,23 +178,22 @@ def _plan(document: _PlanJson) -> Plan:
     drift = (_resource_change(item) for item in document.resource_drift)
     return Plan(
         changes=tuple(changes),
-        drift=tuple(item for item in drift if item and (item.summary.attributes or item.summary.destructive)),
+        drift=tuple(item for item in drift if item.summary.attributes or item.summary.destructive),
         variables={name: variable.get("value") for name, variable in document.variables.items()},
         reads=tuple(_reads(document)),
         secrets=tuple(_secrets(document)),
         faults=tuple(faults),
+        unchanged=tuple(unchanged),
+        output_types={name: o.type for name, o in document.prior_state.values.outputs.items() if o.type},
     )
 
 
-def _resource_change(item: _ResourceChange) -> PlannedChange | None:
+def _resource_change(item: _ResourceChange) -> PlannedChange:
     difference = item.change
     moved_from = item.previous_address if item.previous_address != item.address else None
-    if difference.actions != ("no-op",):
-        action = _ACTIONS.get(difference.actions) or ",".join(difference.actions)
-    elif difference.importing is not None or moved_from:
+    action = _ACTIONS.get(difference.actions) or ",".join(difference.actions)
+    if action == "no-op" and (difference.importing is not None or moved_from):
         action = "move" if moved_from else "import"
-    else:
-        return None
     forced_by = [str(path[0]) for path in difference.replace_paths if path]
     if action == "replace" and not forced_by and item.action_reason:
         forced_by = [item.action_reason.removeprefix("replace_").replace("_", " ")]
@@ -190,7 +206,9 @@ def _resource_change(item: _ResourceChange) -> PlannedChange | None:
         previous_address=moved_from,
         imported=difference.importing is not None and action != "import",
     )
-    return PlannedChange(summary, difference, item.type, item.name, item.module_address, item.deposed)
+    return PlannedChange(
+        summary, difference, item.type, item.name, item.module_address, item.deposed, item.action_reason
+    )
 
 
 def _changed_attributes(difference: ChangeValues) -> tuple[str, ...]:

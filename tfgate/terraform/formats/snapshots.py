@@ -40,6 +40,7 @@ class Snapshot(Struct, frozen=True):
     lineage: str | None = None
     serial: int | None = None
     outputs: Mapping[str, Value] = {}
+    types: Mapping[str, Any] = {}
     sensitive: frozenset[str] = frozenset()
     resources: int = 0
     reads: tuple[StateRead, ...] = ()
@@ -83,6 +84,7 @@ def parse_snapshot(data: bytes) -> Snapshot | None:
         lineage=state.lineage if exists else None,
         serial=state.serial if exists else None,
         outputs={name: from_python(output.get("value")) for name, output in state.outputs.items()},
+        types={name: output["type"] for name, output in state.outputs.items() if "type" in output},
         sensitive=frozenset(name for name, output in state.outputs.items() if output.get("sensitive")),
         resources=len(objects),
         reads=reads,

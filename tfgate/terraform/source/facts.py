@@ -5,8 +5,19 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from tfgate.model.diagnostics import Finding
-from tfgate.terraform.formats.addresses import Match, StateAddress
+from tfgate.terraform.formats.addresses import READ_TYPES, Match, StateAddress
 from tfgate.terraform.formats.texts import Text
+
+# These read a state, compute from their arguments, or describe the caller.
+_NO_LOOKUPS = frozenset(
+    {
+        *READ_TYPES,
+        *("aws_iam_policy_document", "aws_caller_identity", "aws_partition", "aws_region", "aws_arn"),
+        *("aws_availability_zones", "aws_default_tags", "aws_service_principal"),
+        *("azurerm_client_config", "azuread_client_config", "google_client_config", "google_iam_policy"),
+        *("cloudinit_config", "template_file", "template_cloudinit_config", "null_data_source"),
+    }
+)
 
 
 class VariableFacts(Struct, frozen=True, array_like=True, gc=False):
@@ -102,6 +113,14 @@ class Addresses(Struct, frozen=True, array_like=True, gc=False):
     addresses: tuple[str, ...]
     # False when some code is not here, as with a remote module.
     complete: bool
+
+    @property
+    def lookups(self) -> list[str]:
+        """The data sources and ephemeral resources whose results another stage could change."""
+        named = (
+            (address, *address.split(".")[-3:-1]) for address in self.addresses if address.count(".") > 1
+        )
+        return [a for a, mode, kind in named if mode in ("data", "ephemeral") and kind not in _NO_LOOKUPS]
 
 
 class FolderSummary(Struct, frozen=True, array_like=True, gc=False):

@@ -11,10 +11,11 @@ from tfgate.files.cache import Cache, fingerprint
 from tfgate.files.tree import RunTree, Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
+from tfgate.model.values import Value
 from tfgate.terraform.formats.filenames import Flavour, automatic_var_names, config_names, is_state_file
 from tfgate.terraform.formats.texts import ANYTHING, could_equal
 from tfgate.terraform.source.codebase import Codebase, Environment, TrackedReads
-from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, StackFacts
+from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, Read, StackFacts
 
 if TYPE_CHECKING:
     from tfgate.terraform.source.arguments import RootArguments
@@ -77,15 +78,17 @@ class Inspector(Codebase):
 
         return self._cached(StackFacts, (folder, stack, env), work, _passes_values(stack, env))
 
-    def files(self, folder: str, stack: Stack, env: Environment) -> tuple[str, ...]:
-        """Every file that the stack's plan depends on."""
-
+    def file_inputs(self, folder: str, stack: Stack, env: Environment) -> FileInputs:
         def work(tracked: TrackedReads) -> FileInputs:
             from tfgate.terraform.source.inputs import file_inputs
 
             return file_inputs(tracked, folder, stack, env)
 
-        inputs = self._cached(FileInputs, (folder, stack, env), work, _passes_values(stack, env))
+        return self._cached(FileInputs, (folder, stack, env), work, _passes_values(stack, env))
+
+    def files(self, folder: str, stack: Stack, env: Environment) -> tuple[str, ...]:
+        """Every file that the stack's plan depends on."""
+        inputs = self.file_inputs(folder, stack, env)
         found: set[str] = set()
         searches = [(*pair, False) for pair in inputs.patterns]
         for start, pattern, ignored in [*searches, *((f, ANYTHING, True) for f in inputs.archived)]:
@@ -104,6 +107,12 @@ class Inspector(Codebase):
 
         with self._lock:
             yield RootArguments(TrackedReads(self), self.reader.read(folder), stack, env)
+
+    def read_arguments(self, folder: str, stack: Stack, env: Environment, read: Read) -> Mapping[str, Value]:
+        from tfgate.terraform.source.reads import read_arguments
+
+        with self.root_arguments(folder, stack, env) as arguments:
+            return read_arguments(arguments.top, arguments.environ, read)
 
     def _cached(
         self, shape: type[T], subject: object, work: Callable[[TrackedReads], T], has_values: bool = False

@@ -21,7 +21,7 @@ from tfgate.hcl.syntax import (
     Traversal,
     walk,
 )
-from tfgate.model.values import Unknown, Value
+from tfgate.model.values import Namespace, Unknown, Value
 from tfgate.terraform.formats.addresses import READ_TYPES, StateAddress, read_address
 from tfgate.terraform.source.closure import state_reads
 from tfgate.terraform.source.facts import OutputUse, Read
@@ -70,6 +70,13 @@ def find_reads(top: ModuleInstance, environ: Mapping[str, str]) -> tuple[Read, .
     return _ReadFinder(top, environ).reads()
 
 
+def read_arguments(top: ModuleInstance, environ: Mapping[str, str], read: Read) -> Mapping[str, Value]:
+    """Those arguments of one of the stack's reads that locate its state."""
+    finder = _ReadFinder(top, environ)
+    finder.reads()
+    return finder.arguments[read.resource, read.address]
+
+
 class _ReadFinder:
     def __init__(self, top: ModuleInstance, environ: Mapping[str, str]) -> None:
         self._top = top
@@ -78,6 +85,7 @@ class _ReadFinder:
         self._indexes: dict[tuple[str, bool], dict[str, list[Mention]]] = {}
         self._references: dict[int, list[Reference]] = {}
         self._shapes: dict[int, tuple[dict[PathStep, int], bool]] = {}
+        self.arguments: dict[tuple[str, StateAddress], dict[str, Value]] = {}
         self._may_not_exist = False
         self._lists_keys = cache(_lists_keys)
         top.data_source = self._data_source
@@ -128,15 +136,21 @@ class _ReadFinder:
         kind = declaration.block.labels[0]
         wanted = ("organization", "workspace") if kind == "tfe_outputs" else ("backend", "workspace")
         attributes = {name: instance.argument(declaration, name, names) for name in wanted}
+        given = dict(attributes)
         if kind == "tfe_outputs":
             for name in ("hostname", "organization"):
                 attributes[name] = attributes.get(name) or self._provider_setting(declaration, name)
         else:
-            attributes["config"] = _config(instance, declaration, names)
+            config, asked = _config(instance, declaration, names), dict[str, Value]()
+            attributes["config"], given["config"] = config, asked
+            if isinstance(config, dict | Namespace):
+                attributes["config"] = Lazy(lambda name: asked.setdefault(name, config.get(name)))
         root = instance.root
-        return read_address(
+        address = read_address(
             kind, attributes, root.folder, root.tracked.tree.root, self._environ, root.tracked.real
         )
+        self.arguments[f"{instance.prefix}data.{'.'.join(declaration.block.labels)}", address] = given
+        return address
 
     def _provider_setting(self, read: Declaration, name: str) -> Value:
         chosen = read.expr("provider")

@@ -1,0 +1,110 @@
+"""The private copy of a stack. It is made of links, apart from what is rewritten or may be written to."""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from tfgate.engine.modules import MODULES, listed_modules
+from tfgate.engine.preview.rewriting import Rewriter, Wanted
+from tfgate.engine.preview.scaffolding import FutureRead
+from tfgate.engine.program import Cli
+from tfgate.files.home import HOME
+from tfgate.hcl.editing import ConfigFile
+from tfgate.hcl.parser import decode
+from tfgate.model.values import Value, is_known
+from tfgate.terraform.formats.filenames import config_names
+
+
+class Differences(Struct, frozen=True):
+    """How a preview differs from a plan of the stack as things are now."""
+
+    # The inputs that are not wholly known.
+    variables: Mapping[str, Value] = {}
+    reads: Sequence[FutureRead] = ()
+    # The data sources to read at apply, each with its module path and no instance keys.
+    postponed: Collection[str] = ()
+
+
+def make_copy(
+    cli: Cli, place: Path, differences: Differences, top: Path, written: Iterable[Path]
+) -> tuple[Cli, Rewriter]:
+    """Gives the engine as it runs in the copy. `written` are the files that the stack's own code writes."""
+    root, records = cli.folder.resolve(), listed_modules(cli.data)
+    folders = {"": root} | {record["Key"]: (root / record["Dir"]).resolve() for record in records}
+    original = Path(os.path.commonpath([top, *folders.values()]))
+    outputs = (dict(read.outputs.values) for read in differences.reads)
+    has_unknowns = bool(differences.variables or differences.postponed) or not all(map(is_known, outputs))
+    rewriter = Rewriter(cli.engine, place / "modules", place / "copy", original, has_unknowns)
+
+    def copied(path: Path) -> Path:
+        return rewriter.copy / path.relative_to(original)
+
+    for folder, wanted in _by_module(differences, folders).items():
+        names = config_names(os.listdir(folder), "tofu" if cli.engine.is_tofu else "terraform")
+        files = [ConfigFile(n, decode((folder / n).read_bytes(), n)) for n in names if (folder / n).is_file()]
+        rewriter.rewrite(copied(folder), files, wanted)
+
+    own = [path for path in map(Path.resolve, written) if path.is_relative_to(original)]
+    rewritten = (
+        original / p.relative_to(rewriter.copy) for p in rewriter.files if p.is_relative_to(rewriter.copy)
+    )
+    _link(original, rewriter.copy, {root, *(path.parent for path in (*own, *rewritten))})
+    for path in filter(Path.is_file, own):
+        copied(path).unlink(missing_ok=True)
+        shutil.copy2(path, copied(path))
+    for path, text in rewriter.files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Writing through a link would change the user's file.
+        path.unlink(missing_ok=True)
+        path.write_bytes(text.encode(errors="surrogateescape"))
+
+    # The engine loads modules by this list, so the added ones need no init.
+    modules = [record | {"Dir": os.path.relpath(folders[record["Key"]], root)} for record in records]
+    for key, folder in folders.items():
+        for name, module in rewriter.calls.get(copied(folder), {}).items():
+            relative = os.path.relpath(module, copied(root))
+            modules.append({"Key": f"{key}.{name}".lstrip("."), "Source": f"./{name}", "Dir": relative})
+    data = place / "data"
+    _link(cli.data, data, {cli.data, cli.data / MODULES.parent})
+    (data / MODULES).unlink(missing_ok=True)
+    (data / MODULES).write_text(json.dumps({"Modules": modules}))
+    return replace(cli, folder=copied(root), data=data, log=place / "log"), rewriter
+
+
+def _by_module(differences: Differences, folders: Mapping[str, Path]) -> dict[Path, Wanted]:
+    """By folder, since all the calls of a module share its files."""
+    wanted = {folder: Wanted() for folder in folders.values()}
+    wanted[folders[""]].variables = differences.variables
+
+    def locate(resource: str) -> tuple[Wanted, tuple[str, ...]]:
+        *calls, _, kind, name = resource.split(".")
+        folder = folders.get(".".join(calls[1::2]))
+        return wanted[folder] if folder else Wanted(), (kind, name)
+
+    for read in differences.reads:
+        module, labels = locate(read.resource)
+        module.reads.setdefault(labels, []).append(read)
+    for module, labels in map(locate, differences.postponed):
+        module.postponed.add(labels)
+    return wanted
+
+
+def _link(original: Path, copy: Path, own: Iterable[Path]) -> None:
+    """The folders in `own`, and those around them, are made anew. All else in them is a link."""
+    folders = {
+        above for folder in own for above in (folder, *folder.parents) if above.is_relative_to(original)
+    }
+    for folder in sorted(folders):
+        made = copy / folder.relative_to(original)
+        made.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError, PermissionError):
+            # With no .git of its own, git finds the real repository around the copy.
+            for name in set(os.listdir(folder)) - {".git", HOME}:
+                if folder / name not in folders:
+                    (made / name).symlink_to(folder / name)

@@ -1,0 +1,204 @@
+"""Rewrites one module so that it takes future values. What the user wrote keeps its lines."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfgate.engine.preview import scaffolding
+from tfgate.engine.preview.scaffolding import PREFIXES, FutureRead
+from tfgate.engine.program import Engine
+from tfgate.hcl.editing import ConfigFile, Edit, attributes_in
+from tfgate.hcl.printing import quoted
+from tfgate.hcl.references import references
+from tfgate.hcl.syntax import Attribute, Block, Literal
+from tfgate.model.values import Value
+from tfgate.terraform.formats.filenames import is_override
+
+SCAFFOLDING = "tfgate_scaffolding.tf"
+WAIT = "terraform_data.tfgate_wait"
+_DOT = r"\s*\.\s*"
+_NAME = r"[^\W\d][\w-]*"
+
+
+@dataclass
+class Wanted:
+    """What is to differ in one module. Its data sources go by type and name."""
+
+    # The variables whose values are not wholly known.
+    variables: Mapping[str, Value] = field(default_factory=dict)
+    reads: dict[tuple[str, ...], list[FutureRead]] = field(default_factory=dict)
+    # The data sources that are to be read at apply.
+    postponed: set[tuple[str, ...]] = field(default_factory=set)
+
+
+@dataclass
+class Rewriter:
+    """Collects the files of a copy. `outside` is the folder for the modules and states that it adds."""
+
+    engine: Engine
+    outside: Path
+    # The top of the copy, and the folder that it stands for.
+    copy: Path
+    original: Path
+    # Whether any value from above is unknown.
+    has_unknowns: bool
+
+    def __post_init__(self) -> None:
+        self.files: dict[Path, str] = {}
+        # By a module's folder: the name and the folder of each module that it now calls.
+        self.calls: dict[Path, dict[str, Path]] = {}
+        # The user's file that each file named tfgate_N_… came from, by N.
+        self.origins: list[Path] = []
+
+    def rewrite(self, folder: Path, files: Sequence[ConfigFile], wanted: Wanted) -> None:
+        """`folder` is the module's place in the copy."""
+        added: list[str] = []
+        if wanted.reads:
+            # A data source inside a check block cannot become a module, and the check only warns.
+            declared = {block.labels for file in files for block in file.blocks() if block.type == "data"}
+            wanted.reads = {labels: reads for labels, reads in wanted.reads.items() if labels in declared}
+        for original in files:
+            file = self._with_real_paths(_with_new_references(original, wanted), added)
+            if self.has_unknowns and "provider" in file.text:
+                file = self._with_provider_tests(folder, file)
+            blocks = file.blocks() if wanted.variables or wanted.reads or wanted.postponed else ()
+            moved = [block for block in blocks if self._move(folder, file, block, wanted, added)]
+            file = file.with_edits(map(file.cut, moved))
+            if file != original:
+                self.files[folder / file.name] = file.text
+        if added:
+            self.files[folder / SCAFFOLDING] = "".join(dict.fromkeys(added))
+
+    def _move(self, folder: Path, file: ConfigFile, block: Block, wanted: Wanted, added: list[str]) -> bool:
+        """Puts the block into a file of its own, if it has to change."""
+        if block.type == "variable" and block.labels[0] in wanted.variables:
+            value = scaffolding.expression(wanted.variables[block.labels[0]])
+            added.append(f"locals {{ {PREFIXES['variable']}{block.labels[0]} = {value} }}\n")
+            self._move_variable(folder, file, block)
+        elif block.type == "data" and block.labels in wanted.postponed:
+            # An override file may not set depends_on.
+            adding = {} if is_override(file.name) else {"depends_on": [WAIT]}
+            text = file.moved(block, ("data", *block.labels), _named(block, "depends_on"), adding)
+            self._add(folder, folder / file.name, text)
+            added.append('resource "terraform_data" "tfgate_wait" {}\n')
+        elif block.type == "data" and block.labels in wanted.reads:
+            self._move_read(folder, file, block, wanted.reads[block.labels])
+        else:
+            return False
+        return True
+
+    def _move_variable(self, folder: Path, file: ConfigFile, block: Block) -> None:
+        """Only a child module's variable can be unknown. Its type and its validation move with it."""
+        name, call = block.labels[0], PREFIXES["variable"] + block.labels[0]
+        module = self._module(folder, call)
+        # A validation that refers to anything else is left to the real plan.
+        foreign = [
+            inner
+            for inner in block.body.blocks
+            if any(r.parts[:2] != ("var", name) for a in attributes_in(inner) for r in references(a.expr))
+        ]
+        self._add(module, folder / file.name, file.moved(block, ("variable", name), foreign))
+        flags = (a.expr for a in _named(block, "ephemeral") if isinstance(a, Attribute))
+        is_ephemeral = any(isinstance(flag, Literal) and flag.value for flag in flags)
+        if is_ephemeral or module / SCAFFOLDING not in self.files:
+            self.files[module / SCAFFOLDING] = scaffolding.variable_output(name, is_ephemeral)
+        if not is_override(file.name):
+            # On the variable's own line, so that an error about its value points there.
+            text = f'{{"module": {{"{call}": {{"source": "./{call}", "{name}": "${{local.{call}}}"}}}}}}'
+            self._add(folder, folder / file.name, "\n" * (block.line - 1) + text, "call.tf.json")
+
+    def _move_read(self, folder: Path, file: ConfigFile, block: Block, reads: Sequence[FutureRead]) -> None:
+        """A module call takes the same arguments, count and for_each, and its result has the same shape."""
+        call = PREFIXES[block.labels[0]] + block.labels[1]
+        module = self._module(folder, call)
+        adding = {} if is_override(file.name) else {"source": f"./{call}"}
+        text = file.moved(block, ("module", call), _named(block, "provider", "lifecycle"), adding)
+        self._add(folder, folder / file.name, text)
+        if block.labels[0] == "tfe_outputs":
+            self.files[module / SCAFFOLDING] = scaffolding.tfe_outputs_module(reads)
+            return
+        states = [module / f"{number}.tfstate" for number in range(len(reads))]
+        self.files |= {path: scaffolding.state_file(r.outputs) for path, r in zip(states, reads, strict=True)}
+        self.files[module / SCAFFOLDING] = scaffolding.remote_state_module(reads, states)
+
+    def _module(self, folder: Path, call: str) -> Path:
+        count = sum(map(len, self.calls.values()))
+        return self.calls.setdefault(folder, {}).setdefault(call, self.outside / str(count))
+
+    def _add(self, folder: Path, origin: Path, text: str, name: str = "") -> None:
+        # The name keeps its ending, which tells its syntax and whether it is an override file.
+        self.files[folder / f"tfgate_{len(self.origins)}_{name or origin.name}"] = text
+        self.origins.append(self.original / origin.relative_to(self.copy))
+
+    def _with_real_paths(self, file: ConfigFile, added: list[str]) -> ConfigFile:
+        """An absolute path must be the one that the real plan will have."""
+        edits: list[Edit] = []
+        for match, block, _ in file.uses(rf"\bpath{_DOT}cwd(?![\w-])|\babspath(?=\s*\()"):
+            end = _closing_bracket(file.text, match.end()) if match[0] == "abspath" else match.end()
+            if block.type not in ("terraform", "variable"):
+                edits += (match.start(), match.start(), "replace("), (end, end, ", local.tfgate_paths...)")
+        if edits:
+            added.append(
+                f"locals {{ tfgate_paths = [{quoted(str(self.copy))}, {quoted(str(self.original))}] }}\n"
+            )
+        return file.with_edits(edits)
+
+    def _with_provider_tests(self, folder: Path, file: ConfigFile) -> ConfigFile:
+        """A provider may take an unknown for empty, and go to the wrong account. So it waits for its test."""
+        tests: dict[int, str] = {}
+        for block in (block for block in file.blocks() if block.type == "provider"):
+            iterators = {"each", *_iterators(block)}
+            found = [
+                r for a in attributes_in(block) for r in references(a.expr) if r.parts[0] not in iterators
+            ]
+            if found:
+                tests[block.line] = name = f"tfgate_provider_{len(self.origins)}"
+                text = scaffolding.provider_test(name, found, self.engine.has_ephemeral_values)
+                self._add(folder, folder / file.name, "\n" * (block.line - 1) + text, "test.tf")
+        # A whole module cannot be waited for in this way, since it may use the provider itself.
+        subject = rf"\b(?:(?:var|local|data{_DOT}{_NAME}){_DOT}|module\.(?=tfgate_)){_NAME}"
+        return file.with_edits(
+            (*match.span(), f"[{''.join(match[0].split())}, terraform_data.{tests[block.line]}][0]")
+            for match, block, argument in (file.uses(subject) if tests else ())
+            if block.type == "provider" and block.line in tests and argument != "for_each"
+        )
+
+
+def _with_new_references(file: ConfigFile, wanted: Wanted) -> ConfigFile:
+    names = {f"var.{name}": f"module.{PREFIXES['variable']}{name}.value" for name in wanted.variables}
+    names |= {
+        f"data.{kind}.{name}": f"module.{PREFIXES[kind]}{name}"
+        for kind, name in wanted.reads.keys() - wanted.postponed
+    }
+    pattern = "|".join(_DOT.join(map(re.escape, name.split("."))) for name in names)
+    uses = file.uses(rf"\b(?:{pattern})(?![\w-])") if names else ()
+    return file.with_edits(
+        (*match.span(), names["".join(match[0].split())])
+        for match, block, _ in uses
+        if not (block.type == "variable" and block.labels[0] in wanted.variables)
+    )
+
+
+def _named(block: Block, *names: str) -> list[Attribute | Block]:
+    attributes = (attribute for attribute in block.body.attributes.values() if attribute.name in names)
+    return [*attributes, *(inner for inner in block.body.blocks if inner.type in names)]
+
+
+def _iterators(block: Block) -> Iterator[str]:
+    """The names that the dynamic blocks in it bind."""
+    for inner in block.body.blocks:
+        if inner.type == "dynamic":
+            chosen = inner.body.attributes.get("iterator")
+            yield str(references(chosen.expr)[0].parts[0]) if chosen else inner.labels[0]
+        yield from _iterators(inner)
+
+
+def _closing_bracket(text: str, start: int) -> int:
+    """The offset after the bracket that closes the next one."""
+    depth = 0
+    for bracket in re.compile(r"[()]").finditer(text, start):
+        depth += 1 if bracket[0] == "(" else -1
+        if not depth:
+            return bracket.end()
+    return start

@@ -1,0 +1,162 @@
+"""The code that a preview adds to its copy. Every name in it starts with `tfgate_`."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from tfgate.hcl.convert import to_json
+from tfgate.hcl.printing import quoted
+from tfgate.hcl.references import Reference
+from tfgate.model.values import Unknown, Value, is_known
+
+# An unknown of any type during a plan, which adds no resource. At apply it would be an error.
+UNKNOWN = "jsondecode(timestamp())"
+# The name of the module that stands in for each type of block, before the block's own name.
+PREFIXES = {
+    "variable": "tfgate_var_",
+    "terraform_remote_state": "tfgate_state_",
+    "tfe_outputs": "tfgate_tfe_",
+}
+_CONVERSIONS = {"set": "toset", "list": "tolist", "map": "tomap", "string": "tostring", "number": "tonumber"}
+
+
+class FutureOutputs(Struct, frozen=True):
+    """A stack's outputs as they will be after its apply."""
+
+    values: Mapping[str, Value]
+    # In the JSON form of a state file. That of an output which is not wholly known is the type that it had.
+    types: Mapping[str, Any] = {}
+    sensitive: frozenset[str] = frozenset()
+
+
+class FutureRead(Struct, frozen=True):
+    """The instances of a data source that read a state which is about to change."""
+
+    # With its module path and no instance keys.
+    resource: str
+    # The arguments that tell these instances from the others, by path. Empty when all read this state.
+    arguments: Mapping[tuple[str, ...], str | Unknown]
+    outputs: FutureOutputs
+
+
+def expression(value: Value, type_: Any = None) -> str:
+    """JSON tells no set from a list, so the wholly known parts get their types back where those are known."""
+    if isinstance(value, Unknown):
+        return UNKNOWN
+    kind, inner = type_[:2] if isinstance(type_, list) else [type_, type_]
+    fits = kind in ("string", "number") and value is None
+    if isinstance(value, list):
+        fits = kind in ("set", "list")
+        types = (
+            inner if kind == "tuple" and len(inner) == len(value) else [inner if fits else None] * len(value)
+        )
+        text = f"[{', '.join(map(expression, value, types))}]"
+    elif isinstance(value, dict):
+        fits = kind == "map"
+        by_name = inner if kind == "object" else dict.fromkeys(value, inner if fits else None)
+        text = f"{{{', '.join(f'{quoted(k)} = {expression(v, by_name.get(k))}' for k, v in value.items())}}}"
+    else:
+        text = quoted(value) if isinstance(value, str) else to_json(value)
+    return f"{_CONVERSIONS[kind]}({text})" if fits and (kind == "set" or is_known(value)) else text
+
+
+def variable_output(name: str, is_ephemeral: bool) -> str:
+    return f'output "value" {{\n  value = var.{name}\n{"  ephemeral = true" * is_ephemeral}\n}}\n'
+
+
+def state_file(outputs: FutureOutputs) -> str:
+    """A state with the outputs that are wholly known, so that the engine gives them their real types."""
+    known = (
+        f'{json.dumps(name)}: {{"value": {to_json(value)}, '
+        f'"sensitive": {to_json(name in outputs.sensitive)}, "type": {json.dumps(outputs.types[name])}}}'
+        for name, value in outputs.values.items()
+        if _is_in_state(outputs, name)
+    )
+    return f'{{"version": 4, "serial": 1, "lineage": "preview", "outputs": {{{", ".join(known)}}}}}'
+
+
+def _is_in_state(outputs: FutureOutputs, name: str) -> bool:
+    return is_known(outputs.values[name]) and name in outputs.types
+
+
+def remote_state_module(reads: Sequence[FutureRead], states: Sequence[Path]) -> str:
+    """An instance that matches one of `reads` reads its file in `states`. Any other reads as before."""
+    sources = [
+        f'{{backend = "local", config = {{path = {quoted(str(s))}}}, workspace = null}}' for s in states
+    ]
+    rest = (
+        _object(read.outputs, (n for n in read.outputs.values if not _is_in_state(read.outputs, n)))
+        for read in reads
+    )
+    return f"""{_choice(reads, ("backend", "config", "workspace", "defaults"))}
+locals {{
+  given  = {{backend = var.backend, config = var.config, workspace = var.workspace}}
+  source = [{", ".join(sources)}, local.given][local.choice]
+}}
+data "terraform_remote_state" "tfgate_read" {{
+  backend   = local.source.backend
+  config    = local.source.config
+  workspace = local.source.workspace
+  defaults  = var.defaults
+}}
+output "outputs" {{
+  value = merge(data.terraform_remote_state.tfgate_read.outputs, [{", ".join(rest)}, {{}}][local.choice])
+}}
+"""
+
+
+def tfe_outputs_module(reads: Sequence[FutureRead]) -> str:
+    """It has no provider, so the outputs of an instance that matches none of `reads` are unknown."""
+    outputs = [read.outputs for read in reads]
+    every = ", ".join(_object(found, found.values) for found in outputs)
+    plain = ", ".join(_object(found, found.values.keys() - found.sensitive) for found in outputs)
+    return f"""{_choice(reads, ("organization", "workspace"))}
+output "id" {{ value = {UNKNOWN} }}
+output "values" {{ value = sensitive([{every}, {UNKNOWN}][local.choice]) }}
+output "nonsensitive_values" {{ value = [{plain}, {UNKNOWN}][local.choice] }}
+"""
+
+
+def _object(outputs: FutureOutputs, names: Iterable[str]) -> str:
+    return expression({name: outputs.values[name] for name in names}, ["object", outputs.types])
+
+
+def _choice(reads: Sequence[FutureRead], arguments: Sequence[str]) -> str:
+    """The data source's arguments as variables and outputs. `local.choice` is the read that they match."""
+    declared = "".join(
+        f'variable "{n}" {{ default = null }}\noutput "{n}" {{ value = var.{n} }}\n' for n in arguments
+    )
+    matches = ", ".join(f"alltrue([{', '.join(map(_test, read.arguments.items()))}])" for read in reads)
+    # The engine reads nothing while an argument is unknown, so then the choice is unknown too.
+    zero = _zero_once_known(f"var.{name}" for name in arguments)
+    return f"{declared}locals {{ choice = nonsensitive(sensitive(index([{matches}, true], true) + {zero})) }}"
+
+
+def _test(argument: tuple[tuple[str, ...], str | Unknown]) -> str:
+    (name, *path), value = argument
+    pieces = value.pieces if isinstance(value, Unknown) else (value,)
+    pattern = ".*".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", piece) for piece in pieces)
+    return f"can(regex({quoted(f'(?s)^{pattern}$')}, var.{name}{''.join(f'[{quoted(k)}]' for k in path)}))"
+
+
+def _zero_once_known(expressions: Iterable[str]) -> str:
+    return f"(length(sha1(jsonencode([{', '.join(expressions)}]))) - 40)"
+
+
+def provider_test(name: str, references: Iterable[Reference], has_ephemeral_values: bool) -> str:
+    """A resource with no instances, whose count is an error if a provider's configuration has an unknown."""
+
+    def text(reference: Reference) -> str:
+        root, *parts = (*reference.parts, None)
+        steps = (
+            f".{part}" if re.fullmatch(r"[^\W\d][\w-]*", str(part)) else f"[{expression(part)}]"
+            for part in parts[: parts.index(None)]
+        )
+        found = f"try({root}{''.join(steps)}, null)"
+        return f"ephemeralasnull({found})" if has_ephemeral_values else found
+
+    return f'resource "terraform_data" "{name}" {{ count = {_zero_once_known(map(text, references))} }}\n'
