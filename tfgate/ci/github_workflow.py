@@ -42,7 +42,10 @@ def write_workflow(spec: PipelineSpec) -> str:
     events: dict[str, object] = {"pull_request": branch}
     jobs = list(_pull_request_jobs(spec))
     if spec.has_store:
-        code = {"description": "The code of what is held, to go on with it", "type": "string"}
+        code = {
+            "description": "The code of what is held, to go on with it, or all, to plan every stage",
+            "type": "string",
+        }
         events |= {"push": branch, "workflow_dispatch": {"inputs": {"continue": code}}}
         jobs += _branch_jobs(spec)
         timed = [(schedule, cron) for schedule in spec.schedules if (cron := trigger_cron(schedule))]
@@ -139,7 +142,7 @@ def _pull_request_jobs(spec: PipelineSpec) -> Iterator[str]:
     steps_of_plan = [
         *_installation(spec, with_engine=True, history=True),
         *access.setup,
-        _run("Plan", f"{spec.tfgate('plan')} --out {_REVIEW}", env={"TFGATE_STORE": "local"}),
+        _run("Plan", spec.plan(_BASE, _REVIEW), env={"TFGATE_STORE": "local"}),
         _run("Comment", comment, **{"if": "${{ !cancelled() }}", "env": _TOKEN}),
         {"uses": "actions/upload-artifact@v7", "with": artifact},
     ]
@@ -164,11 +167,12 @@ def _branch_jobs(spec: PipelineSpec) -> Iterator[str]:
     branch = spec.choices.branch.replace("'", "''")
     head: dict[str, object] = {"if": f"{events} && github.ref == 'refs/heads/{branch}'"}
     env = _TOKEN | {"TFGATE_CONTINUE": "${{ inputs.continue }}"}
-    steps = [_run("Fetch the review", spec.tfgate("ci", "begin", *WAIT), env=env)]
+    steps = [_run("Fetch the review", spec.tfgate("ci", "begin", *WAIT), id="begin", env=env)]
+    outputs = {"unasked": "${{ steps.begin.outputs.unasked }}"} if any(job.approval for job in later) else {}
     if not spec.choices.fan_out:
         steps.append(_run("Apply", spec.apply(), id="apply"))
-        head["outputs"] = later and {"waiting": "${{ steps.apply.outputs.waiting }}"}
-    job = _working_job(spec, head, steps, {"actions": "read", "pull-requests": "read"})
+        outputs |= {"waiting": "${{ steps.apply.outputs.waiting }}"} if later else {}
+    job = _working_job(spec, head | {"outputs": outputs}, steps, {"actions": "read", "pull-requests": "read"})
     yield yaml_block({first: job}, indent=2)
     for later_job in later:
         yield _later_job(spec, later_job, first)
@@ -186,7 +190,7 @@ def _later_job(spec: PipelineSpec, job: Job, first: str) -> str:
         "name": job.stages and " ".join(job.stages[0].replace("${{", "$ {{").split())[:80] + more,
         "needs": [first, *job.needs],
         "if": f"${{{{ {' && '.join(conditions)} }}}}",
-        "environment": job.approval and job.id,
+        "environment": job.approval and _approval_environment(spec, job, first),
     }
     if not job.stages:
         body = _working_job(spec, head, [_run("Result", spec.tfgate("ci", "result"))])
@@ -195,6 +199,13 @@ def _later_job(spec: PipelineSpec, job: Job, first: str) -> str:
         return yaml_block({job.id: _working_job(spec, head, [_run("Apply", spec.apply(job))])}, indent=2)
     body = _working_job(spec, head, [_run("Approve", spec.apply(job), env=_TOKEN)], {"actions": "read"})
     return yaml_block({job.id: body}, "Give this environment required reviewers. Without them, it holds.", 2)
+
+
+def _approval_environment(spec: PipelineSpec, job: Job, first: str) -> str:
+    """An approval with nothing new behind it runs as any other job does, and so asks nobody."""
+    usual = (spec.settings.github.apply.environment or "").replace("'", "''")
+    is_unasked = f"contains(needs.{first}.outputs.unasked, ',{job.id},')"
+    return f"${{{{ !{is_unasked} && '{job.id}' || '{usual}' }}}}"
 
 
 def _schedule_job(spec: PipelineSpec, schedule: Schedule, cron: str) -> str:

@@ -106,7 +106,7 @@ def _merge_request_jobs(spec: PipelineSpec) -> Iterator[str]:
         **_runner_settings(spec, spec.settings.gitlab.plan, history | {"TFGATE_STORE": "local"}),
         "script": [
             f"mkdir -p {posixpath.dirname(REVIEW_PATH)} && rm -f {REVIEW_PATH}",
-            f"planned=0; {_NO_TOKEN} {spec.tfgate('plan')} --out {_REVIEW} || planned=$?",
+            f"planned=0; {_NO_TOKEN} {spec.plan(_BASE, _REVIEW)} || planned=$?",
             script([f"{spec.review(_BASE, _REVIEW)} | tfgate ci comment -"]),
             'exit "$planned"',
         ],

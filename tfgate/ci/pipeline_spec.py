@@ -74,6 +74,10 @@ class PipelineSpec:
             f'ln -sf "{folder}/bin/tfgate" "{folder}/path"',
         ]
 
+    def plan(self, base: str, file: str) -> str:
+        """Plans what the request changes. `base` and `file` are shell words."""
+        return f"{self.tfgate('plan', '--changed')} --base {base} --out {file}"
+
     def review(self, base: str, file: str) -> str:
         """Prints the review. `base` and `file` are shell words. A plan that stopped early left no file."""
         command = f'{self.tfgate("review", "--format", "markdown")} --base {base} ${{plan:+--plan "$plan"}}'

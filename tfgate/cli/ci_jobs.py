@@ -21,11 +21,13 @@ from tfgate.gate.decision import Permission
 from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.model.nodes import Node
+from tfgate.model.platform import StageGraph
 from tfgate.model.reviewed import encode_review_file
 from tfgate.platform.selectors import select_one, select_stages
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
 from tfgate.report.text import printable
+from tfgate.run.change import is_needed, undone_work
 from tfgate.run.options import Options
 from tfgate.run.runner import execute, project_store
 from tfgate.run.selection import refuse_errors
@@ -33,6 +35,8 @@ from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
 
 CODE = "TFGATE_CONTINUE"
+# In place of a code, this plans the whole platform and holds what it finds.
+EVERYTHING = "all"
 
 
 class _WhileNewest(FoldedLogs):
@@ -88,17 +92,32 @@ def begin(lock_timeout: float) -> int:
       tfgate ci begin --lock-timeout 30m
     """
     host, project, deliverer = _open()
-    if code := host.environ.get(CODE, "").strip():
+    code = host.environ.get(CODE, "").strip()
+    if code == EVERYTHING:
+        return _plan_everything(host, project, deliverer, lock_timeout)
+    if code:
         _accept(deliverer, code)
-        return 0
-    if (begun := deliverer.begun()) and begun.reviewed:
+    elif (begun := deliverer.begun()) and begun.reviewed:
         _say("This pipeline already has its review.")
-        return 0
-    review, origin = fetch_review(host, project.tree.folder)
-    _say(origin)
-    deliverer.begin(review or empty_review(), review is not None)
-    if review:
-        return 0
+    else:
+        review, origin = fetch_review(host, project.tree.folder)
+        _say(origin)
+        if review is None:
+            return _plan_everything(host, project, deliverer, lock_timeout)
+        deliverer.begin(review, True)
+    graph, ids = StageGraph(project.platform, project.edges), job_ids(project.platform.stages)
+    approvals, review = (
+        (s for s in graph.stages if graph.stages[s].kind == "approval"),
+        deliverer.current().review,
+    )
+    if unasked := [stage for stage in approvals if not is_needed(graph, review, stage)]:
+        _say(f"Nothing new stands behind {', '.join(unasked)}, so this change needs no such approval.")
+        set_output("unasked", f",{','.join(ids[stage] for stage in unasked)},", os.environ)
+    return 0
+
+
+def _plan_everything(host: Host, project: Project, deliverer: Deliverer, lock_timeout: float) -> int:
+    deliverer.begin(empty_review(), False)
     planned = run_unattended(project, Options(operation="plan", write_review=True, lock_timeout=lock_timeout))
     show_report(planned.report, "text")
     offered = [entry for entry in planned.review.stages if entry.binding] if planned.review else []
@@ -116,9 +135,11 @@ def continue_() -> int:
     Example:
       tfgate ci continue
     """
-    host, _, deliverer = _open()
-    delivery = deliverer.current()
-    if code := host.environ.get(CODE, "").strip():
+    host, project, deliverer = _open()
+    delivery, code = deliverer.current(), host.environ.get(CODE, "").strip()
+    if code == EVERYTHING:
+        return _plan_everything(host, project, deliverer, 0)
+    if code:
         _accept(deliverer, code)
         return 0
     _show_held(host, delivery)
@@ -162,7 +183,13 @@ def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lo
         _say(f"The run is not finished: the jobs of {', '.join(o.id for o in held)} go on with it.")
         set_output("waiting", "true", os.environ)
         return 0
+    if (report.exit_code == 3 and not held) or any(outcome.unmet for outcome in report.stages):
+        _say_undone(host)
     return report.exit_code
+
+
+def _say_undone(host: Host) -> None:
+    _say(f"To plan and finish the work outside this change:\n  {host.how_to_continue(EVERYTHING)}")
 
 
 def _approve(host: Host, project: Project, deliverer: Deliverer, selector: str) -> None:
@@ -172,7 +199,7 @@ def _approve(host: Host, project: Project, deliverer: Deliverer, selector: str) 
     environment = job_ids(project.platform.stages)[stage.id]
     if person := host.approver(environment):
         project_approvals(project, deliverer.store, os.environ).approve(stage.id, person, "")
-    else:
+    elif is_needed(StageGraph(project.platform, project.edges), deliverer.current().review, stage.id):
         _say(f"Nobody let this job start, so it approves nothing. Protect the environment {environment}.")
 
 
@@ -190,9 +217,17 @@ def result() -> int:
         _show_held(host, delivery)
         return 3
     report = recorded_report(deliverer.store, find_run(deliverer.store, delivery.run_id))
+    undone: list[str] = []
+    if delivery.review.selection is not None:
+        undone = undone_work(project, deliverer.store, os.environ, [outcome.id for outcome in report.stages])
+        report = replace(
+            report, notes=(*report.notes, *undone), exit_code=report.exit_code or 3 * bool(undone)
+        )
     show_report(report, "text")
     tell_github(report, project)
     _show_held(host, delivery)
+    if undone or any(outcome.unmet for outcome in report.stages):
+        _say_undone(host)
     return report.exit_code
 
 

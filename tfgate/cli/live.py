@@ -52,10 +52,10 @@ class LiveTable(Lines):
             if self._live:
                 self._live.stop()
 
-    def _ask(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
+    def ask(self, shown: str, question: str, stopping: threading.Event) -> bool:
         self.close()
         try:
-            return super()._ask(stage, shown, question, stopping)
+            return super().ask(shown, question, stopping)
         finally:
             self._start()
 

@@ -19,11 +19,16 @@ class Lines(Observer):
         self.can_ask = can_ask
         self._writing = threading.Lock()
         self._asking = threading.Lock()
+        # What each stage of a plan would do, in the engine's words or as its command.
+        self.shown: dict[str, str] = {}
         # While a question is on the screen, other stages' news waits here.
         self._backlog: list[str] | None = None
 
     def doing(self, stage: str, activity: str) -> None:
         self.note(f"[{stage}] {activity}")
+
+    def planned(self, stage: str, text: str) -> None:
+        self.shown[stage] = text
 
     def ended(self, outcome: Outcome) -> None:
         seconds = f" in {took(outcome.seconds)}" if outcome.attempts else ""
@@ -52,9 +57,9 @@ class Lines(Observer):
     def confirm(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
         self.doing(stage, "waiting for an answer")
         with self._asking:
-            return not stopping.is_set() and self._ask(stage, shown, question, stopping)
+            return not stopping.is_set() and self.ask(f"── {stage} ──\n{shown.strip()}", question, stopping)
 
-    def _ask(self, stage: str, shown: str, question: str, stopping: threading.Event) -> bool:
+    def ask(self, shown: str, question: str, stopping: threading.Event) -> bool:
         import termios
 
         with self._writing:
@@ -62,7 +67,7 @@ class Lines(Observer):
             # What was typed before the plan was shown is no answer to it.
             with suppress(termios.error):
                 termios.tcflush(sys.stdin, termios.TCIFLUSH)
-            lines = [f"── {stage} ──", *shown.strip().splitlines(), "", f"{question} [yes/no] "]
+            lines = [*shown.splitlines(), "", f"{question} [yes/no] "]
             self._write("\n" + "\n".join(map(printable, lines)))
         try:
             while not stopping.is_set():

@@ -17,13 +17,14 @@ from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
 from tfgate.cli.output import show_report
 from tfgate.cli.progress import Lines
+from tfgate.cli.prompt import plan_and_ask
 from tfgate.files.git import base_tree
 from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Permission
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
 from tfgate.model.platform import MANIFEST, NO_MANIFEST
-from tfgate.model.reviewed import encode_review_file, read_review_file
+from tfgate.model.reviewed import ReviewFile, encode_review_file, read_review_file
 from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
@@ -60,17 +61,25 @@ def run_command(
     options = replace(options, review=review_file and read_review_file(review_file), write_review=bool(out))
     project = open_manifest(variables)
     edited = _edited_since(project, options.base, variables) if options.base else None
-    with closing(progress(may_ask=not auto_approve and not options.planning)) as observer:
-        finished = execute(project, options, dict(os.environ), observer, edited)
+    may_ask = not auto_approve and not options.planning and _has_person()
+    finished, is_resumable = None, True
+    if may_ask and operation == "apply" and not (options.review or options.resume or options.job):
+        planned, is_agreed = plan_and_ask(project, options, progress(may_ask=False))
+        if is_agreed and planned.review:
+            # A hold for an approval goes on with this file, so that nothing is asked twice.
+            review_file = _write_review(planned.review, planned.report, None)
+            permission = replace(options.permission, may_ask_again=True)
+            options = replace(options, review=planned.review, permission=permission)
+        else:
+            finished, is_resumable = planned, False
+    with closing(progress(may_ask)) as observer:
+        finished = finished or execute(project, options, dict(os.environ), observer, edited)
     report, review = finished.report, finished.review
     is_new = review and not (options.review and review.id == options.review.id)
-    if review and (out or is_new):
-        # Each has a name of its own, so that no hold writes over a review that a command refers to.
-        out = out or Path(".tfgate", "logs", report.run_id, f"review-{review.id[:8]}.json")
-        out.write_bytes(encode_review_file(review))
+    written = _write_review(review, report, out) if review and (out or is_new) else None
     if not options.planning:
         words = list(_variable_words(project, variables))
-        steps = _next_steps(report, options, out if is_new else None, review_file, words)
+        steps = _next_steps(report, options, written if is_new else None, review_file, words, is_resumable)
         report = replace(report, next_steps=tuple(steps))
     try:
         show_report(report, format_)
@@ -81,6 +90,13 @@ def run_command(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     tell_github(report, project)
     return report
+
+
+def _write_review(review: ReviewFile, report: Report, out: Path | None) -> Path:
+    # Each has a name of its own, so that no hold writes over a review that a command refers to.
+    out = out or Path(".tfgate", "logs", report.run_id, f"review-{review.id[:8]}.json")
+    out.write_bytes(encode_review_file(review))
+    return out
 
 
 def _clear_old_review(out: Path) -> None:
@@ -106,14 +122,16 @@ def open_manifest(variables: Variables, required: bool = True) -> Project:
     return load_project(WorkTree(Path.cwd()), replace(variables, required=required))
 
 
+def _has_person() -> bool:
+    return sys.stderr.isatty() and sys.stdin is not None and sys.stdin.isatty()
+
+
 def progress(may_ask: bool) -> Lines:
-    on_terminal = sys.stderr.isatty()
-    can_ask = may_ask and on_terminal and sys.stdin is not None and sys.stdin.isatty()
-    if on_terminal and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
         from tfgate.cli.live import LiveTable
 
-        return LiveTable(can_ask)
-    return FoldedLogs(can_ask) if on_github(os.environ) or on_gitlab(os.environ) else Lines(can_ask)
+        return LiveTable(may_ask)
+    return FoldedLogs(may_ask) if on_github(os.environ) or on_gitlab(os.environ) else Lines(may_ask)
 
 
 def _refuse_clashes(options: Options) -> None:
@@ -157,7 +175,12 @@ def _variable_words(project: Project, variables: Variables) -> Iterator[str]:
 
 
 def _next_steps(
-    report: Report, options: Options, written: Path | None, given: Path | None, variables: list[str]
+    report: Report,
+    options: Options,
+    written: Path | None,
+    given: Path | None,
+    variables: list[str],
+    is_resumable: bool,
 ) -> Iterator[str]:
     held = [outcome for outcome in report.stages if outcome.status == "held"]
     folder = click.get_current_context().find_root().params.get("folder")
@@ -172,11 +195,12 @@ def _next_steps(
     permission = options.permission
     flags = {"--auto-approve": permission.auto_approve, "--allow-destroy": permission.allow_destroy}
     pairs: list[tuple[str, object]] = [("--plan", written or given)]
-    if options.operation == "apply" and not options.job:
+    if options.operation == "apply" and is_resumable and not options.job:
         # A new run would deploy again what this one has, and so change what was just reviewed.
         pairs.append(("--resume", report.run_id))
     else:
         flags |= {"--with-upstream": options.with_upstream, "--with-downstream": options.with_downstream}
+        flags["--changed"] = options.changed
         pairs += [("--job", options.job), *(("--only", selector) for selector in options.only)]
     words = [word for flag, value in pairs if value for word in (flag, str(value))]
     yield shlex.join([*tfgate, options.operation, *words, *filter(flags.get, flags), *variables])

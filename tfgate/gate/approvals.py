@@ -37,6 +37,7 @@ class Approvals:
         self._store, self._graph, self._fingerprints = store, graph, fingerprints
         # For each stage: the approvals that have let it through in this run, and the code that they saw.
         self._given: dict[str, dict[str, Fingerprint]] = {}
+        self._unasked: dict[str, set[str]] = {}
 
     def approve(self, name: str, by: str, note: str) -> None:
         covered = {stage: self._split(code) for stage, code in self._covered(name).items()}
@@ -67,12 +68,21 @@ class Approvals:
             self._given.setdefault(stage, {})[name] = covered[stage]
         return True, given
 
+    def leave_unasked(self, name: str) -> None:
+        """The stages below may be planned without it. One that has changes after all is held for it."""
+        for stage in self._graph.all_below(name):
+            self._unasked.setdefault(stage, set()).add(name)
+
+    def unasked(self, stage: str) -> list[str]:
+        return sorted(self._unasked.get(stage, ()))
+
     def approved_code(self, stage: str) -> list[Fingerprint]:
         return list(self._given.get(stage, {}).values())
 
     def lapsed(self, stage: str, modules: str) -> dict[str, str]:
-        """The approvals that let the stage through earlier in the run and no longer do, each with why."""
+        """The approvals that the run has passed and that do not let the stage change, each with why."""
         reasons = {name: self._lapse(name, stage, modules) for name in sorted(self._given.get(stage, ()))}
+        reasons |= {name: f"it has changes after all, so it needs {name}" for name in self.unasked(stage)}
         return {name: reason for name, reason in reasons.items() if reason}
 
     def _lapse(self, name: str, stage: str, modules: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.changes.fingerprint import Difference, Part, diff, from_stored
 from tfgate.model.outcomes import Change, describe_change
@@ -17,6 +18,8 @@ _KNOWN_LATER = ("input", "input source", "remote modules")
 class Permission(Struct, frozen=True):
     auto_approve: bool = False
     allow_destroy: bool = False
+    # The review is a yes at the prompt, so that person is asked about whatever differs from it.
+    may_ask_again: bool = False
 
 
 class Ruling(Struct, frozen=True):
@@ -91,6 +94,8 @@ def decide(facts: Facts) -> Ruling:
             "hold", f"it has changes after all, so {', '.join(facts.reused_tests)} must run again first"
         )
     ruling = _by_review(review, facts) if review else _by_flags(facts, None)
+    if ruling.action == "hold" and facts.permission.may_ask_again:
+        ruling = replace(ruling, action="ask")
     if ruling.action == "ask" and facts.answer is not None:
         ruling = GO if facts.answer else Ruling("hold", "it was declined at the prompt")
     if ruling.action == "go" and facts.lapsed:
@@ -124,7 +129,7 @@ def _by_flags(facts: Facts, what: str | None) -> Ruling:
 
 
 def _by_review(review: Reviewed, facts: Facts) -> Ruling:
-    """No flag and no answer gets past a difference."""
+    """No flag gets past a difference."""
     then, now = review.then, review.now
     if then is None or not then.binding:
         return Ruling("hold", "the review file does not cover it")

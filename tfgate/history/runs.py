@@ -26,7 +26,10 @@ def find_run(store: Store, run_id: str | None) -> RunHead:
 
 def recorded_report(store: Store, head: RunHead, with_all_unknown: bool = False) -> Report:
     """`with_all_unknown` adds the stages that other runs left unknown."""
-    running = {stage for holder in live_holders(store) for stage in holder.exclusive}
+    holders = live_holders(store)
+    running = {
+        s for h in holders for s in h.exclusive | (h.shared if h.run_id == head.run_id else frozenset())
+    }
     unfinished = journal.unfinished(store)
     kinds = {node.id: node.kind for node in head.nodes}
     recorded: dict[str, Outcome] = {}
@@ -56,8 +59,6 @@ def recorded_report(store: Store, head: RunHead, with_all_unknown: bool = False)
         exit_code=head.exit_code or exit_code(outcomes.values()) or int(unfinished_run),
         started=head.started,
         seconds=round(max((head.ended or max(ends, default=time.time())) - head.started, 0.0), 3),
-        notes=tuple(
-            note for stage, note in head.removed.items() if stage in unfinished or stage in on_record
-        ),
+        notes=(*(n for s, n in head.removed.items() if s in unfinished or s in on_record), *head.notes),
     )
     return replace(report, error="This run has not finished.") if unfinished_run else report

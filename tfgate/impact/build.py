@@ -1,7 +1,7 @@
 """Compares two versions of a project."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import convert
 from msgspec.structs import replace
@@ -127,6 +127,7 @@ def _compared(review: Review, pair: Comparison, saved: SavedGraphs) -> tuple[Rev
     review = replace(
         review,
         stages=[*_stages(review.stages, pair, how, reach.entered), *removed],
+        plan=review.plan and [_with_origin(stage, {*how, *reach.entered}) for stage in review.plan],
         edges=_edge_changes(_edges(base), review.edges),
         weakened=weakened,
         reach=reach.found,
@@ -135,6 +136,10 @@ def _compared(review: Review, pair: Comparison, saved: SavedGraphs) -> tuple[Rev
         findings=Findings(findings.new, findings.fixed, len(findings.unchanged)),
     )
     return review, [item for item in reach.found if item.edit and item.address in edits[item.stage].removed]
+
+
+def _with_origin(stage: PlannedStage, reached: Collection[str]) -> PlannedStage:
+    return replace(stage, from_change=not (stage.kind == "stack" and stage.changes) or stage.id in reached)
 
 
 def _stage_edits(pair: Comparison, stage: str) -> tuple[list[str], Edits]:

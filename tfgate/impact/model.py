@@ -119,6 +119,8 @@ class PlannedStage(Struct, frozen=True):
     verdicts: Sequence[Verdict]
     waits_for: Sequence[str]
     previewed: bool
+    # False for a stack with changes that no edit reaches, as from drift or from work left undone.
+    from_change: bool = True
 
 
 class Review(Struct, frozen=True, kw_only=True):

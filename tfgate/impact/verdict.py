@@ -65,6 +65,8 @@ def _plan_clauses(plan: Sequence[PlannedStage]) -> Iterator[tuple[Risk, str]]:
     unfinished = (s.id for s in plan if s.status in ("failed", "unknown", "held", "blocked"))
     if stopped := [stage for stage in unfinished if stage not in denied]:
         yield "high", f"the plan did not get through {some(stopped)}"
+    if unrelated := [stage.id for stage in plan if not stage.from_change]:
+        yield "medium", f"the plan has changes in {some(unrelated)} that are not from this change"
     if deferred := [stage for stage in plan if stage.status == "deferred" and stage.kind == "stack"]:
         yield "low", f"{counted(len(deferred), 'stack')} cannot be planned yet"
     changes = [change for stage in plan for change in stage.changes]

@@ -72,6 +72,8 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
     # The ids of the review files that this one goes on from, after a hold.
     continues: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # For the plan of one change: the stages that it reaches. Its apply takes these alone.
+    selection: tuple[str, ...] | None = None
 
     @property
     def id(self) -> str:

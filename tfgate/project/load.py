@@ -48,6 +48,15 @@ class Project:
             return self.source.manifest
         return load_manifest(self.tree, Variables(), b"")
 
+    def looks_things_up(self, stack: str) -> bool:
+        """Whether a stack may see a change above it by another way than outputs. Remote code may."""
+        found = self.inspector.addresses(self.platform.stages[stack].path or ".")
+        return (
+            bool(found.lookups)
+            or not found.complete
+            or any(r.match == "possible" for r in self.stacks[stack].reads)
+        )
+
     @property
     def flavour(self) -> Flavour:
         return self.inspector.flavour

@@ -212,7 +212,7 @@ def _critical_paths(review: Review) -> list[Item]:
 
 
 def _note(stage: PlannedStage) -> str:
-    return ", previewed" * stage.previewed
+    return ", previewed" * stage.previewed + ", not from this change" * (not stage.from_change)
 
 
 def _urgent_plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:

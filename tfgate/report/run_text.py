@@ -8,6 +8,7 @@ from click import style
 from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes, describe_change
 from tfgate.model.platform import DEPLOY_KINDS
+from tfgate.model.wording import counted
 from tfgate.report.text import printable
 
 MAX_LISTED = 50
@@ -120,18 +121,24 @@ def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[s
 _VERBS = {"failed": "failed", "unknown": "is unknown", "held": "is held"}
 
 
+def plan_summary(report: Report) -> str:
+    stacks = [outcome for outcome in report.stages if outcome.kind == "stack"]
+    changes = [change for outcome in report.stages for change in outcome.changes]
+    is_whole = all(outcome.status in ("succeeded", "skipped") for outcome in stacks)
+    parts = [count_changes(changes) if changes or is_whole else "nothing so far"]
+    if previewed := sum(outcome.previewed for outcome in stacks):
+        parts.append(f"{counted(previewed, 'stack')} previewed")
+    if deferred := sum(outcome.status == "deferred" for outcome in stacks):
+        parts.append(f"{deferred} of the stacks cannot be planned yet")
+    return f"Plan: {'; '.join(parts)}"
+
+
 def _closing(report: Report) -> Iterator[str]:
     if len(report.critical_path) > 1:
         seconds = sum(report[stage].seconds for stage in report.critical_path)
         yield printable(f"Critical path, {took(seconds)}: {' → '.join(report.critical_path)}")
     if report.operation == "plan":
-        changes = [change for outcome in report.stages for change in outcome.changes]
-        deferred = sum(o.status == "deferred" and o.kind == "stack" for o in report.stages)
-        incomplete = any(
-            o.kind == "stack" and o.status not in ("succeeded", "skipped") for o in report.stages
-        )
-        known = count_changes(changes) if changes or not incomplete else "nothing so far"
-        yield f"Plan: {known}" + (f"; {deferred} of the stacks cannot be planned yet" if deferred else "")
+        yield plan_summary(report)
     yield from (printable(f"Note: {note}") for note in report.notes)
     if report.error:
         yield style(f"Error: {printable(report.error)}", fg="red")

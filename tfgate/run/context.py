@@ -12,7 +12,7 @@ from tfgate.engine.driver import Drivers, SavedPlan
 from tfgate.engine.preview.scaffolding import FutureOutputs
 from tfgate.gate.bindings import StageAtTurn
 from tfgate.gate.facts import Gate
-from tfgate.model.graphs import reachable
+from tfgate.model.graphs import Graph, reachable
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import StageGraph
@@ -42,6 +42,8 @@ class Run:
     roles: Mapping[str, Role]
     # In run order.
     nodes: tuple[Node, ...]
+    # For the plan of one change: the stages that git shows to have changed.
+    edited: frozenset[str] | None = None
 
     @property
     def root(self) -> Path:
@@ -50,6 +52,13 @@ class Run:
     @property
     def parallelism(self) -> int:
         return self.options.parallelism or self.project.platform.settings.parallelism
+
+    @property
+    def is_of_one_change(self) -> bool:
+        """Whether it is a plan that selects by git, or the apply of such a plan."""
+        return self.edited is not None or bool(
+            self.options.review and self.options.review.selection is not None
+        )
 
     def is_selected(self, stage: str) -> bool:
         return self.roles.get(stage) in SELECTED
@@ -88,11 +97,14 @@ class Services:
 class Progress:
     """What the stages have found so far. Each writes only its own part, and before those below it start."""
 
-    def __init__(self, graph: StageGraph) -> None:
-        self._graph = graph
+    def __init__(self, graph: StageGraph, resting: Graph) -> None:
+        """`resting` has each stage's dependents, but not through an approval."""
+        self._graph, self._resting = graph, resting
+        self._on_changes: set[str] = set()
         self._lock = threading.Lock()
         self._published: dict[str, Published] = {}
         self._future: dict[str, tuple[FutureOutputs, frozenset[str] | None]] = {}
+        self._changing: set[str] = set()
         self._below_changes: set[str] = set()
         self._planned: set[str] = set()
         self._pending: set[str] = set()
@@ -133,7 +145,15 @@ class Progress:
     def note_changes(self, stage: str) -> None:
         """The stage has changes, or did not succeed, so no plan below it can count on what exists now."""
         with self._lock:
+            self._changing.add(stage)
             self._below_changes |= reachable(self._graph.below, [stage], self._below_changes)
+            self._on_changes |= reachable(self._resting, [stage], self._on_changes)
+
+    def has_changes(self, stage: str) -> bool:
+        return stage in self._changing
+
+    def rests_on_changes(self, stage: str) -> bool:
+        return stage in self._on_changes
 
     def is_below_changes(self, stage: str) -> bool:
         return stage in self._below_changes

@@ -57,6 +57,9 @@ class Observer:
     def idle(self, stage: str) -> None:
         """Its work ahead is done, and it waits for its turn."""
 
+    def planned(self, stage: str, text: str) -> None:
+        """In a plan: what a person at the prompt would see of the stage."""
+
     def ended(self, outcome: Outcome) -> None:
         pass
 

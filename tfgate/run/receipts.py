@@ -21,9 +21,10 @@ from tfgate.changes.stages import Fingerprints
 from tfgate.engine.program import Engine
 from tfgate.gate.checked import CheckedCode
 from tfgate.hcl.convert import to_json
-from tfgate.model.platform import Edge, Stage, StageGraph
-from tfgate.model.values import Value
+from tfgate.model.platform import TEST_KINDS, Edge, Stage, StageGraph
+from tfgate.model.values import Value, is_known
 from tfgate.process.environment import child_environment
+from tfgate.project.load import Project
 from tfgate.store.records import Receipt
 from tfgate.store.store import Store
 
@@ -51,7 +52,10 @@ class Receipts:
         engine: Callable[[], Engine],
         environ: Mapping[str, str],
         stages: Collection[str],
+        of_one_change: Project | None = None,
     ) -> None:
+        """In a run of one change, only what a stack or a deploy has done makes the stages below it stale."""
+        self._project = of_one_change
         self._store, self._graph, self._fingerprints = store, graph, fingerprints
         self._engine, self._environ = engine, environ
         self.checked = CheckedCode(graph, fingerprints)
@@ -74,10 +78,28 @@ class Receipts:
         """Judge the stages below by the last success of a stage that is not run now."""
         self._assumed[stage] = self.stored[stage]
 
+    def expect(self, stage: str, outputs: Mapping[str, Value]) -> None:
+        """In a plan: judge the stages below by the outputs that a stack with changes will have."""
+        digests = {
+            n: self._store.digest(to_json(v)) if is_known(v) else "unknown" for n, v in outputs.items()
+        }
+        self._assumed[stage] = Receipt(stage, "", {}, "planned", {}, digests=digests)
+
     def close(self, stage: str) -> None:
         """Give an ended stage its token. Without a success, that follows the tokens above it."""
         receipt = self._latest(stage)
-        self._tokens[stage] = receipt.token if receipt else self._store.digest(self._upstream(stage))
+        if self._project and stage in self.stored and (receipt is self.stored[stage] or self._is_test(stage)):
+            self._tokens[stage] = self._carried_token(stage)
+        else:
+            self._tokens[stage] = receipt.token if receipt else self._store.digest(self._upstream(stage))
+
+    def _is_test(self, stage: str) -> bool:
+        return self._graph.stages[stage].kind in TEST_KINDS
+
+    def _carried_token(self, stage: str) -> str:
+        """For a stage that has changed nothing itself. It still passes on the news of a change above it."""
+        token, moved = self.stored[stage].token, self._moved_prerequisites(stage)
+        return self._store.digest([token, [self._tokens.get(m.part.name) for m in moved]]) if moved else token
 
     def new(self, stage: Stage, run_id: str, outputs: Mapping[str, Value], effect: object) -> Receipt:
         """`effect` tells this success from an earlier one with the same fingerprint, where that matters."""
@@ -95,6 +117,8 @@ class Receipts:
 
     def renewed(self, stage: Stage, receipt: Receipt) -> Receipt:
         """For a success that changed nothing. If it is like the last, nothing below has to look again."""
+        if self._project and stage.id in self.stored:
+            return replace(receipt, token=self._carried_token(stage.id))
         return replace(receipt, token=self.stored[stage.id].token) if self.is_same(stage) else receipt
 
     def is_same(self, stage: Stage) -> bool:
@@ -112,7 +136,10 @@ class Receipts:
             return Staleness(["no success is on record"])
         reasons = [receipt.void] if receipt.void else []
         reasons += (str(found) for found in self.edits(stage) if found.part not in ignoring)
-        reasons = reasons or [f"its prerequisite {found}" for found in self._moved_prerequisites(stage.id)]
+        if not (self._project and stage.stack and not self._project.looks_things_up(stage.id)):
+            reasons = reasons or [
+                f"its prerequisite {found}" for found in self._moved_prerequisites(stage.id)
+            ]
         return Staleness(reasons, receipt.gated != self._gated(stage, receipt.version))
 
     def credentials(self, stage: str) -> set[Part]:
@@ -172,4 +199,9 @@ class Receipts:
 
     def _moved_prerequisites(self, stage: str) -> list[Difference]:
         sides = self.stored[stage].upstream, self._upstream(stage)
-        return diff(*({Part("result", name): token for name, token in side.items()} for side in sides))
+        moved = diff(*({Part("result", name): token for name, token in side.items()} for side in sides))
+        if self._project:
+            return [
+                m for m in moved if m.how == "changed" and self._graph.stages[m.part.name].kind != "approval"
+            ]
+        return moved

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -35,13 +35,22 @@ from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_project_secrets
+from tfgate.run.change import undone_work, with_consumers
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.forecast import passes_to_repeat
 from tfgate.run.housekeeping import private_files, prune, work_folder
 from tfgate.run.options import Observer, Options
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import removed_and_unknown, unknown_stages
-from tfgate.run.selection import SELECTED, destroy_graph, forward_nodes, forward_roles, refuse_errors, select
+from tfgate.run.selection import (
+    SELECTED,
+    destroy_graph,
+    forward_nodes,
+    forward_roles,
+    refuse_errors,
+    resting_on,
+    select,
+)
 from tfgate.run.stages.executors import take_turn
 from tfgate.run.stages.planning import prepare
 from tfgate.run.summary import dropped_work, notes, review_file, run_exit_code
@@ -79,14 +88,19 @@ def execute(
     with private_files() as umask:
         home, store = private_folder(project.tree.root), project_store(project, environ)
         run = _new_run(project, store, options, environ, chosen)
+        run = dataclasses.replace(
+            run, edited=None if edited is None else with_consumers(project.platform, edited)
+        )
         claim = Claim(store, home, run.id)
         supervisor = Supervisor(claim.locks, umask)
         own = {stage for stage, role in run.roles.items() if role in SELECTED}
-        relied_on = {*run.roles, *reachable(run.graph.above, own)} - own
+        relied_on = {*run.roles, *reachable(run.graph.above, own)}
+        # A plan changes nothing, so it keeps out only the runs that do.
+        own = set() if options.planning else own
         with catching_signals(partial(_interrupt, supervisor, observer)) as signals:
             try:
                 with (
-                    claim.held(own, relied_on, options.lock_timeout, supervisor.stopping.wait),
+                    claim.held(own, relied_on - own, options.lock_timeout, supervisor.stopping.wait),
                     work_folder(home, claim.name) as work,
                 ):
                     return _carry_out(run, claim, supervisor, observer, work, signals)
@@ -149,12 +163,20 @@ def _carry_out(
     run: Run, claim: Claim, supervisor: Supervisor, observer: Observer, work: Path, signals: list[int]
 ) -> Finished:
     project, options, store, graph = run.project, run.options, claim.store, run.graph
-    secrets, progress = Secrets(), Progress(graph)
+    secrets, progress = Secrets(), Progress(graph, resting_on(project.platform))
     learn_project_secrets(secrets, project, run.environ)
     drivers = Drivers(project, run.environ, supervisor, secrets, work, will_apply=not options.planning)
     fingerprints = Fingerprints(project, run.environ, options.context)
     involved = {*run.roles, *reachable(graph.above, run.roles)}
-    receipts = Receipts(store, graph, fingerprints, drivers.engine, run.environ, involved)
+    receipts = Receipts(
+        store,
+        graph,
+        fingerprints,
+        drivers.engine,
+        run.environ,
+        involved,
+        project if run.is_of_one_change else None,
+    )
     durations, states = store.durations(), StateRecord(store, project, run.roles)
     run = dataclasses.replace(run, nodes=_with_record(run, store, receipts.stored, durations))
 
@@ -185,12 +207,18 @@ def _carry_out(
     removed = states.removed() | unknown
     code = 1 if supervisor.error else run_exit_code(run, outcomes, bool(removed))
     code = 128 + signals[0] if signals else code
+    undone: list[str] = []
     try:
         expected = (stage for stage in expected_work(options.review) if stage in graph.stages)
+        if code == 0 and not options.job and all(map(run.is_selected, expected)):
+            gate.reviews.spend()
+        if run.is_of_one_change and not (options.only or signals):
+            undone = undone_work(project, store, run.environ, run.roles)
+            code = code or (3 if undone and not options.planning else 0)
         if not options.job:
-            if code == 0 and all(map(run.is_selected, expected)):
-                gate.reviews.spend()
-            journal.close_run(store, head, code, _new_durations(run, outcomes, durations))
+            journal.close_run(
+                store, replace(head, notes=tuple(undone)), code, _new_durations(run, outcomes, durations)
+            )
         with suppress(OSError):
             prune(store, run.root / HOME)
     except StoreError as error:
@@ -204,7 +232,7 @@ def _carry_out(
         exit_code=code,
         started=head.started,
         seconds=round(time.time() - head.started, 3),
-        notes=(*notes(run, progress, outcomes), *removed.values()),
+        notes=(*notes(run, progress, outcomes), *removed.values(), *undone),
         error=supervisor.error,
     )
     return Finished(report, None if signals else review_file(run, gate, progress, outcomes, removed.values()))
@@ -258,9 +286,14 @@ def _with_record(
 
 
 def _head(run: Run, resumed: RunHead | None, removed: Mapping[str, str]) -> RunHead:
-    options, stages = run.options, run.graph.stages
-    # With jobs, the run is the whole platform, whichever job comes first.
-    nodes = forward_nodes(run.project, dict.fromkeys(stages, "run"), False) if options.job else run.nodes
+    options, stages, platform = run.options, run.graph.stages, run.project.platform
+    # With jobs, the run is that of all of them, whichever comes first.
+    nodes: Sequence[Node] = run.nodes
+    if options.job:
+        whole = replace(options, only=(), job=None)
+        nodes = forward_nodes(
+            run.project, forward_roles(platform, select(platform, whole, None), whole), False
+        )
     return RunHead(
         run_id=run.id,
         operation=options.operation,
@@ -269,7 +302,9 @@ def _head(run: Run, resumed: RunHead | None, removed: Mapping[str, str]) -> RunH
         nodes=tuple(nodes),
         planning=options.planning,
         changed=options.changed,
-        partial=bool(options.only and not options.job) or bool(resumed and resumed.partial),
+        partial=bool(options.only and not options.job)
+        or run.is_of_one_change
+        or bool(resumed and resumed.partial),
         context=options.context,
         removed=removed,
         missing=tuple(sorted(resumed.selection - stages.keys())) if resumed else (),

@@ -31,10 +31,19 @@ def select(platform: Platform, options: Options, edited: Collection[str] | None)
     below = reverse(above)
     chosen = select_stages(platform.stages, options.only) if options.only else set(platform.stages)
     if edited is not None:
-        chosen &= {*edited, *reachable(below, edited)}
+        chosen &= {*edited, *reachable(resting_on(platform), edited)}
+    elif options.review and options.review.selection is not None and (options.job or not options.only):
+        chosen &= set(options.review.selection)
     upstream = reachable(above, chosen) if options.with_upstream else ()
     downstream = reachable(below, chosen) if options.with_downstream else ()
     return chosen.union(upstream, downstream)
+
+
+def resting_on(platform: Platform) -> dict[str, list[str]]:
+    """Each stage's dependents, but not through an approval, which only orders a promotion."""
+    kinds = {stage.id: stage.kind for stage in platform.stages.values()}
+    edges = (e for e in platform.edges if "approval" not in (kinds[e.source], kinds[e.target]))
+    return grouped(((edge.source, edge.target) for edge in edges), platform.stages)
 
 
 def forward_roles(platform: Platform, chosen: Collection[str], options: Options) -> dict[str, Role]:
@@ -45,11 +54,13 @@ def forward_roles(platform: Platform, chosen: Collection[str], options: Options)
     elif options.resume or options.job:
         own = "resumed"
     roles: dict[str, Role] = {}
+    selection = options.review.selection if options.review else None
     for stage in platform.stages.values():
         if stage.id in chosen:
             roles[stage.id] = own if options.apply_stacks or stage.kind != "stack" else "verified"
         elif stage.id in ancestors:
-            roles[stage.id] = "other_job" if options.job else "verified"
+            has_job = options.job and (selection is None or stage.id in selection)
+            roles[stage.id] = "other_job" if has_job else "verified"
     return roles
 
 

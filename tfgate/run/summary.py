@@ -12,6 +12,7 @@ from tfgate.gate.facts import Gate
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import DEPLOY_KINDS, READ_ONLY_KINDS
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
+from tfgate.run.change import reached_stages
 from tfgate.run.context import Progress, Run
 from tfgate.scheduler.frontier import replay
 from tfgate.scheduler.triggers import exit_code
@@ -86,6 +87,7 @@ def review_file(
             stages=tuple(pool.map(entry, outcomes.values())),
             continues=gate.reviews.continued,
             notes=tuple(removed),
+            selection=reached_stages(run, outcomes),
         )
 
 
@@ -94,6 +96,7 @@ def _entry(run: Run, gate: Gate, progress: Progress, outcome: Outcome, is_skippe
     seen, earlier = progress.seen.get(stage.id), gate.reviews.stages.get(stage.id)
     entry = ReviewedStage(stage.id, stage.kind, outcome.status)
     is_gated = stage.kind not in READ_ONLY_KINDS and run.is_selected(stage.id)
+    is_gated &= run.edited is None or outcome.selected
     if is_gated and not (is_skipped or stage.when is False or outcome.status in ("failed", "unknown")):
         if earlier and not seen:
             # This run never showed it, so it keeps the review that it had.

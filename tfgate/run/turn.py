@@ -78,17 +78,26 @@ class Turn:
         learn_derived(self.services.secrets, arguments)
         return read_stage(run.project.manifest.instances[stage], arguments), arguments
 
+    def leave_out(self) -> None:
+        """In the plan of one change, for a stage that it turns out not to reach."""
+        self.role, self.is_selected, self.details.selected = "verified", False, False
+
     def driver(self) -> StackDriver:
         return self.services.drivers.of(self.stage, self.folder, self.raw_log)
 
     def doing(self, activity: str) -> None:
         self.services.observer.doing(self.stage.id, self.services.secrets.mask(activity))
 
+    def show_planned(self, text: str) -> None:
+        self.services.observer.planned(self.stage.id, self.services.secrets.mask(text))
+
     @contextmanager
     def exclusively(self) -> Iterator[None]:
         """Keep other runs and jobs off the stage's `exclusive` name, and off a stage that they verify too."""
         names = [f"exclusive {self.stage.exclusive}"] if self.stage.exclusive is not None else []
-        names += [] if self.is_selected else [f"the verification of {self.stage.id}"]
+        names += (
+            [] if self.is_selected or self.run.options.planning else [f"the verification of {self.stage.id}"]
+        )
         try:
             with self.services.claim.also(names, self.services.supervisor.stopping.wait):
                 yield
@@ -108,6 +117,8 @@ class Turn:
         found = ruling()
         if found.action == "ask" and services.observer.can_ask:
             question = f"Run {stage.id}?" if stage.kind in DEPLOY_KINDS else f"Apply this plan to {stage.id}?"
+            if self.run.options.permission.may_ask_again:
+                shown += "\n\n" + "\n  ".join([f"You are asked again, as {found.reason}.", *found.evidence])
             with services.pause(stage.id):
                 agreed = services.observer.confirm(stage.id, services.secrets.mask(shown), question, stopping)
             if stopping.is_set():

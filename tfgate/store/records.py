@@ -35,6 +35,8 @@ class RunHead(Struct, frozen=True):
     removed: Mapping[str, str] = {}
     # The selected stages that the manifest lacked at the last --resume. A later one may have them again.
     missing: tuple[str, ...] = ()
+    # A note on each stage outside a run of one change that was not up to date.
+    notes: tuple[str, ...] = ()
 
     @property
     def selection(self) -> set[str]:

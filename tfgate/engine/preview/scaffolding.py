@@ -21,14 +21,14 @@ PREFIXES = {
     "terraform_remote_state": "tfgate_state_",
     "tfe_outputs": "tfgate_tfe_",
 }
-_CONVERSIONS = {"set": "toset", "list": "tolist", "map": "tomap", "string": "tostring", "number": "tonumber"}
+_PRIMITIVES = ("string", "number", "bool")
 
 
 class FutureOutputs(Struct, frozen=True):
     """A stack's outputs as they will be after its apply."""
 
     values: Mapping[str, Value]
-    # In the JSON form of a state file. That of an output which is not wholly known is the type that it had.
+    # In the JSON form of a state file. With an encrypted plan, a partly known output has its earlier type.
     types: Mapping[str, Any] = {}
     sensitive: frozenset[str] = frozenset()
 
@@ -44,11 +44,8 @@ class FutureRead(Struct, frozen=True):
 
 
 def expression(value: Value, type_: Any = None) -> str:
-    """JSON tells no set from a list, so the wholly known parts get their types back where those are known."""
-    if isinstance(value, Unknown):
-        return UNKNOWN
+    """JSON tells no set from a list, so the parts get their types back where those are known."""
     kind, inner = type_[:2] if isinstance(type_, list) else [type_, type_]
-    fits = kind in ("string", "number") and value is None
     if isinstance(value, list):
         fits = kind in ("set", "list")
         types = (
@@ -59,9 +56,14 @@ def expression(value: Value, type_: Any = None) -> str:
         fits = kind == "map"
         by_name = inner if kind == "object" else dict.fromkeys(value, inner if fits else None)
         text = f"{{{', '.join(f'{quoted(k)} = {expression(v, by_name.get(k))}' for k, v in value.items())}}}"
+    elif isinstance(value, Unknown | None):
+        fits, text = kind in _PRIMITIVES, "null" if value is None else UNKNOWN
     else:
-        text = quoted(value) if isinstance(value, str) else to_json(value)
-    return f"{_CONVERSIONS[kind]}({text})" if fits and (kind == "set" or is_known(value)) else text
+        return quoted(value) if isinstance(value, str) else to_json(value)
+    # An unknown of no type could make a whole list or map unknown.
+    return (
+        f"to{kind}({text})" if fits and (kind == "set" or inner in _PRIMITIVES or is_known(value)) else text
+    )
 
 
 def variable_output(name: str, is_ephemeral: bool) -> str:

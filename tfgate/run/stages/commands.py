@@ -125,7 +125,8 @@ def run_with_retries(turn: Turn, backoff: float, reason: str, store: bool = True
 
 
 def command_line(turn: Turn) -> str:
-    return shlex.join(turn.services.secrets.mask(str(word)) for word in turn.stage.command)
+    words = (word if isinstance(word, str) else "(known after apply)" for word in turn.stage.command)
+    return shlex.join(map(turn.services.secrets.mask, words))
 
 
 def attempt_command(turn: Turn, timeout: float | None) -> Attempt:

@@ -46,7 +46,9 @@ def require_inputs(turn: Turn) -> None:
 def defer(turn: Turn, waits_for: Iterable[str], cause: str = "") -> Outcome:
     waits = tuple(dict.fromkeys(waits_for))
     turn.progress.note_pending(turn.stage.id)
-    turn.progress.note_changes(turn.stage.id)
+    # A check is deferred for any deploy above it, and what it publishes is new only if it is reached.
+    if turn.is_selected or not turn.run.is_of_one_change:
+        turn.progress.note_changes(turn.stage.id)
     if turn.run.options.operation == "drift":
         turn.details.error = ""
         return turn.outcome("not_started", f"it cannot be checked without {some(waits)}", waits)

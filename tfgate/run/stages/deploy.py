@@ -3,6 +3,7 @@
 from tfgate.model.outcomes import Change, Outcome
 from tfgate.model.wording import some
 from tfgate.platform.manifest.stages import read_work
+from tfgate.run.change import NOT_REACHED
 from tfgate.run.stages.commands import (
     assume_last_success,
     command_line,
@@ -20,12 +21,15 @@ __all__ = ["apply", "drift", "plan"]
 def plan(turn: Turn) -> Outcome:
     if isinstance(found := reuse(turn), Outcome):
         return found
+    turn.show_planned(f"$ {command_line(turn)}")
     stale = assume_last_success(turn)
-    if not (stale and turn.is_selected):
+    if not turn.is_selected:
+        return not_run(turn, NOT_REACHED if turn.run.is_of_one_change else "")
+    if not (stale or turn.run.is_of_one_change):
         return not_run(turn)
     turn.progress.note_changes(turn.stage.id)
     turn.details.changes = (Change(turn.stage.id, "deploy"),)
-    return not_run(turn, f"it has something to deploy: {some(stale)}")
+    return not_run(turn, f"it has something to deploy: {some(stale) or 'the change reaches it'}")
 
 
 def apply(turn: Turn) -> Outcome:

@@ -16,6 +16,7 @@ from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Kind
 from tfgate.process import logs
 from tfgate.process.supervisor import Stopped
+from tfgate.run.change import is_reached
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.stages import approval, check, deploy, destroy, probe, stack
 from tfgate.run.stages.planning import ahead_folder
@@ -57,10 +58,10 @@ def take_turn(run: Run, services: Services, progress: Progress, stage: str) -> O
     progress.outcomes[stage] = outcome
     try:
         turn.end(outcome)
-        # Another job may still be reading the files of the success before this one.
+        # Another job may still be reading the files of the last success, and another plan its own.
         receipts = services.receipts.current.get(stage), services.receipts.stored.get(stage)
         kept = [receipt.artifacts for receipt in receipts if receipt]
-        if outcome.attempts and any(kept):
+        if outcome.attempts and any(kept) and not run.options.planning:
             artifacts.drop_others(services.store, stage, kept)
     except StoreError as error:
         services.supervisor.abort(str(error))
@@ -105,6 +106,9 @@ def _execute(turn: Turn) -> Outcome:
     progress.when_known[stage] = turn.stage.when is not None
     if turn.stage.when is False:
         return turn.outcome("skipped", WHEN_IS_FALSE)
+    if kind != "stack" and turn.is_selected and not is_reached(turn.run, progress, stage):
+        # It is still verified, for the stages below it that the change does reach.
+        turn.leave_out()
     if progress.pending_prerequisites(stage):
         progress.note_pending(stage)
     executor = EXECUTORS[kind]

@@ -147,7 +147,10 @@ def _prepare(turn: Turn, driver: StackDriver) -> bool:
         # It will probably be reused, and then its state is all that needs a look.
         driver.state()
         return False
-    if turn.role == "other_job":
+    # Until the stages above it have been planned, nothing shows whether a change reaches it.
+    if turn.role == "other_job" or (
+        turn.is_selected and run.edited is not None and stage.id not in run.edited
+    ):
         return False
     turn.doing("preparing ahead")
     driver.initialise()

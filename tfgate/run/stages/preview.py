@@ -170,6 +170,8 @@ def _explain(turn: Turn, error: EngineError) -> str:
         in_provider = error.source.lstrip().startswith("provider ") or ", in provider" in error.text
         what = "the configuration of the provider" if in_provider else error.unknown_argument
         return f"{what}{at} is not known yet"
+    if "of type tuple" in error.text and turn.driver().is_encrypted:
+        return f"the type of the value{at} is not known yet"
     if error.is_missing_file:
         return f"the file that it reads{at} does not exist yet"
     if error.is_about_whole_block:
@@ -190,12 +192,15 @@ def publish_planned(turn: Turn, planned: Planned) -> None:
         sensitive.update([output.name] if change.after_sensitive else ())
     # A state leaves out an output that is null, and the manifest sees null for it.
     stored = {name: value for name, value in values.items() if value is not None}
-    types = {**snapshot.types, **(parsed.output_types if parsed else {})}
+    # An encrypted plan has no snapshot of its own, and its JSON has the types of the known outputs alone.
+    from_json = parsed.output_types if parsed and planned.driver.is_encrypted else {}
+    types = {**snapshot.types, **from_json}
     changing = (parsed.changed_outputs if parsed else frozenset()) if snapshot.lineage else None
     turn.progress.publish_future(stage, FutureOutputs(stored, types, frozenset(sensitive)), changing)
     turn.progress.publish(
         stage, Published(dict.fromkeys(planned.driver.facts.outputs) | stored, frozenset(sensitive))
     )
+    turn.services.receipts.expect(stage, stored)
     if not rests_on_a_guess(turn):
         turn.progress.note_planned_outputs(stage)
 

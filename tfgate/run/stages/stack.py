@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from tfgate.changes.fingerprint import CODE
 from tfgate.engine.driver import Planned, SavedPlan, StackDriver, StateNotSaved
 from tfgate.engine.program import EngineFailed
 from tfgate.gate.bindings import NO_CHANGES, StageAtTurn, plan_digest
@@ -19,7 +20,9 @@ from tfgate.gate.policies import (
 )
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Change, Outcome, count_changes
+from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
+from tfgate.run.change import NOT_REACHED, is_reached
 from tfgate.run.context import NO_RESULTS
 from tfgate.run.reuse import staleness, state_staleness
 from tfgate.run.stages.commands import verify_artifacts
@@ -54,6 +57,7 @@ def plan(turn: Turn) -> Outcome:
         return denied
     if not (planned.has_changes or is_preview):
         return _succeed(turn, planned, planned.snapshot, counted, store=False)
+    turn.show_planned(planned.text)
     turn.progress.note_pending(turn.stage.id)
     publish_planned(turn, planned)
     return turn.outcome("succeeded", f"previewed: {counted}" if is_preview else counted)
@@ -106,7 +110,7 @@ def apply(turn: Turn) -> Outcome:
         if not saved.has_changes and is_state_current(turn.services, saved):
             gate.states.remember(stage.id, driver.address, saved.snapshot)
             return _succeed(turn, saved, saved.snapshot, counted)
-        if not turn.is_selected:
+        if not turn.is_selected or gate.approvals.unasked(stage.id):
             return _succeed(turn, saved, saved.snapshot, counted, store=False)
         snapshot = apply_plan(turn, saved)
         # A read that the engine postponed has an address only now.
@@ -132,6 +136,8 @@ def _plan_or_defer(turn: Turn) -> Planned | Outcome:
     """The start of `plan` and `drift`. These apply nothing, so a plan from ahead of the turn still holds."""
     verify_artifacts(turn)
     driver, waits = turn.driver(), awaited_inputs(turn)
+    if unreached := _unless_reached(turn, driver, waits):
+        return unreached
     if waits and not may_preview(turn):
         return _defer(turn, driver, waits)
     if not waits and (reused := _reuse(turn, driver)):
@@ -146,6 +152,29 @@ def _plan_or_defer(turn: Turn) -> Planned | Outcome:
     note_plan(turn, planned)
     lost = turn.services.gate.states.verify(turn.stage.id, driver.address, planned.snapshot)
     return turn.held(hold_for_state(turn.stage.id, lost)) if lost else planned
+
+
+def _unless_reached(turn: Turn, driver: StackDriver, waits: list[str]) -> Outcome | None:
+    """In the plan of one change, a stack needs no plan if none of the outputs that it takes is to change."""
+    run, receipts, stage = turn.run, turn.services.receipts, turn.stage
+    if is_reached(run, turn.progress, stage.id) or not (turn.is_selected or waits):
+        return None
+    sources = {name.rpartition(".outputs")[0] or name.removesuffix(".artifacts") for name in waits}
+    if any(map(turn.progress.has_changes, sources)) or not has_known_env(stage):
+        return None
+    # What an earlier run left undone here is planned with the change.
+    stored = receipts.stored.get(stage.id)
+    if stored and (stored.void or any(found.part.kind in CODE for found in receipts.edits(stage))):
+        return None
+    is_read = any(edge.has("outputs") and edge.target in run.roles for edge in run.graph.edges_from[stage.id])
+    state = driver.state() if is_read or driver.address.local_path else None
+    if state and not state.lineage:
+        return None
+    turn.leave_out()
+    turn.progress.publish(stage.id, published_by(driver, state) if state else Published())
+    if stored:
+        receipts.assume(stage.id)
+    return turn.outcome("succeeded", NOT_REACHED)
 
 
 def _defer(turn: Turn, driver: StackDriver, waits: list[str], cause: CannotPreview | None = None) -> Outcome:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.hcl.convert import from_python
 from tfgate.model.digests import digest
@@ -15,6 +16,7 @@ from tfgate.model.globs import without_keys
 from tfgate.model.secrets import is_credential_name
 from tfgate.model.values import Value
 from tfgate.terraform.formats.addresses import READ_TYPES, StateAddress
+from tfgate.terraform.formats.plan_files import planned_output_types
 
 STATE_VERSION = 4
 
@@ -148,6 +150,7 @@ def snapshot_in_plan(plan_file: Path) -> Snapshot | None:
     """The state that a saved plan starts from, with no engine. Its outputs are already the planned ones."""
     try:
         with zipfile.ZipFile(plan_file) as archive:
-            return parse_snapshot(archive.read("tfstate"))
+            snapshot = parse_snapshot(archive.read("tfstate"))
     except (zipfile.BadZipFile, KeyError):
         return None
+    return snapshot and replace(snapshot, types={**snapshot.types, **planned_output_types(plan_file)})
