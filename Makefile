@@ -2,11 +2,18 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 ENGINE_ON_PATH := $(shell command -v terraform || command -v tofu)
 
-.PHONY: demo test faults bench lint
+.PHONY: demo demo-review test faults bench lint
+
+DEMO := PATH="$(BIN):$(if $(ENGINE_ON_PATH),,$(CURDIR)/.tools/engines/bin:)$$PATH" CHECKPOINT_DISABLE=1 tfgate -C fixtures/demo
+MOVED := --var subnet_cidr=10.20.7.0/24
 
 demo: .venv/ready $(if $(ENGINE_ON_PATH),,.tools/engines/ready)
-	PATH="$(BIN):$(if $(ENGINE_ON_PATH),,$(CURDIR)/.tools/engines/bin:)$$PATH" CHECKPOINT_DISABLE=1 \
-	  tfgate -C fixtures/demo apply --auto-approve $(ARGS)
+	$(DEMO) apply --auto-approve $(ARGS)
+
+# One review of a change that crosses stacks.
+demo-review: demo
+	$(DEMO) plan $(MOVED) --out .tfgate/review.json
+	$(DEMO) apply $(MOVED) --plan .tfgate/review.json
 
 test: .venv/ready .tools/engines/ready .tools/services/ready
 	.venv/bin/pytest -n auto --dist worksteal $(ARGS)

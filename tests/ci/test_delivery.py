@@ -209,3 +209,45 @@ def test_reviewed_work_that_would_be_skipped_has_a_code_too(sandbox, job, review
     job("continue", TFGATE_CONTINUE=code_in(shown))
     job("apply", TFGATE_VAR_on="false")
     assert ran(sandbox) == []
+
+
+@pytest.fixture
+def request_for(sandbox, gitlab, tmp_path):
+    def reviewed(manifest):
+        sandbox.commit().write({"tfgate.hcl": manifest})
+        call(
+            sandbox,
+            "plan",
+            "--changed",
+            "--base",
+            "HEAD",
+            "--out",
+            tmp_path / "r.json",
+            env={"TFGATE_STORE": "local"},
+        )
+        gitlab.review = (tmp_path / "r.json").read_bytes()
+
+    return reviewed
+
+
+def test_the_first_pipeline_of_a_store_plans_every_stage(sandbox, job, request_for):
+    sandbox.write({"tfgate.hcl": CHAIN})
+    request_for(CHAIN + deploy("c"))
+    shown = job("begin", code=3)
+    assert "no record of the stages outside this change" in shown and "deploy.a: will run" in shown
+
+
+def test_a_merge_whose_pipeline_never_ran_is_named_by_the_next_and_can_be_finished(sandbox, job, request_for):
+    sandbox.write({"tfgate.hcl": CHAIN}).tfgate("apply", "--auto-approve", code=0)
+    request_for(CHAIN + deploy("skipped"))
+    request_for(CHAIN + deploy("skipped") + deploy("c"))
+    job("begin")
+    for command in ("apply", "result"):
+        shown = job(command, code=3)
+        assert "deploy.skipped is outside this change, and is not up to date" in shown
+    assert ran(sandbox) == ["a", "b", "c"]
+    held = job("continue", code=3, TFGATE_CONTINUE=code_in(shown))
+    job("continue", TFGATE_CONTINUE=code_in(held))
+    job("apply")
+    job("result")
+    assert ran(sandbox).count("skipped") == 1 and ran(sandbox).count("c") == 1

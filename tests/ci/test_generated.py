@@ -118,7 +118,8 @@ def test_a_fork_gets_no_credentials_and_no_apply_is_cancelled(sandbox):
     assert [name for name, job in jobs.items() if job["permissions"].get("pull-requests") == "write"] == [
         "plan"
     ]
-    assert jobs["approval-production"]["environment"] == "approval-production"
+    asks = "!contains(needs.begin.outputs.unasked, ',approval-production,') && 'approval-production'"
+    assert jobs["approval-production"]["environment"].startswith(f"${{{{ {asks} || ")
     assert "'failure'" in jobs["stack-network-prod"]["if"]
     assert "'failure'" not in jobs["deploy-notify"]["if"]
 

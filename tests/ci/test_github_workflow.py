@@ -25,7 +25,7 @@ def runner(sandbox, github, tmp_path):
         return subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
             cwd=sandbox.root,
-            env=os.environ | sandbox.env | environ | env,
+            env=os.environ | environ | sandbox.env | env,
             text=True,
             capture_output=True,
         )
@@ -39,7 +39,7 @@ def test_a_change_goes_from_its_review_to_prod_only_through_a_protected_environm
     store = f'settings {{ store = "s3://{minio.bucket()}" }}\nci {{ install = [] }}\n'
     stages = deploy("staging") + 'approval "go" { needs = [deploy.staging] }\n'
     sandbox.env |= minio.env
-    sandbox.write({"infra/tfgate.hcl": store + stages}).commit()
+    sandbox.write({"infra/tfgate.hcl": store}).commit()
     sandbox.git("update-ref", "refs/remotes/origin/main", "HEAD")
     # The workflow's token neither reaches a stage nor replaces the one that the stage was given.
     sandbox.env["GITHUB_TOKEN"] = "prod"
@@ -70,6 +70,19 @@ def test_a_change_goes_from_its_review_to_prod_only_through_a_protected_environm
     job("approval-go")
     assert "lead approved it" in job("result")
     assert sandbox.read("infra/ran") == "staging\nprod\n"
+
+    # The next request changes staging alone, so nothing waits for the approval.
+    sandbox.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    sandbox.edit("infra/tfgate.hcl", "echo staging", "echo again")
+    sandbox.commit()
+    job("plan")
+    github.review, github.approvals = (tmp_path / "review.json").read_bytes(), []
+    (tmp_path / "GITHUB_OUTPUT").unlink()
+    sandbox.env["GITHUB_RUN_ID"] = "999999"
+    job("apply")
+    assert (tmp_path / "GITHUB_OUTPUT").read_text() == "unasked=,approval-go,\n"
+    job("result")
+    assert sandbox.read("infra/ran") == "staging\nprod\nagain\n"
 
 
 def test_the_action_passes_its_arguments_through_no_shell(sandbox, runner, tmp_path):

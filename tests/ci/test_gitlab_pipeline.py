@@ -26,6 +26,9 @@ class Pipeline:
     def __init__(self, project, gitlab, mode="--fan-out"):
         self.project, self.gitlab = project, gitlab
         project.tfgate("ci", "gitlab", mode, code=0)
+        # The request adds the whole platform.
+        manifest = project.read("tfgate.hcl")
+        project.write({"tfgate.hcl": ""}).commit().write({"tfgate.hcl": manifest})
         project.commit()
         project.git("remote", "add", "origin", f"{gitlab.url}/acme/infra.git")
 
@@ -57,7 +60,7 @@ class Pipeline:
             CI_COMMIT_BRANCH="",
             CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main",
             CI_MERGE_REQUEST_SOURCE_PROJECT_ID="12",
-            CI_MERGE_REQUEST_DIFF_BASE_SHA=self.project.git("rev-parse", "HEAD").strip(),
+            CI_MERGE_REQUEST_DIFF_BASE_SHA=self.project.git("rev-parse", "HEAD~").strip(),
         )
         assert code == 0, log
         [file] = self.project.root.glob(".gitlab-ci-local/artifacts/*/.tfgate/review.json")

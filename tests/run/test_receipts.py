@@ -51,7 +51,9 @@ def test_an_edit_selects_exactly_its_users_and_their_dependents(sandbox):
             (sandbox.root / file).unlink()
         else:
             sandbox.write({file: "# edited\n" + sandbox.read(file)})
-        assert selected(sandbox.json("plan", "--changed", "--base", "HEAD", code=0)) == expected, file
+        # Git selects the dependent too, and the plan above it then shows that the edit does not reach it.
+        planned = sandbox.json("plan", "--changed", "--base", "HEAD", code=0)
+        assert planned.stages.keys() == expected and selected(planned) == expected - {"stack.below"}, file
         assert selected(sandbox.commit().json("apply", "--changed", "--auto-approve", code=0)) == expected, (
             file
         )

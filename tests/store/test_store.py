@@ -113,10 +113,10 @@ deploy "d" {{
     project.env |= minio.env
     project.write({"tfgate.hcl": manifest, "a/main.tf": backend + stack()})
     project.write({"b/main.tf": backend + read + stack("data.terraform_remote_state.a.outputs.out")}).commit()
-    assert project.json("plan", "--out", "r.json", code=0).statuses["stack.b"] == "deferred"
+    assert project.json("plan", "--out", "r.json", code=0).stages["stack.b"]["previewed"]
     project.tfgate("approve", "approval.go", code=0)
     second, third = project.clone("second"), project.clone("third")
-    second.tfgate("apply", "--plan", project.root / "r.json", "--auto-approve", code=0)
+    second.tfgate("apply", "--plan", project.root / "r.json", code=0)
     result = third.json("apply", "--only", "deploy.d", "--auto-approve", code=0)
     assert result.stages["stack.a"]["reused"] and result.stages["stack.b"]["reused"]
     assert third.read("seen") == "v1\n" and state(third, "b") is None

@@ -22,12 +22,12 @@ from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import WrongUsage
 from tfgate.model.nodes import Node
 from tfgate.model.platform import StageGraph
-from tfgate.model.reviewed import encode_review_file
+from tfgate.model.reviewed import ReviewFile, encode_review_file
 from tfgate.platform.selectors import select_one, select_stages
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
 from tfgate.report.text import printable
-from tfgate.run.change import is_needed, undone_work
+from tfgate.run.change import is_needed, undone_work, work_outside
 from tfgate.run.options import Options
 from tfgate.run.runner import execute, project_store
 from tfgate.run.selection import refuse_errors
@@ -92,7 +92,7 @@ def begin(lock_timeout: float) -> int:
       tfgate ci begin --lock-timeout 30m
     """
     host, project, deliverer = _open()
-    code = host.environ.get(CODE, "").strip()
+    graph, code = StageGraph(project.platform, project.edges), host.environ.get(CODE, "").strip()
     if code == EVERYTHING:
         return _plan_everything(host, project, deliverer, lock_timeout)
     if code:
@@ -102,10 +102,10 @@ def begin(lock_timeout: float) -> int:
     else:
         review, origin = fetch_review(host, project.tree.folder)
         _say(origin)
-        if review is None:
+        if review is None or _is_first(graph, deliverer, review):
             return _plan_everything(host, project, deliverer, lock_timeout)
         deliverer.begin(review, True)
-    graph, ids = StageGraph(project.platform, project.edges), job_ids(project.platform.stages)
+    ids = job_ids(project.platform.stages)
     approvals, review = (
         (s for s in graph.stages if graph.stages[s].kind == "approval"),
         deliverer.current().review,
@@ -114,6 +114,14 @@ def begin(lock_timeout: float) -> int:
         _say(f"Nothing new stands behind {', '.join(unasked)}, so this change needs no such approval.")
         set_output("unasked", f",{','.join(ids[stage] for stage in unasked)},", os.environ)
     return 0
+
+
+def _is_first(graph: StageGraph, deliverer: Deliverer, review: ReviewFile) -> bool:
+    """The review of one change counts on earlier runs for the rest, and a new store has none."""
+    others = review.selection is not None and work_outside(graph, review.selection)
+    if is_first := bool(others) and not deliverer.store.storage.keys("receipts"):
+        _say("The store has no record of the stages outside this change, so this pipeline plans every stage.")
+    return is_first
 
 
 def _plan_everything(host: Host, project: Project, deliverer: Deliverer, lock_timeout: float) -> int:

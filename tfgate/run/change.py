@@ -57,6 +57,13 @@ def is_needed(graph: StageGraph, review: ReviewFile | None, approval: str) -> bo
     return any(stage in expected or graph.stages[stage].kind in TEST_KINDS for stage in behind)
 
 
+def work_outside(graph: StageGraph, taken: Collection[str]) -> set[str]:
+    """The other stacks and deploys, without those that a `when` may skip."""
+    optional = [stage.id for stage in graph.stages.values() if stage.when is not True]
+    working = {stage.id for stage in graph.stages.values() if stage.kind not in READ_ONLY_KINDS}
+    return working.difference(taken, optional, reachable(graph.below, optional))
+
+
 def undone_work(
     project: Project, store: Store, environ: Mapping[str, str], taken: Collection[str]
 ) -> list[str]:
@@ -64,14 +71,13 @@ def undone_work(
     graph = StageGraph(project.platform, project.edges)
     engine = lazy_engine(project.platform.settings.engine, environ, project.tree.root)
     receipts = Receipts(store, graph, Fingerprints(project, environ), engine, environ, graph.stages, project)
-    # A new record, as in a fresh clone, knows nothing of earlier runs.
-    if receipts.stored.keys() <= set(taken):
+    # The store of a fresh clone knows nothing of earlier runs.
+    if not store.is_shared and receipts.stored.keys() <= set(taken):
         return []
-    optional = [stage.id for stage in graph.stages.values() if stage.when is not True]
-    left_out = {*taken, *optional, *reachable(graph.below, optional)}
+    others = work_outside(graph, taken)
     unknown, notes = unfinished_by_stage(project, store), []
     for stage in map(graph.stages.__getitem__, in_order(graph.above)):
-        if stage.id not in left_out and stage.kind not in READ_ONLY_KINDS:
+        if stage.id in others:
             reasons = ["it is unknown"] if stage.id in unknown else list(_reasons(receipts, graph, stage.id))
             notes += [f"{stage.id} is outside this change, and is not up to date: {some(reasons)}."] * bool(
                 reasons
