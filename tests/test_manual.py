@@ -69,8 +69,8 @@ def test_the_readme_shows_what_the_demo_prints(sandbox):
     def steady(text):
         return re.sub(r" +", " ", re.sub(r"\d+(\.\d+s|\sms)|:\d+/", "", text))
 
-    sessions = examples(PAGES[0], "console")
-    for session, code in zip(sessions, (0, 1), strict=True):
+    sessions = re.split(r"(?m)^(?=\$ )", "".join(examples(PAGES[0], "console")))[1:]
+    for session, code in zip(sessions, (0, 1, 0, 0), strict=True):
         [arguments] = commands_in(session)
         printed = steady(sandbox.tfgate(*arguments[2:], code=code).out)
         for excerpt in session.partition("\n")[2].split("…\n"):
