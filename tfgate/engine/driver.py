@@ -254,7 +254,9 @@ class StackDriver:
         def preview() -> tuple[str, Snapshot | None]:
             with tempfile.TemporaryDirectory(dir=self._folder) as name:
                 place, own = Path(name).resolve(), [project.tree.root / path for path in written]
-                cli, rewriter = make_copy(self.cli, place, differences, project.tree.top, own)
+                cli, rewriter = make_copy(
+                    self.cli, place, differences, project.tree.top, own, self.is_encrypted
+                )
                 plain = partial(plain_text, rewriter=rewriter, folder=self.cli.folder.resolve())
                 try:
                     _, text = _plan(cli, place / "plan", "-lock=false")

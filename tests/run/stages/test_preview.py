@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from tests.platforms import block, chain, output, provisioner, reads, s3_backend, sh, stack, state, use_mirror
+from tests.sandbox import Sandbox
 
 TOP = """
 variable "size" { default = 1 }
@@ -189,6 +190,57 @@ def test_a_read_that_the_engine_postpones_is_postponed_in_the_preview_too(projec
     )
     planned = review_and_apply(two(project, code), "stack.below")
     assert changes(planned)["data.terraform_remote_state.top"] == "read"
+
+
+def test_override_files(project):
+    override = """
+    data "terraform_remote_state" "top" { config = { path = "../top/terraform.tfstate" } }
+    variable "ids" { type = list(string) }
+    resource "terraform_data" "x" { triggers_replace = var.ids }
+    """
+    code = READ.replace("../top", "../nowhere") + 'variable "ids" {}\n'
+    code += f'resource "terraform_data" "x" {{ for_each = {TAKEN}.zones }}'
+    two(project, code, "inputs = { ids = stack.top.outputs.ids }", files={"below/my_override.tf": override})
+    assert changes(review_and_apply(project, "stack.below")) == {'terraform_data.x["z0"]': "create"}
+
+
+def test_an_ephemeral_input(project):
+    code = 'variable "token" { ephemeral = true }\nvariable "ids" {}\n'
+    code += stack("var.ids", provisioner("echo ${var.token} > ../token"))
+    two(project, code, "inputs = { token = stack.top.outputs.ids[0], ids = stack.top.outputs.ids }")
+    review_and_apply(project, "stack.below")
+    assert project.read("token").split() == output(project, "below")
+
+
+def test_a_read_inside_a_remote_module(project):
+    code = READ + f'resource "terraform_data" "x" {{ for_each = {TAKEN}.zones }}'
+    module = Sandbox(project.root.parent / "module").write({"main.tf": code}).commit()
+    two(project, f'module "m" {{ source = "git::file://{module.root}" }}').tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    project.write({"top/terraform.tfvars": "size = 2"})
+    assert changes(review_and_apply(project, "stack.below")) == {'module.m.terraform_data.x["z1"]': "create"}
+
+
+def test_encrypted_states_and_plans(sandbox):
+    sandbox.env["TFGATE_ENGINE"] = "tofu"
+    sandbox.env["TF_ENCRYPTION"] = """
+    key_provider "pbkdf2" "k" {
+      passphrase = "correct-horse-battery-staple"
+      iterations = 200000
+    }
+    method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+    state { method = method.aes_gcm.m }
+    plan { method = method.aes_gcm.m }
+    remote_state_data_sources {
+      default { method = method.aes_gcm.m }
+    }
+    """
+    code = f'resource "terraform_data" "x" {{\n for_each = {TAKEN}.zones\n input = {TAKEN}.ids\n}}'
+    review_and_apply(two(sandbox, READ + code), "stack.below")
+    sandbox.write({"top/terraform.tfvars": "size = 2"})
+    assert changes(review_and_apply(sandbox, "stack.below"))['terraform_data.x["z1"]'] == "create"
+    assert "encrypted_data" in state(sandbox, "below")
 
 
 def test_an_output_of_a_deploy_is_unknown(project):

@@ -32,7 +32,7 @@ class Differences(Struct, frozen=True):
 
 
 def make_copy(
-    cli: Cli, place: Path, differences: Differences, top: Path, written: Iterable[Path]
+    cli: Cli, place: Path, differences: Differences, top: Path, written: Iterable[Path], is_encrypted: bool
 ) -> tuple[Cli, Rewriter]:
     """Gives the engine as it runs in the copy. `written` are the files that the stack's own code writes."""
     root, records = cli.folder.resolve(), listed_modules(cli.data)
@@ -40,7 +40,7 @@ def make_copy(
     original = Path(os.path.commonpath([top, *folders.values()]))
     outputs = (dict(read.outputs.values) for read in differences.reads)
     has_unknowns = bool(differences.variables or differences.postponed) or not all(map(is_known, outputs))
-    rewriter = Rewriter(cli.engine, place / "modules", place / "copy", original, has_unknowns)
+    rewriter = Rewriter(cli.engine, place / "modules", place / "copy", original, has_unknowns, is_encrypted)
 
     def copied(path: Path) -> Path:
         return rewriter.copy / path.relative_to(original)

@@ -43,6 +43,7 @@ class Rewriter:
     original: Path
     # Whether any value from above is unknown.
     has_unknowns: bool
+    is_encrypted: bool
 
     def __post_init__(self) -> None:
         self.files: dict[Path, str] = {}
@@ -120,7 +121,7 @@ class Rewriter:
             return
         states = [module / f"{number}.tfstate" for number in range(len(reads))]
         self.files |= {path: scaffolding.state_file(r.outputs) for path, r in zip(states, reads, strict=True)}
-        self.files[module / SCAFFOLDING] = scaffolding.remote_state_module(reads, states)
+        self.files[module / SCAFFOLDING] = scaffolding.remote_state_module(reads, states, self.is_encrypted)
 
     def _module(self, folder: Path, call: str) -> Path:
         count = sum(map(len, self.calls.values()))

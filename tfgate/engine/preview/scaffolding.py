@@ -85,14 +85,17 @@ def _is_in_state(outputs: FutureOutputs, name: str) -> bool:
     return is_known(outputs.values[name]) and name in outputs.types
 
 
-def remote_state_module(reads: Sequence[FutureRead], states: Sequence[Path]) -> str:
-    """An instance that matches one of `reads` reads its file in `states`. Any other reads as before."""
-    sources = [
-        f'{{backend = "local", config = {{path = {quoted(str(s))}}}, workspace = null}}' for s in states
-    ]
+def remote_state_module(reads: Sequence[FutureRead], states: Sequence[Path], is_encrypted: bool) -> str:
+    """An instance that matches one of `reads` reads its file in `states`. Any other reads as before.
+
+    With encryption the engine may refuse a plain file. So it reads an empty state, and every output is code.
+    """
+    source = '{{backend = "local", config = {{path = {}}}, workspace = null}}'
+    source = '{{backend = "inmem", config = {{}}, workspace = {}}}' if is_encrypted else source
+    sources = [source.format(quoted(str(state))) for state in states]
     rest = (
-        _object(read.outputs, (n for n in read.outputs.values if not _is_in_state(read.outputs, n)))
-        for read in reads
+        _object(found, (name for name in found.values if is_encrypted or not _is_in_state(found, name)))
+        for found in (read.outputs for read in reads)
     )
     return f"""{_choice(reads, ("backend", "config", "workspace", "defaults"))}
 locals {{
