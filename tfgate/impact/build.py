@@ -64,6 +64,7 @@ def build_review(
         stages=[StageReview(stage.id, stage.kind, stage.path, "unchanged") for stage in ordered],
         edges=_edges(head),
         cycles=cycles(head.needs, 5),
+        tangles=sorted((sorted(s) for s in components(head.needs) if len(s) > 1), key=lambda s: (-len(s), s)),
         dependencies=list(_saved_dependencies(saved or {})),
         findings=Findings(head.project.findings),
         order=order,

@@ -123,6 +123,12 @@ class PlannedStage(Struct, frozen=True):
     from_change: bool = True
 
 
+class Attention(Struct, frozen=True):
+    # A stage, or a block such as "rule.no_public_buckets".
+    stage: str
+    reason: str
+
+
 class Review(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     # The project's folder in its repository.
@@ -130,10 +136,14 @@ class Review(Struct, frozen=True, kw_only=True):
     base: Base | None
     risk: Risk = "none"
     verdict: str = ""
+    # What to look at first, in order.
+    attention: Sequence[Attention] = ()
     # In run order, and then those that were removed.
     stages: Sequence[StageReview]
     edges: Sequence[EdgeReview]
     cycles: Sequence[Sequence[str]]
+    # The stages of each set in which all wait for each other. The largest comes first.
+    tangles: Sequence[Sequence[str]] = ()
     weakened: Sequence[Weakening] = ()
     reach: Sequence[Reached] = ()
     # Where the reach cannot see.

@@ -17,6 +17,10 @@ class Item(Struct, frozen=True):
     brief: str = ""
     # A command, which is shown as one piece of code.
     verbatim: bool = False
+    # Shown as they are, in a fixed font: values that change, or an error.
+    lines: Sequence[str] = ()
+    # For an item about a tangle: its stages, which a page draws on their own.
+    stages: Sequence[str] = ()
 
 
 class Section(Struct, frozen=True):
@@ -26,6 +30,12 @@ class Section(Struct, frozen=True):
     note: str = ""
     # Whether its items are worth counting in its heading.
     counts: bool = True
+    # Whether it is read without a click. One of high risk always is.
+    unfolded: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.unfolded or self.risk == "high"
 
     def condensed(self) -> "Section":
         items = [replace(item, details=[item.brief]) if item.brief else item for item in self.items]

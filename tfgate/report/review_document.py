@@ -27,7 +27,9 @@ _LABELS = {"high": "High risk", "medium": "Crosses stages", "low": "Contained", 
 
 def review_document(review: Review) -> Document:
     base, findings = review.base, review.findings
-    errors = [finding for finding in findings.new if finding.severity == "error"]
+    tangles = _tangles(review)
+    in_tangles = {finding for found in tangles.values() for finding in found}
+    errors = [f for f in findings.new if f.severity == "error" and f not in in_tangles]
     others = [finding for finding in findings.new if finding.severity != "error"]
     by_change = grouped((str(stage.change), stage) for stage in review.stages)
 
@@ -45,6 +47,12 @@ def review_document(review: Review) -> Document:
         Section("Left behind", "medium", [Item(note) for note in review.notes]),
         *(_urgent_plan_sections(review.plan) if review.plan else ()),
         Section("Weakened gates", "high", weakened),
+        Section(
+            "Tangles",
+            "high",
+            [_tangle(*found) for found in sorted(tangles.items(), key=lambda found: -len(found[0]))],
+            "The stages of a tangle wait for each other, so the platform has no run order.",
+        ),
         Section("New errors" if base else "Errors", "high", list(map(_finding, errors))),
         Section("Stages changed", "medium", [_direct(stage, reach.get(stage.id, ())) for stage in direct]),
         Section(
@@ -186,6 +194,20 @@ def _finding(finding: Finding, fixed: bool = False) -> Item:
     return Item(
         first, details, finding.stages[-1] if finding.stages else "", f"{details[0]}. {finding.remedy}"
     )
+
+
+def _tangles(review: Review) -> dict[tuple[str, ...], list[Finding]]:
+    """The new cycles, by the tangle that they run through. A cycle is reported at one of its edges."""
+    tangle = {stage: tuple(stages) for stages in review.tangles for stage in stages}
+    at = {(e.file, e.line): edge.target for edge in review.edges if edge.cycle for e in edge.evidence}
+    cycles = (f for f in review.findings.new if f.code == "cycle" and at.get((f.file, f.line)) in tangle)
+    return grouped((tangle[at[finding.file, finding.line]], finding) for finding in cycles)
+
+
+def _tangle(stages: Sequence[str], cycles: Sequence[Finding]) -> Item:
+    text = f"{counted(len(cycles), 'cycle')} among {len(stages):,} stages: {some(stages)}"
+    details = [line for item in map(_finding, cycles) for line in (item.text, *item.details[1:])]
+    return Item(text, details, stages[0], details[0], stages=stages)
 
 
 def _dependencies(review: Review) -> Iterator[Item]:
