@@ -5,8 +5,10 @@ import json
 import pytest
 
 from tests.platforms import block, follow, provisioner, reads, stack, state
-from tfgate.gate.fit import Outlines
+from tfgate.gate.fit import Outlines, misfits
+from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown
+from tfgate.terraform.formats.plans import parse_plan
 
 TOP = """
 variable "turn" { default = 1 }
@@ -156,3 +158,41 @@ def test_outlines(previewed, real, fits):
     outlines = Outlines("salt", "/project")
     outline = json.loads(json.dumps(outlines.of("name", previewed, False)))
     assert outlines.fits("name", outline, real) is fits
+
+
+def plan_of(actions, after, deposed=None, **more):
+    """One change to a resource with two arguments, which terraform_data does not have."""
+    change = {"actions": actions, "before": {"a": 1, "b": 1}, "after": after, **more}
+    resource = {"address": "x.y", "type": "x", "name": "y", "deposed": deposed, "change": change}
+    return parse_plan(json.dumps({"format_version": "1.2", "resource_changes": [resource]}), "The plan")
+
+
+UPDATE, REPLACE, A_LATER = ["update"], ["delete", "create"], {"after_unknown": {"a": True}}
+
+
+@pytest.mark.parametrize(
+    ("previewed", "real", "difference"),
+    [
+        (
+            plan_of(UPDATE, {"b": 1}, **A_LATER),
+            plan_of(UPDATE, {"a": 2, "b": 2}),
+            "other values than previewed: update x.y (b)",
+        ),
+        (
+            plan_of(REPLACE, {"b": 2}, replace_paths=[["a"], ["b"]], **A_LATER),
+            plan_of(UPDATE, {"a": 1, "b": 2}),
+            "previewed as replace, and now: update x.y (b)",
+        ),
+        (
+            plan_of(UPDATE, {"a": 2, "b": 1}, importing={"id": "one"}),
+            plan_of(UPDATE, {"a": 2, "b": 1}, importing={"id": "two"}),
+            "not previewed: import and update x.y (a)",
+        ),
+        (plan_of(["delete"], None, "00000001"), plan_of(["delete"], None), "not previewed: delete x.y"),
+    ],
+)
+def test_what_goes_beyond_a_preview(previewed, real, difference):
+    outlines, changes = Outlines("salt", "/project"), [change.summary for change in previewed.changes]
+    preview = outlines.preview(previewed, [], Secrets())
+    assert not list(misfits(changes, preview, previewed, [], outlines))
+    assert next(misfits(changes, preview, real, [], outlines)) == difference
