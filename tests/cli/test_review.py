@@ -45,20 +45,20 @@ def test_a_missing_ref_says_what_to_fetch(platform):
 
 def test_with_no_base_it_describes_the_platform_and_needs_no_git(sandbox):
     review = review_of(sandbox.copy_fixture("reach"), base=None)
-    assert review.verdict == "4 stacks with 3 edges, in 3 steps."
+    assert review.verdict == "The platform has 4 stacks and 3 edges, in 3 steps."
     assert review.order == [["stack.network"], ["stack.dns", "stack.subnets"], ["stack.database"]]
     assert "Takes the output cidr into inputs.cidr, at tfgate.hcl:11" in render(review, "text")
 
 
 def test_no_change_is_said_plainly(platform):
     review = review_of(platform)
-    assert (review.risk, review.verdict) == ("none", "no stage or edge changes.")
+    assert (review.risk, review.verdict) == ("none", "This change edits no stage and no edge.")
 
 
 def test_a_base_that_does_not_load_is_never_taken_for_no_risk(platform):
     good = platform.read("tfgate.hcl")
     review = review_of(platform.write({"tfgate.hcl": "stack {"}).commit().write({"tfgate.hcl": good}))
-    assert review.risk == "high" and review.verdict.startswith("nothing was compared")
+    assert review.risk == "high" and review.verdict.startswith("Nothing was compared")
 
 
 def test_a_project_that_is_new_in_a_subfolder_has_its_own_marker(sandbox):

@@ -287,7 +287,9 @@ def test_dense_diamonds_name_each_resource_once(sandbox):
 def test_a_resource_that_is_taken_out_leads_the_verdict_unless_the_code_does_not_parse(sandbox):
     sandbox.write({"tfgate.hcl": ONE % "", "a/main.tf": THING + USES_X}).commit()
     review = review_of(sandbox.write({"a/main.tf": USES_X}))
-    assert review.risk == "medium" and review.verdict.startswith("takes aws_thing.a out of stack.a")
+    assert review.risk == "medium" and review.verdict.startswith(
+        "This change takes aws_thing.a out of the code."
+    )
     assert "takes" not in review_of(sandbox.write({"a/main.tf": THING + "{"})).verdict
 
 

@@ -147,7 +147,8 @@ def test_calls_out_a_weaker_gate_and_leads_with_it(platform, file, old, new, cod
     platform.edit(file, old, new)
     review = review_of(platform)
     assert (code, subject) in [(item.code, item.subject) for item in review.weakened]
-    assert review.risk == "high" and review.verdict.startswith(review.weakened[0].message[:20])
+    assert review.risk == "high" and review.verdict.startswith("This change weakens")
+    assert review.attention[0].reason.startswith(review.weakened[0].message)
 
 
 @pytest.mark.parametrize(
@@ -272,4 +273,4 @@ def test_more_that_passes_unattended_is_called_out_and_less_is_not(sandbox, stri
 def test_a_missing_folder_is_an_error_and_not_a_move_of_the_state(sandbox):
     sandbox.write({M: STACK % "x.y", "a/main.tf": 'resource "a_b" "db" {}\n'}).commit().git("rm", "-r", "a")
     review = review_of(sandbox)
-    assert not review.weakened and review.verdict.startswith("1 new error (missing-stack)")
+    assert not review.weakened and review.verdict.startswith("This change has 1 new error")

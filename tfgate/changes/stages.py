@@ -9,10 +9,11 @@ from tfgate.changes.fingerprint import CODE, FILES, Fingerprint, Kinds, Part, by
 from tfgate.changes.references import referenced_by_modules, referenced_by_scripts
 from tfgate.files.command_files import named_files, untracked_scripts, watched_files
 from tfgate.files.tree import Tree, WorkTree, join, locate, parent
+from tfgate.hcl.syntax import canonical
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import Fold, digest
 from tfgate.model.platform import DEPLOY_KINDS, READ_ONLY_KINDS, PolicyBlock, Stage
-from tfgate.model.values import Unknown
+from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.definitions import definition_of
 from tfgate.platform.manifest.evaluation import KnownValues
 from tfgate.project.load import Project
@@ -67,6 +68,23 @@ class Fingerprints:
             self._files.file_inputs(stage.path or ".", stage.stack, stage.env).written if stage.stack else ()
         )
 
+    def variables(self, stage_id: str) -> dict[str, Value]:
+        """The manifest's variables that a stage uses. No fingerprint binds an ephemeral one."""
+        declared = self._project.manifest.evaluation.variables
+        used = {f"var.{name}": declared[name] for name in self._names(stage_id, "var.")}
+        return {name: v.value for name, v in used.items() if is_known(v.value) and not v.ephemeral}
+
+    def written(self, stage_id: str) -> object:
+        """A stage's block and its locals as they are written, whatever the variables are."""
+        manifest = self._project.manifest
+        arguments = {name: a.expr for name, a in manifest.arguments(stage_id).attributes.items()}
+        used = {f"local.{n}": manifest.evaluation.locals[n].expr for n in self._names(stage_id, "local.")}
+        return {name: canonical(expr) for name, expr in (arguments | used).items()}
+
+    def _names(self, stage_id: str, prefix: str) -> list[str]:
+        names = self._project.source.definition(stage_id, self._project.tree, hide_ephemeral=True).names
+        return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+
     def of(self, stage_id: str, kinds: Kinds, code: Fingerprint | None = None) -> dict[Part, object]:
         """The parts of these kinds, except those that only a run's results give."""
         platform = self._project.platform
@@ -110,7 +128,7 @@ class Fingerprints:
         folder = stage.path or "."
         definition = project.source.definition(stage_id, tree, hide_ephemeral=True)
         parts: dict[Part, object] = {Part("definition"): digest([stage.kind, definition.arguments])}
-        if definition.uses_run:
+        if "run" in definition.names:
             parts[Part("interval")] = self._context
         files = named_files(tree, folder, stage.command)
         referenced = untracked_scripts(tree, folder, stage.command)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tfgate.cli.options import format_option, variable_options
-from tfgate.cli.output import show, show_json
+from tfgate.cli.options import format_option, values_option, variable_options
+from tfgate.cli.output import is_on_terminal, show, show_json
 from tfgate.files.repository import repository_top
 from tfgate.files.tree import WorkTree
 from tfgate.gate.policies import PolicyCommand, command_verdicts, denial, manifest_verdicts, policy_commands
@@ -25,7 +26,9 @@ from tfgate.platform.source import Variables
 from tfgate.process import logs
 from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Stopped, Supervisor
+from tfgate.report.changes import NO_VALUES, has_values_to_show
 from tfgate.report.run_text import change_lines, quoted, verdict_lines
+from tfgate.terraform.formats.differences import value_lines
 from tfgate.terraform.formats.plans import parse_plan
 
 
@@ -49,6 +52,7 @@ class GateReport(Struct, frozen=True, kw_only=True):
 @click.option("--max-destroy", type=click.IntRange(min=0), help="Refuse to destroy more resources than this.")
 @click.option("--policy", multiple=True, metavar="COMMAND", help="Run COMMAND with the plan's path added.")
 @variable_options
+@values_option
 @format_option("text", "json")
 def gate_command(
     plan_file: Path,
@@ -57,6 +61,7 @@ def gate_command(
     max_destroy: int | None,
     policy: tuple[str, ...],
     variables: Variables,
+    values: bool,
     format_: str,
 ) -> int:
     """Apply policy to one plan that you made yourself.
@@ -83,6 +88,7 @@ def gate_command(
             manifest = load_manifest(WorkTree(project), variables)
             stacks = _stacks(manifest, selector, root.relative_to(project).as_posix())
             secrets.add(manifest.secret_values())
+            values |= manifest.platform.settings.show_values
             verdicts += manifest_verdicts(plan, manifest, stacks)
             commands += policy_commands(manifest, stacks, project)
         if commands:
@@ -98,6 +104,9 @@ def gate_command(
             return 128 + signals[0]
     verdicts = [secrets.mask_verdict(verdict) for verdict in dict.fromkeys(verdicts + outside)]
     changes = [secrets.mask_change(change.summary) for change in plan.changes]
+    if values := values or is_on_terminal(format_):
+        pairs = zip(changes, plan.changes, strict=True)
+        changes = [replace(change, values=value_lines(planned, secrets.mask)) for change, planned in pairs]
     denied = denial(verdicts)
     passed = (
         f"passed {', '.join(dict.fromkeys(v.policy for v in verdicts))}" if verdicts else "no policy applies"
@@ -113,7 +122,12 @@ def gate_command(
         show_json(report)
     else:
         closing = f"Plan: {count_changes(changes)}; {report.reason}"
-        show("\n".join([*change_lines(changes), *verdict_lines(verdicts), *quoted(report.error), closing]))
+        hint = [NO_VALUES] * (has_values_to_show(changes) and not values)
+        show(
+            "\n".join(
+                [*change_lines(changes), *hint, *verdict_lines(verdicts), *quoted(report.error), closing]
+            )
+        )
     return 1 if denied else 0
 
 

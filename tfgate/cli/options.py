@@ -57,6 +57,11 @@ def format_option(*choices: str) -> Option:
     )
 
 
+values_option = click.option(
+    "--values", is_flag=True, help="Show old and new values, with secrets masked. A terminal always does."
+)
+
+
 def complete_stage(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from tfgate.platform.manifest.load import load_manifest
 

@@ -1,11 +1,17 @@
 """Reports go to standard output, in colour only where it is wanted."""
 
 import os
+import sys
 
 import click
 import msgspec
 
 from tfgate.model.outcomes import Report
+
+
+def is_on_terminal(format_: str) -> bool:
+    """Whether only the person at the keyboard sees the report. Some CI runners give a job a terminal."""
+    return format_ == "text" and sys.stdout.isatty() and not os.environ.get("CI")
 
 
 def show(text: str) -> None:

@@ -26,7 +26,8 @@ def plan_and_ask(project: Project, options: Options, observer: Lines) -> tuple[F
     report, review = planned.report, planned.review
     is_denied = any(verdict.passed is False for outcome in report.stages for verdict in outcome.verdicts)
     if review is None or report.error or is_denied:
-        return Finished(replace(report, notes=(*report.notes, "Nothing was applied.")), None), False
+        report = replace(report, notes=(*report.notes, "Nothing was applied."))
+        return replace(planned, report=report, review=None), False
     # A deferred stack is asked about at its turn, with its real plan.
     work = [
         o.id
@@ -37,7 +38,7 @@ def plan_and_ask(project: Project, options: Options, observer: Lines) -> tuple[F
     if not work or Lines(can_ask=True).ask(shown, "Apply all of this?", threading.Event()):
         return planned, True
     stages = tuple(_declined(outcome) if outcome.id in work else outcome for outcome in report.stages)
-    return Finished(replace(report, operation="apply", exit_code=3, stages=stages), review), False
+    return replace(planned, report=replace(report, operation="apply", exit_code=3, stages=stages)), False
 
 
 def _lines(report: Report, work: list[str], texts: Mapping[str, str]) -> Iterator[str]:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from tfgate.cli.options import complete_stage, format_option, variable_options
-from tfgate.cli.output import show_report
+from tfgate.cli.options import complete_stage, format_option, values_option, variable_options
+from tfgate.cli.output import is_on_terminal, show_report
 from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
 from tfgate.history.runs import find_run, recorded_report
@@ -16,6 +16,7 @@ from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import load_manifest
 from tfgate.platform.source import Variables
 from tfgate.process.logs import log_path, raw_path
+from tfgate.run.values import recorded_with_errors
 from tfgate.store import journal
 from tfgate.store.store import Store, open_store, store_location
 
@@ -32,12 +33,23 @@ def open_record(variables: Variables) -> Store:
     return open_store(Path.cwd(), store_location(configured, os.environ))
 
 
+def _shows_values(variables: Variables) -> bool:
+    """With TFGATE_STORE, the record can be read where no manifest loads."""
+    try:
+        return load_manifest(WorkTree(Path.cwd()), variables).platform.settings.show_values
+    except TfgateError:
+        return False
+
+
 @click.command
 @click.option("--run", "run_id", metavar="RUN", help="Show this run, and not the newest.")
 @click.option("--exit-code", is_flag=True, help="Exit as that run did, or would.")
 @variable_options
+@values_option
 @format_option("text", "json", "junit", "markdown", "html")
-def status_command(run_id: str | None, exit_code: bool, variables: Variables, format_: str) -> int:
+def status_command(
+    run_id: str | None, exit_code: bool, values: bool, variables: Variables, format_: str
+) -> int:
     """Show the newest run, and every stage that is still unknown.
 
     \b
@@ -47,6 +59,8 @@ def status_command(run_id: str | None, exit_code: bool, variables: Variables, fo
     """
     store = open_record(variables)
     report = recorded_report(store, find_run(store, run_id), with_all_unknown=run_id is None)
+    values = values or is_on_terminal(format_) or _shows_values(variables)
+    report = recorded_with_errors(Path.cwd(), report, values)
     if format_ == "markdown":
         from tfgate.report.run_document import run_markdown
 

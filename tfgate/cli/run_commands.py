@@ -10,6 +10,7 @@ from tfgate.cli.options import (
     format_option,
     lock_timeout_option,
     selection_options,
+    values_option,
     variable_options,
 )
 from tfgate.cli.running import run_command
@@ -20,6 +21,7 @@ run_options = all_of(
     click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
     lock_timeout_option,
     variable_options,
+    values_option,
     format_option("text", "json", "junit"),
 )
 changed_options = all_of(

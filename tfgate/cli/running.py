@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from tfgate.changes.commits import stages_to_plan
 from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
-from tfgate.cli.output import show_report
+from tfgate.cli.output import is_on_terminal, show_report
 from tfgate.cli.progress import Lines
 from tfgate.cli.prompt import plan_and_ask
 from tfgate.files.git import base_tree
@@ -30,6 +30,7 @@ from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
 from tfgate.run.options import Options
 from tfgate.run.runner import Finished, execute
+from tfgate.run.values import keep
 from tfgate.terraform.formats.filenames import is_state_file, is_terraform_file
 
 
@@ -46,6 +47,7 @@ def run_command(
 ) -> Report:
     exit_on_sigterm()
     options = Options(operation=operation, permission=Permission(auto_approve, allow_destroy), **chosen)
+    options = replace(options, values=options.values or is_on_terminal(format_))
     _refuse_clashes(options)
     if out and not out.parent.is_dir():
         raise WrongUsage(f"--out: there is no folder {out.parent}.")
@@ -81,6 +83,8 @@ def run_command(
         words = list(_variable_words(project, variables))
         steps = _next_steps(report, options, written if is_new else None, review_file, words, is_resumable)
         report = replace(report, next_steps=tuple(steps))
+        if report.next_steps:
+            keep(project.tree.root, replace(finished.private, next_steps=report.next_steps), review)
     try:
         show_report(report, format_)
     except OSError as error:
@@ -190,7 +194,12 @@ def _next_steps(
         yield shlex.join([*tfgate, "approve", stage, *variables])
     lost = [outcome.id for outcome in held if f"{outcome.id}.state" in outcome.waits_for]
     yield from (shlex.join([*tfgate, "resolve", stage, *variables]) for stage in lost)
-    if not (approvals or lost or written):
+    statuses = {outcome.status for outcome in report.stages if outcome.selected}
+    # An unknown stage says how it is resolved, and no rerun gets past it.
+    may_retry = (
+        is_resumable and ("failed" in statuses or report.exit_code > 128) and "unknown" not in statuses
+    )
+    if not (approvals or lost or written or may_retry):
         return
     permission = options.permission
     flags = {"--auto-approve": permission.auto_approve, "--allow-destroy": permission.allow_destroy}

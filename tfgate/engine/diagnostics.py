@@ -1,9 +1,18 @@
-"""The errors in an engine's output, and what each says about its cause."""
+"""The errors and warnings in an engine's output, and what each error says about its cause."""
 
 import re
 from typing import NamedTuple
 
+from tfgate.files.tree import locate
+from tfgate.model.outcomes import EngineWarning
+
 _ERROR = re.compile(r"^Error: (.*?)(?=^(?:Error|Warning): |\Z)", re.M | re.S)
+_WARNING = re.compile(
+    r"^Warning: (.*?)(?=^(?:Error|Warning): |^─|^Apply complete|^Saved the plan|\Z)", re.M | re.S
+)
+_BLOCK = re.compile(r'^\s+on .+ line \d+, in (\w+)((?: "[^"]+")+):$', re.M)
+# Some providers put the name or the id of an object into the summary.
+_MAY_BE_VALUE = re.compile(r'"[^"]*"|\([^)]*\)|\S*[\d/@]\S*|(?<=: ).+')
 _SUBJECT = re.compile(r"^\s+with (\S.*),$", re.M)
 _STATE_READ = re.compile(r"│ (data\.terraform_remote_state\.[\w-]+)")
 _PLACE = re.compile(r"^\s+on (.+?) line (\d+)\b.*:\n\s*\d+: (.*)", re.M)
@@ -78,6 +87,26 @@ def engine_errors(output: str) -> list[EngineError]:
                 f"{place[1]}:{place[2]}" if place else "",
                 place[3] if place else "",
                 " ".join(text.split()),
+            )
+        )
+    return found
+
+
+def engine_warnings(output: str, folder: str) -> list[EngineWarning]:
+    """`folder` is the stack's, from which the engine names files."""
+    found = []
+    for text in _WARNING.findall(output):
+        summary, _, rest = text.partition("\n")
+        subject, block, place = _SUBJECT.search(text), _BLOCK.search(text), _PLACE.search(text)
+        parts = [block[1], *block[2].split('"')[1::2]] if block else []
+        plain = _MAY_BE_VALUE.sub("…", summary.strip())
+        words = [summary] * (plain != summary.strip()) + [row for row in rest.split("\n") if row[:1] != " "]
+        found.append(
+            EngineWarning(
+                plain,
+                subject[1] if subject else ".".join(parts).removeprefix("resource."),
+                f"{locate(folder, place[1])}:{place[2]}" if place else "",
+                " ".join(" ".join(words).split()),
             )
         )
     return found

@@ -283,13 +283,12 @@ class StackDriver:
         self._drivers.secrets.add(*snapshot.secrets, *parsed.secrets if parsed else ())
         return snapshot, parsed
 
-    def apply(self, saved: SavedPlan) -> None:
-        """Raises StateNotSaved, or plain EngineFailed when the state says how far it got."""
+    def apply(self, saved: SavedPlan) -> str:
+        """Gives its output. Raises StateNotSaved, or EngineFailed when the state says how far it got."""
         offset = logs.size_of(self.cli.log)
         try:
-            self.cli.run(
-                "apply", "-input=false", _LOCK_WAIT, str(saved.file), reserve=room_for_state(saved.file)
-            )
+            flags = "-input=false", _LOCK_WAIT, str(saved.file)
+            return self.cli.run("apply", *flags, reserve=room_for_state(saved.file))[1]
         except EngineFailed as error:
             output = rescue_state(self.cli.log, offset, rescued_state(self._home, self.stage.id))
             reason = recovery_steps(self._drivers.root, self.stage)

@@ -4,13 +4,14 @@ import hashlib
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from subprocess import Popen
 
+from tfgate.files.checkout import Checkout
 from tfgate.files.repository import git, repository_top, start_git
-from tfgate.files.tree import EntryKind, Tree
+from tfgate.files.tree import EntryKind, Tree, WorkTree, join
 from tfgate.model.diagnostics import TfgateError
 
 _KINDS: Mapping[str, EntryKind] = {"040000": "folder", "120000": "link", "160000": "folder"}
@@ -27,7 +28,8 @@ class GitTree(Tree):
         self._submodules: set[str] = set()
         self._mounted: dict[str, tuple[GitTree, str]] = {}
         self._targets: dict[str, str] = {}
-        self._other: Tree | None = None
+        self._disk: Tree = WorkTree(root)
+        self._checkout = Checkout(self.top)
         self._reader: Popen[bytes] | None = None
         self._lock = threading.Lock()
         listed = git(self.top, "ls-tree", "-r", "-t", "-z", "--full-tree", "--end-of-options", commit)
@@ -41,23 +43,29 @@ class GitTree(Tree):
             if mode == _SUBMODULE:
                 self._submodules.add(repo_path)
 
-    def borrow(self, other: Tree) -> None:
-        """Take files from another tree where they are the same, since hashing costs less than asking git."""
-        self._other = other
+    def borrow(self, disk: Tree) -> None:
+        """Use a tree of the files on disk that has read them already."""
+        self._disk = disk
 
-    def _borrowed(self, repo_path: str) -> bytes | None:
-        if self._other is None:
-            return None
-        data = self._other._contents.get(repo_path)
+    def _from_disk(self, repo_path: str) -> Iterable[bytes] | None:
+        """The file on disk, if it is this one as git checks it out, which can be through a filter."""
+        disk, name = self._disk, self._objects[repo_path]
         with suppress(TfgateError):
-            if data is None and self._other._find(self._relative(repo_path)) == (repo_path, "file"):
-                # A file of more than one chunk fails the comparison, and comes from git.
-                data = next(self._other._chunks(repo_path), b"")
-        if data is None:
-            return None
-        name = self._objects[repo_path]
-        algorithm = hashlib.sha1 if len(name) == 40 else hashlib.sha256
-        return data if algorithm(b"blob %d\0%b" % (len(data), data)).hexdigest() == name else None
+            if disk._find(self._relative(repo_path)) != (repo_path, "file"):
+                return None
+            # Hashing costs less than asking git. A file of more than one chunk fails this comparison.
+            data = disk._contents.get(repo_path) or next(disk._chunks(repo_path), b"")
+            algorithm = hashlib.sha1 if len(name) == 40 else hashlib.sha256
+            if algorithm(b"blob %d\0%b" % (len(data), data)).hexdigest() == name:
+                return [data]
+            if self._checkout.is_unedited(repo_path, name) and self._has_same_attributes(repo_path):
+                return disk._chunks(repo_path)
+        return None
+
+    def _has_same_attributes(self, repo_path: str) -> bool:
+        """An edit to .gitattributes changes what a checkout of the same file holds."""
+        files = (join(folder.as_posix(), ".gitattributes") for folder in PurePosixPath(repo_path).parents)
+        return all(self._objects.get(file) == self._checkout.blob(file) for file in files)
 
     def _list(self, repo_path: str) -> Mapping[str, EntryKind]:
         if repo_path in self._submodules:
@@ -90,8 +98,8 @@ class GitTree(Tree):
             inner, file = self._mounted[repo_path]
             yield from inner._chunks(file)
             return
-        if (data := self._borrowed(repo_path)) is not None:
-            yield data
+        if (chunks := self._from_disk(repo_path)) is not None:
+            yield from chunks
             return
         with self._lock:
             if self._reader is None:

@@ -11,12 +11,17 @@ from tfgate.changes.fingerprint import (
     CODE,
     REVIEW,
     VERSION,
+    Difference,
     Fingerprint,
+    Kinds,
     Part,
     PartKind,
     by_label,
+    diff,
+    from_stored,
     in_version,
     label,
+    pick,
 )
 from tfgate.changes.stages import Fingerprints
 from tfgate.gate.fit import Outlines
@@ -96,12 +101,7 @@ class Bindings:
         """`then` is the entry to compare with. `by_value_only` leaves out the source of a known input."""
         version = then.version if then else VERSION
         kinds = in_version(REVIEW, version)
-        parts = self._fingerprints.of(stage.id, kinds, seen.code)
-        for kind, whole in _FILE_LISTS.items():
-            files = {part: parts[part] for part in parts if part.kind == kind and not _cannot_be_secret(part)}
-            if len(files) > _MAX_NAMED_FILES:
-                parts = {part: parts[part] for part in parts.keys() - files.keys()}
-                parts[Part(whole)] = digest(by_label(files))
+        parts = _shortened(self._fingerprints.of(stage.id, kinds, seen.code))
         is_planned = seen.plan_digest is not None and not (then and then.digest is None)
         parts |= self._inputs(stage, is_planned, version, by_value_only)
         if seen.modules and "remote modules" in kinds:
@@ -166,6 +166,28 @@ class Bindings:
         return digest(
             [code, sorted(self._source_digest(source, version) for source in self._data_sources[stage])]
         )
+
+
+def _shortened(parts: dict[Part, object]) -> dict[Part, object]:
+    """A long list of files that each need a slow digest gets one for all."""
+    for kind, whole in _FILE_LISTS.items():
+        files = {part: parts[part] for part in parts if part.kind == kind and not _cannot_be_secret(part)}
+        if len(files) > _MAX_NAMED_FILES:
+            parts = {part: parts[part] for part in parts.keys() - files.keys()}
+            parts[Part(whole)] = digest(by_label(files))
+    return parts
+
+
+def edits_since(
+    entry: ReviewedStage, salt: str, fingerprints: Fingerprints, kinds: Kinds
+) -> list[Difference]:
+    """How a stage's parts of these kinds differ from those that a review file binds. It needs no run."""
+    kinds = in_version(kinds, entry.version)
+    now = {
+        part: digest(content, salt) if _cannot_be_secret(part) else slow_digest(content, salt)
+        for part, content in _shortened(fingerprints.of(entry.id, kinds)).items()
+    }
+    return diff(pick(from_stored(entry.binding), {*kinds, *_FILE_LISTS.values()}), now)
 
 
 def _cannot_be_secret(part: Part) -> bool:

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 
-from msgspec import convert
 from msgspec.structs import replace
 
 from tfgate.changes.commits import stage_diff
 from tfgate.changes.fingerprint import FILES
 from tfgate.files.git import GitTree
+from tfgate.impact.attention import attention
 from tfgate.impact.edits import Edits, StackDiff
 from tfgate.impact.model import (
     GAP,
@@ -22,10 +23,12 @@ from tfgate.impact.model import (
     Review,
     StageChange,
     StageReview,
+    Subject,
     extended,
 )
 from tfgate.impact.reach import Reach
 from tfgate.impact.secrets import masked
+from tfgate.impact.subjects import subject_of
 from tfgate.impact.timing import longest_chain, recorded_durations
 from tfgate.impact.verdict import with_verdict
 from tfgate.impact.versions import Comparison, Version, differing
@@ -34,6 +37,7 @@ from tfgate.impact.weakened.settings import weakened_settings
 from tfgate.impact.weakened.stages import weakened_stages
 from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.model.graphs import components, cycles, grouped, levels, reverse
+from tfgate.model.platform import READ_ONLY_KINDS
 from tfgate.model.reviewed import ReviewFile
 from tfgate.model.wording import some
 from tfgate.platform.source import Variables
@@ -69,9 +73,11 @@ def build_review(
         findings=Findings(head.project.findings),
         order=order,
         critical_path=longest_chain(head.needs, durations),
-        plan=convert(plan.stages, list[PlannedStage], from_attributes=True) if plan else None,
-        notes=plan.notes if plan else (),
     )
+    if plan:
+        from tfgate.impact.planned import planned_stages
+
+        review = replace(review, plan=planned_stages(plan, head.project, variables), notes=plan.notes)
     versions, gone = [head], list[Reached]()
     if since:
         ref, old = since
@@ -89,8 +95,35 @@ def build_review(
             versions.append(base)
             review, gone = _compared(review, Comparison(base, head), saved or {})
             before = longest_chain(base.needs, durations)
-            review = replace(review, base=Base(ref, old.commit), critical_path_before=before)
-    return with_verdict(masked(review, versions, variables.environ), gone)
+            review = replace(
+                review,
+                base=Base(ref, old.commit),
+                order_before=list(map(sorted, levels(base.needs))),
+                critical_path_before=before,
+                unplanned=_unplanned(review, plan) if plan else (),
+            )
+    review = masked(review, versions, variables.environ)
+    return with_verdict(replace(review, attention=attention(review, gone)), gone)
+
+
+def _unplanned(review: Review, plan: ReviewFile) -> list[str]:
+    """A stage that a plan only verified has no binding. One that it stopped at, or skipped, says why."""
+    covered = {s.id for s in plan.stages if s.binding or s.status not in ("succeeded", "not_started")}
+    edited = (s for s in review.stages if s.change in ("added", "changed") and s.kind not in READ_ONLY_KINDS)
+    return [stage.id for stage in edited if stage.id not in covered]
+
+
+def _with_subjects(head: Version, reach: Sequence[Reached]) -> list[Reached]:
+    @cache
+    def sources(stage: str) -> dict[str, object]:
+        calls = ((p, d) for p, graph in head.modules(stage) for d in graph.module.of_type("module").values())
+        return {f"{p}module.{d.block.labels[-1]}": getattr(d.expr("source"), "value", "") for p, d in calls}
+
+    def subject(item: Reached) -> Subject:
+        source = sources(item.stage).get(item.address, "") if item.kind == "remote module" else ""
+        return subject_of(item.address, source=str(source))
+
+    return [replace(r, subject=subject(r)) if r.kind in ("resource", "remote module") else r for r in reach]
 
 
 def _edges(version: Version) -> list[EdgeReview]:
@@ -131,7 +164,7 @@ def _compared(review: Review, pair: Comparison, saved: SavedGraphs) -> tuple[Rev
         plan=review.plan and [_with_origin(stage, {*how, *reach.entered}) for stage in review.plan],
         edges=_edge_changes(_edges(base), review.edges),
         weakened=weakened,
-        reach=reach.found,
+        reach=_with_subjects(head, reach.found),
         limits=list(_limits(head, reach.found)),
         dependencies=[*dependencies, *review.dependencies],
         findings=Findings(findings.new, findings.fixed, len(findings.unchanged)),

@@ -1,4 +1,4 @@
-"""The one review that every format shows. It holds names and places, and never a value."""
+"""The one review that every format shows. It holds names and places, and values only on request."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeVar
@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 
 from tfgate.model.diagnostics import Finding
-from tfgate.model.outcomes import Change, Status, Verdict
+from tfgate.model.outcomes import Change, EngineWarning, Status, Verdict
 from tfgate.model.platform import Evidence, Stage
 from tfgate.model.wording import Risk
 
@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 # A value can reach an "affected" stage. A "downstream" one only waits for a stage that changes.
 StageChange = Literal["added", "removed", "changed", "affected", "downstream", "unchanged"]
+# What a resource is for, where that makes a change to it worth a closer look.
+Subject = Literal["data", "access", ""]
 EdgeChange = Literal["added", "removed", "unchanged"]
 
 
@@ -82,6 +84,9 @@ class Reached(Struct, frozen=True, gc=False):
     via: int | None
     # From the edit to here.
     path: Sequence[Step]
+    # Only a lookup, or a remote module that may make one, leads here.
+    by_lookup: bool = False
+    subject: Subject = ""
 
 
 class Dependency(Struct, frozen=True):
@@ -119,8 +124,12 @@ class PlannedStage(Struct, frozen=True):
     verdicts: Sequence[Verdict]
     waits_for: Sequence[str]
     previewed: bool
+    warnings: Sequence[EngineWarning] = ()
+    # What has been edited since the plan was made.
+    out_of_date: Sequence[str] = ()
     # False for a stack with changes that no edit reaches, as from drift or from work left undone.
     from_change: bool = True
+    changes_access: bool = False
 
 
 class Attention(Struct, frozen=True):
@@ -152,9 +161,14 @@ class Review(Struct, frozen=True, kw_only=True):
     findings: Findings
     # Each step holds the stages whose prerequisites are all in earlier steps.
     order: Sequence[Sequence[str]]
+    order_before: Sequence[Sequence[str]] | None = None
     critical_path: CriticalPath
     critical_path_before: CriticalPath | None = None
     plan: Sequence[PlannedStage] | None = None
+    # The stacks and deploys that the change edits, and that the plan does not cover.
+    unplanned: Sequence[str] = ()
+    # "missing" when values were asked for, and the plan was made on another machine.
+    values: Literal["shown", "hidden", "missing"] = "hidden"
     # What the plan said of stages that have left the manifest.
     notes: Sequence[str] = ()
 

@@ -11,8 +11,8 @@ from tfgate.impact.edits import Edits
 from tfgate.impact.model import GAP, Reached, Step, extended
 from tfgate.impact.versions import Comparison, Version
 from tfgate.model.platform import DEPLOY_KINDS, Edge, Evidence
-from tfgate.terraform.formats.addresses import READ_TYPES, compare
-from tfgate.terraform.source.facts import Read
+from tfgate.terraform.formats.addresses import compare
+from tfgate.terraform.source.facts import Read, is_lookup
 from tfgate.terraform.source.module_graphs import RESOURCE_KINDS, BlockNode
 
 _OUTPUT_ATTRIBUTES = ("outputs", "values", "nonsensitive_values")
@@ -73,11 +73,6 @@ def _output_in(path: tuple[PathStep, ...]) -> str:
     return name if isinstance(name, str) else _ALL
 
 
-def _is_read(address: str) -> bool:
-    parts = address.split(".")
-    return len(parts) > 2 and parts[-3] == "data" and parts[-2] in READ_TYPES
-
-
 class Reach:
     """Breadth first, so that each block is named with a short path."""
 
@@ -93,8 +88,11 @@ class Reach:
         self._pending: deque[tuple[str, str, str, int | None]] = deque()
         # By a stage and its output: where that value enters other stages. Each entry is used once.
         self._consumers: dict[str, dict[str, list[tuple[str, str, str]]]] = {}
-        # By a stage: the stacks that wait for it and take no value from it.
-        self._waiters: dict[str, list[str]] = {}
+        # By a stage: the stacks that wait for it, each with whether it takes a value from it.
+        self._waiters: dict[str, list[tuple[str, bool]]] = {}
+        # A lookup is only a guess, so these are followed after every value has been.
+        self._lookups: list[tuple[str, str, int]] = []
+        self._is_guessing = False
         # By output: the reads whose writer is not known.
         self._unresolved: dict[str, list[tuple[str, Read]]] = {}
         for edge in pair.head.project.edges:
@@ -110,8 +108,8 @@ class Reach:
         for item in takes:
             by_output = self._consumers.setdefault(edge.source, {})
             by_output.setdefault(item.output or _ALL, []).append((edge.target, *self._entry(edge, item)))
-        if not takes and self._head.stages[edge.target].stack:
-            self._waiters.setdefault(edge.source, []).append(edge.target)
+        if self._head.stages[edge.target].stack:
+            self._waiters.setdefault(edge.source, []).append((edge.target, bool(takes)))
 
     def _entry(self, edge: Edge, item: Evidence) -> tuple[str, str]:
         """The node at which a value enters the dependent, and the output that a state read takes."""
@@ -139,6 +137,10 @@ class Reach:
                 self._visit(stage, node, _ALL, None)
         while self._pending:
             self._step(*self._pending.popleft())
+            if not self._pending:
+                lookups, self._lookups, self._is_guessing = self._lookups, [], True
+                for stage, node, via in lookups:
+                    self._visit(stage, node, _ALL, via)
 
     def _visit(self, stage: str, node: str, output: str, via: int | None) -> None:
         if (stage, node, output) not in self._seen and (stage, node, _ALL) not in self._seen:
@@ -194,7 +196,9 @@ class Reach:
     def _record(self, stage: str, node: BlockNode, edit: str, via: int | None) -> int:
         path = extended(() if via is None else self.found[via].path, Step(stage, node.id), _GAP)
         kind = "remote module" if node.opaque else node.kind
-        self.found.append(Reached(stage, node.id, kind, node.file, node.line, edit, via, path))
+        self.found.append(
+            Reached(stage, node.id, kind, node.file, node.line, edit, via, path, self._is_guessing)
+        )
         if edit and node.kind == "module":
             self._calls[stage, node.id] = len(self.found) - 1
         return len(self.found) - 1
@@ -216,11 +220,13 @@ class Reach:
                 self._unresolved[name] = others
 
     def _reach_lookups(self, stage: str, via: int) -> None:
-        """A stack that waits for this one and takes nothing from it may read it in a way that is not seen."""
-        for waiter in self._waiters.pop(stage, ()):
+        """A stack that waits for this one may look its objects up. If it takes no value, any module may."""
+        for waiter, takes_values in self._waiters.pop(stage, ()):
             for address, node in self._flow_of(waiter).nodes.items():
-                if node.opaque or (node.kind in ("data", "ephemeral") and not _is_read(address)):
-                    self._visit(waiter, address, _ALL, via)
+                if (node.opaque and not takes_values) or (
+                    node.kind in ("data", "ephemeral") and is_lookup(address)
+                ):
+                    self._lookups.append((waiter, address, via))
 
 
 def _is_shown(node: BlockNode) -> bool:

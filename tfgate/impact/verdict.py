@@ -1,4 +1,4 @@
-"""A review in one line, with the riskiest item first."""
+"""A review in one or two sentences, with what is risky first."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tfgate.impact.model import PlannedStage, Reached, Review
+from tfgate.impact.settled import is_stopped, settled
 from tfgate.model.graphs import grouped
-from tfgate.model.outcomes import count_changes
-from tfgate.model.wording import RISKS, Risk, counted, some, tally
+from tfgate.model.wording import RISKS, Risk, counted, listed, some, tally
+
+# What the change does, with no subject, and how much that weighs.
+_Clause = tuple[Risk, str]
 
 
 def is_real(item: Reached) -> bool:
@@ -18,92 +21,124 @@ def is_real(item: Reached) -> bool:
 
 def with_verdict(review: Review, gone: Sequence[Reached]) -> Review:
     """`gone` holds the blocks that the change removes."""
-    clauses = sorted(_clauses(review, gone), key=lambda clause: RISKS.index(clause[0]))
-    verdict = " ".join("; ".join(text for _, text in clauses).split()) + "."
-    return replace(review, risk=clauses[0][0], verdict=verdict)
+    known = settled(review)
+    alarms = list(_alarms(review, [item for item in gone if is_real(item) and item.stage not in known]))
+    alarms.sort(key=lambda clause: RISKS.index(clause[0]))
+    facts = list(_change(review, known) if review.base else _platform(review))
+    subject = "This change" if review.base else "The platform"
+    if review.base and review.base.fault:
+        risk, sentences = RISKS[0], [f"Nothing was compared, because at the base {review.base.fault}."]
+        parts = [alarms]
+    else:
+        risk, sentences = min((clause[0] for clause in (*alarms, *facts)), key=RISKS.index), []
+        parts = [alarms, facts] if alarms and alarms[0][0] in ("high", "medium") else [facts, alarms]
+    for number, clauses in enumerate(filter(None, parts)):
+        sentences.append(f"{'It' if number else subject} {listed([text for _, text in clauses])}.")
+    return replace(review, risk=risk, verdict=" ".join(" ".join(sentences).split()))
 
 
-def _and_more(items: Sequence[object], noun: str) -> str:
-    return f" (and {counted(len(items) - 1, f'more {noun}')})" if len(items) > 1 else ""
+def _alarms(review: Review, gone: Sequence[Reached]) -> Iterator[_Clause]:
+    if review.weakened:
+        yield "high", f"weakens {counted(len(review.weakened), 'gate')}"
+    yield from _plan_alarms(review.plan or (), review.unplanned)
+    if gone:
+        yield "medium", f"takes {some((item.address for item in gone), 1)} out of the code"
+    severities, new = Counter(f.severity for f in review.findings.new), "new " * bool(review.base)
+    if found := [counted(severities[s], new + s) for s in ("error", "warning") if severities[s]]:
+        yield "high" if severities["error"] else "low", f"has {listed(found)}"
+    if review.findings.fixed:
+        yield "none", f"fixes {tally(review.findings.fixed)}"
+
+
+def _plan_alarms(plan: Sequence[PlannedStage], unplanned: Sequence[str]) -> Iterator[_Clause]:
+    if stale := [stage.id for stage in plan if stage.out_of_date]:
+        yield "high", f"has a plan that is out of date for {some(stale, 2)}"
+    if unplanned:
+        yield "medium", f"has no plan for {some(unplanned, 2)}"
+    if lost := [change for stage in plan for change in stage.changes if change.destructive]:
+        counts = Counter("deposed object" if change.deposed else "resource" for change in lost)
+        verbs = " or ".join(dict.fromkeys(change.action for change in lost))
+        yield "high", f"would {verbs} {listed([counted(count, noun) for noun, count in counts.items()])}"
+    if denied := [stage.id for stage in plan if any(v.passed is False for v in stage.verdicts)]:
+        yield "high", f"is denied by policy in {some(denied, 2)}"
+    if stopped := [stage.id for stage in plan if is_stopped(stage) and stage.id not in denied]:
+        yield "high", f"has a plan that did not get through {some(stopped, 2)}"
+    if access := [stage for stage in plan if stage.changes_access]:
+        yield "medium", f"changes access in {counted(len(access), 'stack')}"
+    if unrelated := [stage.id for stage in plan if not stage.from_change]:
+        yield "medium", f"would carry changes in {some(unrelated, 2)} that are not from this change"
+    if deferred := [stage for stage in plan if stage.status == "deferred" and stage.kind == "stack"]:
+        yield "low", f"leaves {counted(len(deferred), 'stack')} that cannot be planned yet"
+    if warnings := sum(len(stage.warnings) for stage in plan):
+        yield "low", f"gets {counted(warnings, 'warning')} from the engine"
+
+
+def _planned(plan: Sequence[PlannedStage]) -> Iterator[_Clause]:
+    stacks = [stage for stage in plan if stage.changes and stage.kind == "stack"]
+    if stacks:
+        count = sum(change.action not in ("output", "read") for stage in stacks for change in stage.changes)
+        what = counted(count, "resource") if count else "only outputs"
+        yield (
+            "low",
+            f"would change {what} in {stacks[0].id if len(stacks) == 1 else counted(len(stacks), 'stack')}",
+        )
+    if deploys := [stage.id for stage in plan if stage.changes and stage.kind != "stack"]:
+        yield "low", f"would run {deploys[0] if len(deploys) == 1 else counted(len(deploys), 'deploy')}"
+    if not (
+        stacks
+        or deploys
+        or any(is_stopped(s) or s.out_of_date or (s.status == "deferred" and s.kind == "stack") for s in plan)
+    ):
+        yield "none", "has a plan with no changes"
+
+
+def _platform(review: Review) -> Iterator[_Clause]:
+    kinds = Counter(stage.kind for stage in review.stages)
+    size = listed([counted(count, kind) for kind, count in kinds.most_common()]) or "no stages"
+    order = f"in {counted(len(review.order), 'step')}"
+    if review.tangles:
+        order = f"with no run order because of {counted(len(review.tangles), 'tangle')}"
+    yield "none", f"has {size} and {counted(len(review.edges), 'edge')}, {order}"
+    yield from _planned(review.plan) if review.plan is not None else ()
+
+
+def _change(review: Review, known: set[str]) -> Iterator[_Clause]:
+    by_change = grouped((str(stage.change), stage.id) for stage in review.stages)
+    for change, verb in (("removed", "removes"), ("changed", "edits"), ("added", "adds")):
+        if stages := by_change.get(change):
+            yield (
+                "medium" if change == "removed" else "low",
+                f"{verb} {listed(stages) if len(stages) < 3 else counted(len(stages), 'stage')}",
+            )
+    for change, count in Counter(edge.change for edge in review.edges).items():
+        if change != "unchanged":
+            yield "low", f"{'adds' if change == 'added' else 'removes'} {counted(count, 'edge')}"
+    if by_change.keys() <= {"unchanged"} and all(edge.change == "unchanged" for edge in review.edges):
+        yield "none", "edits no stage and no edge"
+    if review.plan is not None:
+        is_spread = sum(bool(s.changes) and s.kind == "stack" for s in review.plan) > 1
+        yield from (("medium" if is_spread else risk, text) for risk, text in _planned(review.plan))
+    touched = [item for item in review.reach if is_real(item) and item.stage not in known]
+    crossed = [item for item in touched if item.stage != item.path[0].stage]
+    affected = [stage for stage in by_change.get("affected", ()) if stage not in known]
+    if crossed:
+        yield (
+            "medium",
+            f"may reach {_by_kind(crossed)} in {counted(len({i.stage for i in crossed}), 'other stack')}",
+        )
+    # One edit to a shared module or file changes many stacks, with no value passing between them.
+    elif len(stacks := {item.stage for item in touched}.intersection(by_change.get("changed", ()))) > 1:
+        yield "medium", f"may change {_by_kind(touched)} in {counted(len(stacks), 'stack')}"
+    elif affected and review.plan is None:
+        yield "medium", f"may reach {counted(len(affected), 'other stage')}"
+    elif (
+        "changed" in by_change
+        and review.plan is None
+        and all(r.stage == r.path[0].stage for r in review.reach)
+    ):
+        yield "low", "reaches no other stage"
 
 
 def _by_kind(reach: Sequence[Reached]) -> str:
     kinds = Counter({"stack": "whole stack"}.get(item.kind, item.kind) for item in reach)
-    return " and ".join(counted(count, kind) for kind, count in kinds.most_common())
-
-
-def _clauses(review: Review, gone: Sequence[Reached]) -> Iterator[tuple[Risk, str]]:
-    if review.base and review.base.fault:
-        yield "high", f"nothing was compared, because at the base {review.base.fault}"
-    if review.plan is not None:
-        yield from _plan_clauses(review.plan)
-    if review.weakened:
-        first = review.weakened[0].message.partition(". ")[0].rstrip(".")
-        yield "high", first + _and_more(review.weakened, "weakened gate")
-    new = "new " if review.base else ""
-    if errors := [finding for finding in review.findings.new if finding.severity == "error"]:
-        yield "high", f"{counted(len(errors), f'{new}error')} ({some(dict.fromkeys(f.code for f in errors))})"
-    if review.base is None:
-        kinds = Counter(stage.kind for stage in review.stages)
-        size = ", ".join(counted(count, kind) for kind, count in kinds.most_common()) or "no stages"
-        edges, steps = counted(len(review.edges), "edge"), counted(len(review.order), "step")
-        yield "none", f"{size} with {edges}, in {steps}"
-    elif not review.base.fault:
-        yield from _change_clauses(review, list(filter(is_real, gone)))
-    if others := [finding for finding in review.findings.new if finding.severity == "warning"]:
-        yield "low", counted(len(others), f"{new}warning")
-    if review.findings.fixed:
-        yield "none", f"{tally(review.findings.fixed)} fixed"
-
-
-def _plan_clauses(plan: Sequence[PlannedStage]) -> Iterator[tuple[Risk, str]]:
-    if lost := [(stage.id, change) for stage in plan for change in stage.changes if change.destructive]:
-        (stage, change), more = lost[0], _and_more(lost, "destructive change")
-        yield "high", f"the plan would {change.action} {change.address} in {stage}{more}"
-    if denied := [stage.id for stage in plan if any(v.passed is False for v in stage.verdicts)]:
-        yield "high", f"policy denies {some(denied)}"
-    unfinished = (s.id for s in plan if s.status in ("failed", "unknown", "held", "blocked"))
-    if stopped := [stage for stage in unfinished if stage not in denied]:
-        yield "high", f"the plan did not get through {some(stopped)}"
-    if unrelated := [stage.id for stage in plan if not stage.from_change]:
-        yield "medium", f"the plan has changes in {some(unrelated)} that are not from this change"
-    if deferred := [stage for stage in plan if stage.status == "deferred" and stage.kind == "stack"]:
-        yield "low", f"{counted(len(deferred), 'stack')} cannot be planned yet"
-    changes = [change for stage in plan for change in stage.changes]
-    if changes or not (deferred or stopped):
-        yield "low" if changes else "none", f"planned: {count_changes(changes)}"
-
-
-def _change_clauses(review: Review, gone: Sequence[Reached]) -> Iterator[tuple[Risk, str]]:
-    by_change = grouped((stage.change, stage.id) for stage in review.stages)
-    edges = Counter(edge.change for edge in review.edges)
-    if removed := by_change.get("removed"):
-        yield "medium", f"removes {some(removed, 2)}"
-    if gone:
-        yield "medium", f"takes {gone[0].address} out of {gone[0].stage}" + _and_more(gone, "removed block")
-    real = [item for item in review.reach if item.stage != item.path[0].stage and is_real(item)]
-    affected = by_change.get("affected", [])
-    touched = [item for item in review.reach if is_real(item)]
-    # One edit to a shared module or file changes many stacks, with no value passing between them.
-    spread = len({item.stage for item in touched}.intersection(by_change.get("changed", ())))
-    risk: Risk = "medium" if affected or real or spread > 1 else "low"
-    if changed := by_change.get("changed"):
-        yield risk, f"changes {some(changed, 2)}"
-    if added := by_change.get("added"):
-        yield risk, f"adds {some(added, 2)}"
-    if spread > 1 and not real:
-        yield risk, f"may change {_by_kind(touched)} in {counted(len({i.stage for i in touched}), 'stack')}"
-    if real:
-        stacks = counted(len({item.stage for item in real}), "other stack")
-        yield risk, f"may reach {_by_kind(real)} in {stacks}"
-    elif affected:
-        yield risk, f"may reach {counted(len(affected), 'other stage')}"
-    elif changed and all(item.stage == item.path[0].stage for item in review.reach):
-        yield risk, "reaches no other stage"
-    counts = [
-        f"{counted(edges[change], 'edge')} {change}" for change in ("added", "removed") if edges[change]
-    ]
-    if counts:
-        yield "low", ", ".join(counts)
-    elif not (removed or changed or added):
-        yield "none", "no stage or edge changes"
+    return listed([counted(count, kind) for kind, count in kinds.most_common()])

@@ -11,10 +11,17 @@ from msgspec import Struct
 
 Status = Literal["succeeded", "failed", "skipped", "blocked", "held", "deferred", "not_started", "unknown"]
 Operation = Literal["plan", "apply", "destroy", "drift"]
+# The engine's reasons for a replacement that no attribute forces.
+_REASONS = {
+    "because tainted": "it is tainted",
+    "because cannot update": "its provider cannot update it",
+    "by request": "the plan was asked to replace it",
+    "by triggers": "forced by replace_triggered_by",
+}
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
-    """One effect of a plan. It holds names and never a value."""
+    """One effect of a plan."""
 
     # A resource instance, "output.NAME" or an action.
     address: str
@@ -28,6 +35,10 @@ class Change(Struct, frozen=True, omit_defaults=True):
     previous_address: str | None = None
     # It is imported as well as updated, replaced or moved.
     imported: bool = False
+    # It is about the old object that a replacement left behind, and not the one in use.
+    deposed: bool = False
+    # Old and new values, masked. They are added to a finished report, so no stored change has any.
+    values: tuple[str, ...] = ()
 
     @property
     def all_actions(self) -> tuple[str, ...]:
@@ -46,9 +57,11 @@ def count_changes(changes: Iterable[Change]) -> str:
 
 
 def describe_change(change: Change) -> str:
-    detail = f" (forced by {', '.join(change.forced_by)})" if change.forced_by else ""
-    if not detail and change.attributes:
-        detail = f" ({', '.join(change.attributes)})"
+    forced_by = ", ".join(change.forced_by)
+    detail = _REASONS.get(forced_by, f"forced by {forced_by}") if forced_by else ", ".join(change.attributes)
+    if change.deposed:
+        detail = "a deposed object, left over from a replacement"
+    detail = f" ({detail})" if detail else ""
     origin = f" from {change.previous_address}" if change.previous_address else ""
     verb = "import and " * change.imported + {"output": "change", "deploy": "run"}.get(
         change.action, change.action
@@ -63,6 +76,20 @@ class Verdict(Struct, frozen=True):
     passed: bool | None
     message: str = ""
     address: str = ""
+
+
+class EngineWarning(Struct, frozen=True, omit_defaults=True):
+    """Such as a `check` block that fails."""
+
+    summary: str
+    # The block that it is about, and its file and line in the project.
+    address: str = ""
+    place: str = ""
+    # The engine's own words, which can quote a value. They are added as a change's `values` are.
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return self.summary + f": {self.address}" * bool(self.address) + f" ({self.place})" * bool(self.place)
 
 
 class Outcome(Struct, frozen=True):
@@ -87,6 +114,7 @@ class Outcome(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     drift: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
+    warnings: tuple[EngineWarning, ...] = ()
     # What a deferred or previewed stage waits for, such as "stack.network.outputs.id".
     waits_for: tuple[str, ...] = ()
     # What a probe saw, or how a plan differs from its review.
@@ -111,7 +139,9 @@ class Report(Struct, frozen=True, kw_only=True, dict=True):
     critical_path: tuple[str, ...] = ()
     # Each stage's prerequisites in this run.
     needs: Mapping[str, tuple[str, ...]] = {}
-    # The commands that continue a run that holds something.
+    # Whether its changes have their `values`.
+    shows_values: bool = False
+    # The commands that continue a run that was held, failed or was interrupted.
     next_steps: tuple[str, ...] = ()
     # What the outcomes do not show, such as a stack that has left the manifest.
     notes: tuple[str, ...] = ()

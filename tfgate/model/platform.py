@@ -143,6 +143,7 @@ class Settings(Struct, frozen=True):
     # Patterns in the style of .gitignore: folders that inspection leaves out.
     exclude: tuple[str, ...] = ()
     max_destroy: int | None = None
+    show_values: bool = False
 
 
 class Platform(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned, read_document
-from tfgate.model.outcomes import Change, Status, Verdict
+from tfgate.model.outcomes import Change, EngineWarning, Status, Verdict
 
 FORMAT_VERSION = 2
 
@@ -55,6 +55,7 @@ class ReviewedStage(Struct, frozen=True, omit_defaults=True):
     preview: Preview | None = None
     changes: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
+    warnings: tuple[EngineWarning, ...] = ()
     waits_for: tuple[str, ...] = ()
     # The version of the fingerprint in `binding`.
     version: int = 1
@@ -74,6 +75,8 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     # For the plan of one change: the stages that it reaches. Its apply takes these alone.
     selection: tuple[str, ...] | None = None
+    # A digest of the manifest's text, which tells an edit to it from a variable that was left out.
+    manifest: str = ""
 
     @property
     def id(self) -> str:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from tfgate.model.outcomes import Change, Outcome, Verdict
+from tfgate.model.outcomes import Change, EngineWarning, Outcome, Verdict
 
 MASK = "***"
 # Shorter values are masked only where they stand alone, or they would eat ordinary words.
@@ -19,7 +19,15 @@ _IN_URL = re.compile(
     re.IGNORECASE,
 )
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
-
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_FIRST_NAME = r"stack|deploy|check|probe|approval|rule|policy|module|data|var|output|action|[a-z0-9]+_\w+"
+_ADDRESS = rf"(?:{_FIRST_NAME})(?:\.[\w-]+|\[(?:\d+|{_QUOTED})\])++"
+_ACTIONS = "create|update|replace|delete|forget|read|move|import|invoke|change|deploy|run"
+_OWN_NAMES = rf"(?<![^\s(])(?:{_ADDRESS}|\d{{1,3}}|{_ACTIONS})(?![^\s,;:).])"
+_ENGINE_NAMES = (
+    rf"(?m)^ *(?:# |with ){_ADDRESS}(?= (?:will|must|is|has) | \(deposed|,$)|^{_ADDRESS}(?=: [A-Z])"
+    r'|(?:^[ +~<=/-]*|, in )(?:resource|data) "\w+" "[\w-]+"(?= \{$|:$)|^Plan: \d+ to [\w ,]+\.$'
+)
 
 _CREDENTIAL_NAME = re.compile(r"pass|pw|secret|token|key|credential|auth|cookie|private", re.I)
 # What stands beside a password in an object of connection settings.
@@ -84,25 +92,47 @@ class Secrets:
         return any(self.mask(text) != text for text in _texts(value))
 
     def mask(self, text: str) -> str:
-        return _hidden(text, self._masked)
+        return _hidden(text, self._masked, _ENGINE_NAMES)
+
+    def mask_address(self, address: str) -> str:
+        """An instance key can be a secret. The names around it are in the code."""
+        return re.sub(_QUOTED, lambda key: self.mask(key[0]), address) if '"' in address else address
+
+    def mask_words(self, text: str) -> str:
+        """For a sentence of tfgate's own, whose addresses and counts are no secret."""
+        return _hidden(text, self._masked, _OWN_NAMES)
+
+    def mask_warning(self, warning: EngineWarning) -> EngineWarning:
+        masked = self.mask(warning.summary), self.mask_address(warning.address), self.mask(warning.detail)
+        return EngineWarning(*masked[:2], warning.place, masked[2])
 
     def mask_change(self, change: Change) -> Change:
-        """An instance key can be a secret."""
-        moved_from = change.previous_address and self.mask(change.previous_address)
-        return replace(change, address=self.mask(change.address), previous_address=moved_from)
+        moved_from = change.previous_address and self.mask_address(change.previous_address)
+        # Those of a deploy can name a stage, with its key.
+        attributes = tuple(map(self.mask_address, change.attributes))
+        return replace(
+            change,
+            address=self.mask_address(change.address),
+            previous_address=moved_from,
+            attributes=attributes,
+        )
 
     def mask_verdict(self, verdict: Verdict) -> Verdict:
-        return replace(verdict, message=self.mask(verdict.message), address=self.mask(verdict.address))
+        return replace(
+            verdict, message=self.mask_words(verdict.message), address=self.mask_address(verdict.address)
+        )
 
     def mask_outcome(self, outcome: Outcome) -> Outcome:
         return replace(
             outcome,
-            reason=self.mask(outcome.reason),
+            reason=self.mask_words(outcome.reason),
             changes=tuple(map(self.mask_change, outcome.changes)),
             drift=tuple(map(self.mask_change, outcome.drift)),
             verdicts=tuple(map(self.mask_verdict, outcome.verdicts)),
-            waits_for=tuple(map(self.mask, outcome.waits_for)),
-            evidence=tuple(map(self.mask, outcome.evidence)),
+            warnings=tuple(map(self.mask_warning, outcome.warnings)),
+            waits_for=tuple(map(self.mask_words, outcome.waits_for)),
+            # A probe's evidence is what it was told.
+            evidence=tuple(map(self.mask if outcome.kind == "probe" else self.mask_words, outcome.evidence)),
             error=self.mask(outcome.error),
         )
 
@@ -116,11 +146,23 @@ def _is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.fullmatch(words)) and not is_credential_name(name)
 
 
-def _hidden(text: str, secrets: dict[str, str]) -> str:
+def _hidden(text: str, secrets: dict[str, str], names: str = "") -> str:
+    """`names` matches the parts in which a word is a name or a count, even if a secret is spelt like it."""
     text = _IN_URL.sub(lambda found: (found[1] or found[2]) + MASK, text) if "://" in text else text
     present = [secret for secret, word in secrets.copy().items() if word in text] if text else []
     present.sort(key=len, reverse=True)
-    return re.sub("|".join(map(_pattern, present)), MASK, text) if present else text
+    if not present:
+        return text
+    kept: set[int] = set()
+    for part in re.finditer(names, text) if names else ():
+        keys = (key.span() for key in re.finditer(rf"\[{_QUOTED}\]", part[0]))
+        kept |= {*range(*part.span())} - {part.start() + place for key in keys for place in range(*key)}
+
+    def hide(found: re.Match[str]) -> str:
+        is_name = kept.issuperset(range(*found.span())) and re.fullmatch(r"[\w-]+", found[0])
+        return found[0] if is_name else MASK
+
+    return re.sub("|".join(map(_pattern, present)), hide, text)
 
 
 def _members(value: object, name: str = "") -> Iterator[tuple[str, str]]:

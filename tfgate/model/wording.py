@@ -16,6 +16,14 @@ def some(names: Iterable[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def listed(parts: Sequence[str]) -> str:
+    """Such as "a, b and c". A comma sets off the last part where another has an "and" of its own."""
+    if len(parts) < 2:
+        return "".join(parts)
+    comma = "," * any(" and " in part or "," in part for part in parts)
+    return f"{', '.join(parts[:-1])}{comma} and {parts[-1]}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

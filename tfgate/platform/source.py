@@ -16,8 +16,8 @@ class Definition(NamedTuple):
     arguments: dict[str, object]
     # The files that its expressions read.
     files: frozenset[str] = frozenset()
-    # Whether they use `run`, which differs from one run to the next.
-    uses_run: bool = False
+    # What they refer to, such as "var.image", and "run", which differs from one run to the next.
+    names: frozenset[str] = frozenset()
 
 
 class PlatformSource(Protocol):

@@ -32,6 +32,8 @@ class Section(Struct, frozen=True):
     counts: bool = True
     # Whether it is read without a click. One of high risk always is.
     unfolded: bool = False
+    # Whether a summary keeps all of its items. It does for one of high risk.
+    whole: bool = False
 
     @property
     def is_open(self) -> bool:

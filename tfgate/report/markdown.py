@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -62,7 +62,7 @@ def prose(text: str) -> str:
 def to_markdown(
     document: Document, max_bytes: int = MAX_BYTES, first_line: str = "", diagram: str = ""
 ) -> str:
-    """To fit, it drops whole sections, the least risky first. High-risk ones are shortened first."""
+    """To fit, it drops whole sections, the least risky first. Unfolded ones are shortened first."""
     top = f"{first_line}\n" * bool(first_line) + f"### {_ICONS[document.risk]} {prose(document.title)}\n\n"
     verdict = document.verdict
     while _size(head := f"{top}**{document.label}:** {prose(verdict)}\n") > max_bytes // 2 and verdict[2:]:
@@ -70,12 +70,13 @@ def to_markdown(
     sections = dict(enumerate(document.sections))
     blocks = {index: _section(section, max_bytes) for index, section in sections.items()}
     names = {index: section.heading for index, section in sections.items()}
-    urgent = [index for index, section in sections.items() if section.risk == "high"]
+    urgent = [index for index, section in sections.items() if section.is_open]
     order = [*urgent, *(index for index in sections if index not in urgent)]
     droppable = sorted(order[len(urgent) :], key=lambda p: (-RISKS.index(sections[p].risk), -p))
+    urgent.sort(key=lambda p: p > 0 and sections[p].risk != "high")
     if diagram:
-        blocks[-1], names[-1] = f"```mermaid\n{diagram}```\n", "the diagram"
-        order.insert(len(urgent), -1)
+        blocks[-1], names[-1] = _folded("Graph", f"```mermaid\n{diagram}```"), "the diagram"
+        order.insert(sum(section.is_open for section in sections.values()), -1)
         droppable.insert(sum(sections[p].risk != "medium" for p in droppable), -1)
     context = f"<sub>{prose(document.context)}</sub>\n"
 
@@ -112,20 +113,39 @@ def _size(text: str) -> int:
 
 def _section(section: Section, room: int) -> str:
     """It stops at the first item past `room` bytes."""
-    lines = [prose(section.note), ""] if section.note else []
+    lines: list[str] = []
     for shown, item in enumerate(section.items):
         if room < 0:
             lines.append(f"- and {len(section.items) - shown:,} more, left out to fit")
             break
-        lines.append(_item(item))
+        lines.append(_item(item, room))
         room -= _size(lines[-1])
-    body = "\n".join(lines)
-    if section.risk == "high":
-        return f"#### {section.heading}\n\n{body}\n"
-    return f"<details><summary>{section.heading}</summary>\n\n{body}\n\n</details>\n"
+    # What is unfolded starts with its items, which are what the reader has come for.
+    parts = ["\n".join(lines), *[prose(section.note)] * bool(section.note)]
+    body = "\n\n".join(parts if section.unfolded else parts[::-1])
+    return f"#### {section.heading}\n\n{body}\n" if section.is_open else _folded(section.heading, body)
 
 
-def _item(item: Item) -> str:
+def _folded(heading: str, body: str) -> str:
+    return f"<details><summary>{heading}</summary>\n\n{body}\n\n</details>\n"
+
+
+def _item(item: Item, room: int) -> str:
     details = (f"  - {prose(detail)}" for detail in shortened(item.details, _MAX_DETAILS))
     text = code(printable(item.text, one_line=True)) if item.verbatim else prose(item.text)
-    return "\n".join([f"- {text}", *details])
+    return "\n".join([f"- {text}", *details, *(f"  {line}" for line in _block(item.lines, room))])
+
+
+def _block(lines: Sequence[str], room: int) -> list[str]:
+    """A fenced block that no line can end. A host colours the lines that start with + or -."""
+    shown = [
+        re.sub(r"^( +)([-+~#]) ", r"\2\1 ", printable(line[:_MAX_LINE], one_line=True)) for line in lines
+    ]
+    # One stack with a great many values leaves room for the others.
+    fitting = sum(total < room // 2 for total in accumulate(_size(line) + 3 for line in shown))
+    shown = [
+        *shown[:fitting],
+        *[f"# {len(shown) - fitting:,} more lines are left out to fit."] * (fitting < len(shown)),
+    ]
+    fence = "`" * max([3, *(len(run) + 1 for line in shown for run in re.findall("`+", line))])
+    return [f"{fence}diff", *shown, fence] if shown else []

@@ -7,99 +7,128 @@ from tfgate.impact.model import (
     GAP,
     CriticalPath,
     EdgeReview,
-    PlannedStage,
     Reached,
     Review,
     StageReview,
     Step,
 )
+from tfgate.impact.settled import settled
 from tfgate.impact.verdict import is_real
 from tfgate.model.diagnostics import Finding
 from tfgate.model.graphs import grouped
 from tfgate.model.platform import Evidence
 from tfgate.model.wording import counted, some
 from tfgate.report.document import Document, Item, Section, shortened
-from tfgate.report.run_document import change_items, denials, destructive_items
-from tfgate.report.run_text import status_word, took
+from tfgate.report.review_plan import plan_sections
+from tfgate.report.run_text import took
 
 _LABELS = {"high": "High risk", "medium": "Crosses stages", "low": "Contained", "none": "Nothing at risk"}
 
 
 def review_document(review: Review) -> Document:
-    base, findings = review.base, review.findings
+    base, findings, known = review.base, review.findings, settled(review)
     tangles = _tangles(review)
     in_tangles = {finding for found in tangles.values() for finding in found}
-    errors = [f for f in findings.new if f.severity == "error" and f not in in_tangles]
-    others = [finding for finding in findings.new if finding.severity != "error"]
+    by_severity = grouped((str(f.severity), _finding(f)) for f in findings.new if f not in in_tangles)
     by_change = grouped((str(stage.change), stage) for stage in review.stages)
-
-    def routes(change: str) -> list[Item]:
-        return [Item(_reached_from(s), stage=s.id) for s in by_change.get(change, ())]
-
     weakened = [
         Item(item.message, [_location(item.file, item.line, item.at_base)], item.subject)
         for item in review.weakened
     ]
     direct = [s for s in review.stages if s.change in ("changed", "added", "removed")]
-    nearest_first = sorted(by_change.get("affected", ()), key=lambda stage: len(stage.route))
     reach = grouped((item.stage, item) for item in review.reach)
+    first = {item.stage: place for place, item in enumerate(review.attention)}
+    affected = [stage for stage in by_change.get("affected", ()) if stage.id not in known]
+    affected.sort(key=lambda s: (first.get(s.id, len(first)), -_size(reach.get(s.id, ())), len(s.route)))
+    guessed = grouped(
+        (r.stage, r.address) for r in review.reach if r.subject == "data" and r.stage not in known
+    )
+    new = "New " if base else ""
+    urgent, planned, passed = plan_sections(review)
     sections = [
-        Section("Left behind", "medium", [Item(note) for note in review.notes]),
-        *(_urgent_plan_sections(review.plan) if review.plan else ()),
+        Section(
+            "Look at first",
+            review.risk,
+            [Item(f"{item.stage}: {item.reason}", stage=item.stage) for item in review.attention],
+            counts=False,
+            unfolded=True,
+            whole=True,
+        ),
+        *urgent,
         Section("Weakened gates", "high", weakened),
         Section(
             "Tangles",
             "high",
             [_tangle(*found) for found in sorted(tangles.items(), key=lambda found: -len(found[0]))],
-            "The stages of a tangle wait for each other, so the platform has no run order.",
+            f"{counted(len(in_tangles), 'error')} for cycles. The stages of a tangle wait for each other, so "
+            "the platform has no run order.",
         ),
-        Section("New errors" if base else "Errors", "high", list(map(_finding, errors))),
-        Section("Stages changed", "medium", [_direct(stage, reach.get(stage.id, ())) for stage in direct]),
+        Section(f"{'Other ' * bool(tangles)}{new}errors".capitalize(), "high", by_severity.get("error", [])),
+        Section("Left behind", "medium", [Item(note) for note in review.notes], unfolded=True),
+        Section(
+            "Stages changed",
+            "medium",
+            [_direct(stage, reach.get(stage.id, ()), stage.id in known) for stage in direct],
+            unfolded=not known,
+        ),
+        Section(
+            "Data within reach",
+            "medium",
+            [Item(f"{stage}: {some(addresses, 4)}", stage=stage) for stage, addresses in guessed.items()],
+            unfolded=True,
+        ),
+        *planned,
         Section(
             "Stages affected",
             "medium",
-            [_affected(stage, reach.get(stage.id, ())) for stage in nearest_first],
+            [_affected(stage, reach.get(stage.id, ())) for stage in affected],
             "A changed value can arrive in these. The reach may name more than an apply will change.",
         ),
         Section(
             "Where the reach cannot see",
             "medium",
-            list(map(Item, review.limits)),
+            list(map(Item, review.limits)) if affected or not known else [],
             "Everything behind these counts as reached, and its resources cannot be named.",
         ),
-        *(_plan_sections(review.plan) if review.plan else ()),
         Section(
             "Edges added and removed", "medium", [_edge(e) for e in review.edges if e.change != "unchanged"]
         ),
-        Section("New warnings" if base else "Warnings", "low", list(map(_finding, others))),
+        Section(f"{new}warnings".capitalize(), "low", by_severity.get("warning", [])),
+        Section(f"{new}notes".capitalize(), "none", by_severity.get("note", [])),
         Section("Resource dependencies", "low", list(_dependencies(review))),
-        Section(
-            "Stages that only wait",
-            "low",
-            routes("downstream"),
-            "They run after a change, and take no changed value.",
-        ),
         Section("Findings fixed", "none", [_finding(finding, fixed=True) for finding in findings.fixed]),
         Section("Edges", "none", [] if base else list(map(_edge, review.edges))),
-        Section("Critical path", "none", _critical_paths(review), counts=False),
-        Section(
-            "Run order",
-            "none",
-            [Item(f"Step {number}: {some(step, 20)}") for number, step in enumerate(review.order, 1)],
-            "A stage starts as soon as its own prerequisites have succeeded.",
-            counts=False,
-        ),
+        *_order_sections(review),
     ]
     context = f"Compared with {base.ref} at {base.commit[:10]}." if base else "The platform as it stands."
+    if waiting := [stage.id for stage in by_change.get("downstream", ()) if stage.id not in known]:
+        context += f" Only waiting for the change, with no changed value: {some(waiting)}."
+    context += f" {passed}" * bool(passed)
     if findings.unchanged:
         context += f" Not listed: {counted(findings.unchanged, 'older finding')}."
     label = _LABELS[review.risk]
     if review.risk != "high" and not base:
         label = "Platform"
-    elif review.risk == "medium" and "affected" not in by_change:
+    elif review.risk == "medium" and not affected:
         label = "Needs a look"
     title = "tfgate review" + ("" if review.project == "." else f" of {review.project}")
     return Document(title, review.risk, label, review.verdict, context, [s for s in sections if s.items])
+
+
+def _size(reach: Sequence[Reached]) -> int:
+    return sum(is_real(item) and not item.by_lookup for item in reach)
+
+
+def _order_sections(review: Review) -> list[Section]:
+    """With a base, each is shown only if the change alters it."""
+    if review.tangles or (review.base and review.base.fault):
+        return []
+    steps = [Item(f"Step {number}: {some(step, 20)}") for number, step in enumerate(review.order, 1)]
+    note = "A stage starts as soon as its own prerequisites have succeeded."
+    return [
+        Section("Critical path", "none", _critical_paths(review), counts=False),
+        Section("Run order", "none", steps * (review.order != review.order_before), note, counts=False),
+    ]
 
 
 def _location(file: str, line: int, at_base: bool = False) -> str:
@@ -127,7 +156,7 @@ def _reach_lines(reach: Sequence[Reached]) -> list[str]:
     return lines
 
 
-def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
+def _direct(stage: StageReview, reach: Sequence[Reached], is_planned: bool) -> Item:
     if stage.change == "removed" and not stage.how:
         note = ", and nothing destroys its resources" if stage.kind == "stack" else ""
         return Item(f"{stage.id} is no longer in the platform{note}", stage=stage.id)
@@ -140,7 +169,10 @@ def _direct(stage: StageReview, reach: Sequence[Reached]) -> Item:
         if i.edit not in wide
     ]
     lines += (f"{some((i.address for i in edited if i.edit == edit), 12)}: {edit}" for edit in sorted(wide))
-    inside = [item for item in reach if not item.edit and (is_real(item) or item.kind == "output")]
+    # A plan says what follows from the edits.
+    inside = [
+        item for item in reach if not (is_planned or item.edit) and (is_real(item) or item.kind == "output")
+    ]
     inside.sort(key=lambda item: not is_real(item))
     if local := [item.address for item in inside if item.path[0].stage == stage.id]:
         lines.append(f"Within the stack it reaches {some(local, 12)}")
@@ -228,64 +260,6 @@ def _critical_paths(review: Review) -> list[Item]:
         )
 
     before, after = review.critical_path_before, review.critical_path
-    if before is None or before == after:
-        return [item("Before and after" if before else "Now", after)] if after.stages else []
-    return [item("Before", before), item("After", after)]
-
-
-def _note(stage: PlannedStage) -> str:
-    return ", previewed" * stage.previewed + ", not from this change" * (not stage.from_change)
-
-
-def _urgent_plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
-    stopped = [
-        s for s in plan if s.status in ("failed", "unknown", "held", "blocked") and not denials(s.verdicts)
-    ]
-    return [
-        Section(
-            "Destructive changes",
-            "high",
-            [i for s in plan for i in destructive_items(s.id, s.changes, _note(s))],
-        ),
-        Section(
-            "Denied by policy",
-            "high",
-            [Item(s.id, denials(s.verdicts), s.id) for s in plan if denials(s.verdicts)],
-        ),
-        Section(
-            "Not planned",
-            "high",
-            [Item(f"{s.id}, {status_word(s.status)}: {s.reason}", stage=s.id) for s in stopped],
-        ),
-    ]
-
-
-def _plan_sections(plan: Sequence[PlannedStage]) -> list[Section]:
-    ordered = sorted(plan, key=lambda stage: not any(change.destructive for change in stage.changes))
-    deferred = [
-        Item(f"{s.id}: {s.reason}", [f"Waits for {name}" for name in s.waits_for], s.id)
-        for s in plan
-        if s.status == "deferred" and s.kind == "stack"
-    ]
-    passed = [(s.id, [v.policy for v in s.verdicts if v.passed]) for s in plan]
-    return [
-        Section(
-            "Planned changes", "medium", [i for s in ordered for i in change_items(s.id, s.changes, _note(s))]
-        ),
-        Section(
-            "Policy undecided",
-            "medium",
-            [Item(s.id, found, s.id) for s in plan if (found := denials(s.verdicts, passed=None))],
-        ),
-        Section(
-            "Deferred stacks",
-            "medium",
-            deferred,
-            "They are planned, and gated, once what they wait for has applied.",
-        ),
-        Section(
-            "Policy passed",
-            "none",
-            [Item(f"{s}: {some(names, 20)}", stage=s) for s, names in passed if names],
-        ),
-    ]
+    if before is None:
+        return [item("Now", after)] if after.stages else []
+    return [item("Before", before), item("After", after)] if before != after else []

@@ -3,12 +3,11 @@
 import msgspec
 
 from tfgate.impact.model import Review
-from tfgate.report.document import Document, shortened
 from tfgate.report.graph_drawing import WRITERS, to_mermaid
 from tfgate.report.markdown import MAX_BYTES, marker, to_markdown
 from tfgate.report.review_document import review_document
 from tfgate.report.review_graph import has_new_cycle, review_drawing
-from tfgate.report.text import printable
+from tfgate.report.review_text import review_text
 
 # Stages and edges. Mermaid refuses more than 500 edges or 50,000 characters, and Graphviz gets slow.
 _LIMITS: dict[str, tuple[int | None, int | None]] = {
@@ -24,7 +23,7 @@ def render(review: Review, form: str, max_bytes: int = MAX_BYTES) -> str:
     if form == "json":
         return msgspec.json.format(_json(review), indent=2).decode() + "\n"
     if form == "text":
-        return _text(review_document(review))
+        return review_text(review_document(review))
     if form == "markdown":
         return to_markdown(review_document(review), max_bytes, marker(review.project), _diagram(review))
     return WRITERS[form](review_drawing(review, *_LIMITS[form]))
@@ -46,12 +45,3 @@ def _diagram(review: Review) -> str:
     drawing = review_drawing(review, *limits)
     text = to_mermaid(drawing) if drawing.arrows else ""
     return text if len(text) <= _MERMAID_CHARACTERS else ""
-
-
-def _text(document: Document) -> str:
-    lines = [f"{document.label}: {document.verdict}", document.context]
-    for section in document.sections:
-        lines += ["", section.heading, *([f"  {section.note}"] if section.note else [])]
-        for item in section.items:
-            lines += [f"  - {item.text}", *(f"      {detail}" for detail in shortened(item.details, 200))]
-    return "".join(printable(line, one_line=True) + "\n" for line in lines)

@@ -1,12 +1,13 @@
-"""A run in sentences. It holds nothing that an engine or a command printed."""
+"""A run in sentences."""
 
 from collections.abc import Iterable, Sequence
 
-from tfgate.model.outcomes import Change, Outcome, Report, Verdict, count_changes, describe_change
+from tfgate.model.outcomes import Change, Outcome, Report, describe_change
 from tfgate.model.wording import Risk, some
+from tfgate.report.changes import NO_VALUES, change_items, denials, destructive_items, warning_items
 from tfgate.report.document import Document, Item, Section
 from tfgate.report.markdown import to_markdown
-from tfgate.report.run_text import blocked_by, status_word, tally, took
+from tfgate.report.run_text import blocked_by, hides_values, how_to_go_on, status_word, tally, took
 
 _BY_EXIT_CODE: dict[int, tuple[Risk, str]] = {
     0: ("none", "Succeeded"),
@@ -20,22 +21,6 @@ def change_details(changes: Iterable[Change]) -> list[str]:
     return [describe_change(change) for change in sorted(changes, key=lambda c: not c.destructive)]
 
 
-def denials(verdicts: Iterable[Verdict], passed: bool | None = False) -> list[str]:
-    """With None for `passed`, the verdicts that are undecided."""
-    found = (v for v in verdicts if v.passed is passed)
-    return [" ".join(filter(None, (f"{v.policy}:", v.address, v.message))) for v in found]
-
-
-def destructive_items(stage: str, changes: Sequence[Change], note: str = "") -> list[Item]:
-    return [Item(f"{stage}{note}: {describe_change(c)}", stage=stage) for c in changes if c.destructive]
-
-
-def change_items(stage: str, changes: Sequence[Change], note: str = "") -> list[Item]:
-    return (
-        [Item(f"{stage}{note}: {count_changes(changes)}", change_details(changes), stage)] if changes else []
-    )
-
-
 def _applied_note(report: Report, outcome: Outcome) -> str:
     """Says whether the changes were applied, which their list alone does not show."""
     if report.operation not in ("apply", "destroy"):
@@ -46,7 +31,8 @@ def _applied_note(report: Report, outcome: Outcome) -> str:
     return ", not applied" if stopped else ", may be partly applied"
 
 
-def run_document(report: Report) -> Document:
+def run_document(report: Report, with_errors: bool = True) -> Document:
+    """An error is in the words of an engine or a command, masked."""
     risk, label = _BY_EXIT_CODE.get(report.exit_code, ("high", "Failed"))
     blocked = blocked_by(report)
     problems = [o for o in report.stages if o.has_problem]
@@ -55,12 +41,12 @@ def run_document(report: Report) -> Document:
     sections = [
         Section("Notes", "medium", [Item(note) for note in report.notes], counts=False),
         Section("The run stopped", "high", [Item(report.error)] if report.error else [], counts=False),
-        Section("Causes", "high", [_cause(outcome, blocked.get(outcome.id, [])) for outcome in problems]),
+        Section("Causes", "high", [_cause(o, blocked.get(o.id, []), with_errors) for o in problems]),
         Section(
             "Next steps",
             "high",
             [Item(step, verbatim=True) for step in report.next_steps],
-            "To go on, once you agree with what is held:",
+            f"{how_to_go_on(report)}:",
             counts=False,
         ),
         Section(
@@ -73,11 +59,15 @@ def run_document(report: Report) -> Document:
             "medium",
             [Item(o.id, found, o.id) for o in report.stages if (found := denials(o.verdicts, passed=None))],
         ),
+        Section(
+            "Engine warnings", "medium", [i for o in report.stages for i in warning_items(o.id, o.warnings)]
+        ),
         Section("Drift", "medium", [i for o in report.stages for i in change_items(o.id, o.drift)]),
         Section(
             "Changes",
             "medium",
             [i for o in report.stages for i in change_items(o.id, o.changes, _applied_note(report, o))],
+            NO_VALUES * hides_values(report),
         ),
         Section("Stages", "low", [Item(_summary(outcome), stage=outcome.id) for outcome in report.stages]),
         Section(
@@ -108,15 +98,15 @@ def _summary(outcome: Outcome) -> str:
     return f"{_state(outcome)}{time}{': ' if reason else ''}{reason}"
 
 
-def _cause(outcome: Outcome, blocked: Sequence[str]) -> Item:
+def _cause(outcome: Outcome, blocked: Sequence[str], with_error: bool) -> Item:
     details = [*denials(outcome.verdicts), *outcome.evidence]
     if blocked:
         details.append(f"It blocks {some(blocked, 10)}")
     if outcome.log and outcome.status != "held":
         details.append(f"Log: {outcome.log}")
-    return Item(_summary(outcome), details, outcome.id)
+    return Item(_summary(outcome), details, outcome.id, lines=outcome.error.splitlines() * with_error)
 
 
 def run_markdown(report: Report) -> str:
-    """A job summary of at most 65,000 bytes, so that it also fits a comment."""
-    return to_markdown(run_document(report))
+    """A job summary of at most 65,000 bytes, so that it also fits a comment. An error can quote a value."""
+    return to_markdown(run_document(report, with_errors=report.shows_values))

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from textwrap import fill
 
 from click import style
 
 from tfgate.model.graphs import grouped
-from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes, describe_change
+from tfgate.model.outcomes import Change, Outcome, Report, Status, Verdict, count_changes
 from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.model.wording import counted
+from tfgate.report.changes import NO_VALUES, has_values_to_show, shown_changes
 from tfgate.report.text import printable
 
 MAX_LISTED = 50
@@ -24,6 +26,7 @@ LOOKS: dict[Status, tuple[str, str]] = {
     "not_started": ("·", "white"),
 }
 _SIGNS = {"create": "+", "deploy": ">", "delete": "-", "replace": "±", "forget": "-"}
+_VALUE_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
 
 def took(seconds: float) -> str:
@@ -63,18 +66,40 @@ def _row(outcome: Outcome, width: int) -> str:
 
 
 def change_lines(changes: Sequence[Change]) -> list[str]:
-    """Destructive changes come first, and are never left out."""
-    destructive = [change for change in changes if change.destructive]
-    shown = destructive + [change for change in changes if not change.destructive][:MAX_LISTED]
-    lines = [
-        style(
-            f"  {_SIGNS.get(c.action, '~')} {printable(describe_change(c))}",
-            fg="red" if c.destructive else None,
-        )
-        for c in shown
-    ]
-    left = len(changes) - len(shown)
+    """Destructive changes are never left out."""
+    found = list(shown_changes(changes))
+    most = MAX_LISTED + sum(one.change.destructive for one in found)
+    lines = []
+    for change, _, heading, below in found[:most]:
+        sign = _SIGNS.get(change.action, "~")
+        lines.append(style(f"  {sign} {printable(heading)}", fg="red" if change.destructive else None))
+        lines += _value_lines(below)
+    left = sum(one.instances for one in found[most:])
     return lines + [f"  and {left} more, which --format json lists"] * bool(left)
+
+
+def _value_lines(lines: Sequence[str]) -> Iterator[str]:
+    return (
+        style(f"      {printable(line, one_line=True)}", fg=_VALUE_COLOURS.get(line[0])) for line in lines
+    )
+
+
+def hides_values(report: Report) -> bool:
+    pending = (o for o in report.stages if _is_pending(report, o))
+    return not report.shows_values and any(has_values_to_show((*o.changes, *o.drift)) for o in pending)
+
+
+def _is_pending(report: Report, outcome: Outcome) -> bool:
+    is_denied = any(not verdict.passed for verdict in outcome.verdicts)
+    return report.operation in ("plan", "drift") or outcome.status == "held" or is_denied
+
+
+def how_to_go_on(report: Report) -> str:
+    statuses = {outcome.status for outcome in report.stages}
+    once = ["you agree with what is held"] * ("held" in statuses) + ["the cause is mended"] * (
+        "failed" in statuses
+    )
+    return f"To go on, once {' and '.join(once)}" if once else "To go on"
 
 
 def verdict_lines(verdicts: Iterable[Verdict]) -> list[str]:
@@ -92,22 +117,24 @@ def quoted(text: str) -> list[str]:
 
 def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[str]:
     has_problem, denied = outcome.has_problem, verdict_lines(outcome.verdicts)
-    pending = report.operation in ("plan", "drift") or outcome.status == "held" or denied
-    changes = outcome.changes if pending else ()
-    if not (has_problem or changes or outcome.drift):
+    changes = outcome.changes if _is_pending(report, outcome) else ()
+    if not (has_problem or changes or outcome.drift or outcome.warnings):
         return
-    verb = _VERBS.get(
-        outcome.status, "will have changes, by its preview" if outcome.previewed else "has changes"
-    )
+    verb = "will have changes, by its preview" if outcome.previewed else "has changes"
+    verb = _VERBS.get(outcome.status, verb if changes or outcome.drift else "has warnings")
     heading = f"{outcome.id} {'is unmet' if outcome.unmet else verb}"
     yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if has_problem else "")
     yield from denied
     if has_problem:
         yield from (f"  {printable(line)}" for line in outcome.evidence)
         yield from quoted(outcome.error)
+    for warning in outcome.warnings:
+        yield style(printable(f"  Warning: {warning}", one_line=True), fg="yellow")
+        yield from quoted(fill(warning.detail[:2000], 100))
     for change in outcome.drift:
         what = "was deleted" if change.destructive else f"was changed ({', '.join(change.attributes)})"
         yield printable(f"  ! {change.address} {what} outside the code")
+        yield from _value_lines(change.values)
     if changes and (outcome.evidence or outcome.drift):
         yield "  Unapplied code:" if outcome.drift else "  Its plan now:"
     yield from change_lines(changes)
@@ -139,6 +166,8 @@ def _closing(report: Report) -> Iterator[str]:
         yield printable(f"Critical path, {took(seconds)}: {' → '.join(report.critical_path)}")
     if report.operation == "plan":
         yield plan_summary(report)
+    if hides_values(report):
+        yield NO_VALUES
     yield from (printable(f"Note: {note}") for note in report.notes)
     if report.error:
         yield style(f"Error: {printable(report.error)}", fg="red")
@@ -150,6 +179,10 @@ def _closing(report: Report) -> Iterator[str]:
         deploys = [
             o.id for o in report.stages if o.kind in DEPLOY_KINDS and o.status == "blocked" and o.selected
         ]
-        also = f", and with running {', '.join(deploys)} after it" if deploys else ""
-        yield printable(f"To go on, once you agree with what is held{also}:")
+        also = (
+            f", and with running {', '.join(deploys)} after it"
+            if deploys and any(o.status == "held" for o in report.stages)
+            else ""
+        )
+        yield printable(f"{how_to_go_on(report)}{also}:")
         yield from (f"  {printable(step)}" for step in report.next_steps)

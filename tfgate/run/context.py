@@ -24,6 +24,7 @@ from tfgate.project.load import Project
 from tfgate.run.options import Observer, Options
 from tfgate.run.receipts import Receipts
 from tfgate.run.selection import SELECTED, Role
+from tfgate.run.values import StageValues
 from tfgate.store.claims import Claim
 from tfgate.store.store import Store
 
@@ -113,6 +114,7 @@ class Progress:
         self.outcomes: dict[str, Outcome] = {}
         self.seen: dict[str, StageAtTurn] = {}
         self.when_known: dict[str, bool] = {}
+        self.values: dict[str, StageValues] = {}
         # The checks and probes that may not stand on an earlier pass.
         self.to_repeat: frozenset[str] = frozenset()
 

@@ -37,6 +37,8 @@ class Options(Struct, frozen=True, kw_only=True):
     review: ReviewFile | None = None
     # Whether a plan writes a review file. A run that holds something always does.
     write_review: bool = False
+    # Whether the report has the old and new values of its changes.
+    values: bool = False
 
     @property
     def planning(self) -> bool:

@@ -21,7 +21,7 @@ from tfgate.changes.stages import Fingerprints
 from tfgate.engine.program import Engine
 from tfgate.gate.checked import CheckedCode
 from tfgate.hcl.convert import to_json
-from tfgate.model.platform import TEST_KINDS, Edge, Stage, StageGraph
+from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Edge, Stage, StageGraph
 from tfgate.model.values import Value, is_known
 from tfgate.process.environment import child_environment
 from tfgate.project.load import Project
@@ -113,7 +113,22 @@ class Receipts:
             gated=self._gated(stage, VERSION),
             digests={name: self._store.digest(to_json(value)) for name, value in outputs.items()},
             version=VERSION,
+            definition=self._definition_parts(stage) if stage.kind in DEPLOY_KINDS else {},
         )
+
+    def _definition_parts(self, stage: Stage) -> dict[str, str]:
+        used = {name: to_json(value) for name, value in self._fingerprints.variables(stage.id).items()}
+        parts = used | {"definition": self._fingerprints.written(stage.id)}
+        return {name: self._store.digest([stage.id, name, part]) for name, part in parts.items()}
+
+    def deploy_edits(self, stage: Stage) -> list[Difference]:
+        """As `edits`, with each variable that changed its definition named."""
+        edits, then = self.edits(stage), self.stored[stage.id].definition
+        changed = [name for name, now in self._definition_parts(stage).items() if then.get(name, now) != now]
+        if not (changed and any(found.part.kind == "definition" for found in edits)):
+            return edits
+        parts = (Part("definition") if name == "definition" else Part("result", name) for name in changed)
+        return [Difference(p, "changed") for p in parts] + [e for e in edits if e.part.kind != "definition"]
 
     def renewed(self, stage: Stage, receipt: Receipt) -> Receipt:
         """For a success that changed nothing. If it is like the last, nothing below has to look again."""
@@ -135,7 +150,8 @@ class Receipts:
         if receipt is None:
             return Staleness(["no success is on record"])
         reasons = [receipt.void] if receipt.void else []
-        reasons += (str(found) for found in self.edits(stage) if found.part not in ignoring)
+        edits = self.deploy_edits(stage) if stage.kind in DEPLOY_KINDS else self.edits(stage)
+        reasons += (str(found) for found in edits if found.part not in ignoring)
         if not (self._project and stage.stack and not self._project.looks_things_up(stage.id)):
             reasons = reasons or [
                 f"its prerequisite {found}" for found in self._moved_prerequisites(stage.id)

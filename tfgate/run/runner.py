@@ -54,6 +54,7 @@ from tfgate.run.selection import (
 from tfgate.run.stages.executors import take_turn
 from tfgate.run.stages.planning import prepare
 from tfgate.run.summary import dropped_work, notes, review_file, run_exit_code
+from tfgate.run.values import keep, with_values
 from tfgate.scheduler.frontier import Frontier, report_of
 from tfgate.scheduler.loop import Loop
 from tfgate.store import journal
@@ -67,6 +68,8 @@ class Finished(Struct, frozen=True):
     report: Report
     # From a plan that was asked for one, and from any run that holds a stack or a deploy.
     review: ReviewFile | None
+    # The report with its values, whether or not they were asked for.
+    private: Report
 
 
 def project_store(project: Project, environ: Mapping[str, str]) -> Store:
@@ -235,7 +238,12 @@ def _carry_out(
         notes=(*notes(run, progress, outcomes), *removed.values(), *undone),
         error=supervisor.error,
     )
-    return Finished(report, None if signals else review_file(run, gate, progress, outcomes, removed.values()))
+    review = None if signals else review_file(run, gate, progress, outcomes, removed.values())
+    private = with_values(report, progress.values, secrets)
+    keep(run.root, private, review)
+    return Finished(
+        private if options.values or project.platform.settings.show_values else report, review, private
+    )
 
 
 def _take_turns(run: Run, services: Services, progress: Progress, loop: Loop) -> dict[str, Outcome]:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from tfgate.gate.bindings import StageAtTurn
 from tfgate.gate.decision import expected_work
 from tfgate.gate.facts import Gate
+from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome
-from tfgate.model.platform import DEPLOY_KINDS, READ_ONLY_KINDS
+from tfgate.model.platform import DEPLOY_KINDS, MANIFEST, READ_ONLY_KINDS
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.run.change import reached_stages
 from tfgate.run.context import Progress, Run
@@ -88,6 +89,7 @@ def review_file(
             continues=gate.reviews.continued,
             notes=tuple(removed),
             selection=reached_stages(run, outcomes),
+            manifest=digest(run.project.tree.digest(MANIFEST), gate.bindings.salt),
         )
 
 
@@ -116,6 +118,7 @@ def _entry(run: Run, gate: Gate, progress: Progress, outcome: Outcome, is_skippe
         reason=outcome.reason,
         changes=() if is_applied else outcome.changes if seen or outcome.changes else entry.changes,
         verdicts=outcome.verdicts,
+        warnings=outcome.warnings,
         waits_for=outcome.waits_for,
         when_known=progress.when_known.get(
             stage.id, earlier.when_known if earlier else stage.when is not None

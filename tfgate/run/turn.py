@@ -13,7 +13,7 @@ from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Ruling, decide
 from tfgate.model.graphs import reachable
-from tfgate.model.outcomes import Change, Outcome, Status, Verdict
+from tfgate.model.outcomes import Change, EngineWarning, Outcome, Status, Verdict
 from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues, Published
@@ -23,6 +23,7 @@ from tfgate.process.supervisor import Stopped
 from tfgate.project.secrets import learn_derived
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.selection import Role
+from tfgate.run.values import StageValues
 from tfgate.store import journal
 from tfgate.store.claims import Claimed
 from tfgate.store.records import Entry, Receipt, Unfinished
@@ -37,6 +38,7 @@ class Details:
     changes: tuple[Change, ...] = ()
     drift: tuple[Change, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
+    warnings: tuple[EngineWarning, ...] = ()
     evidence: tuple[str, ...] = ()
     previewed: bool = False
     waits_for: tuple[str, ...] = ()
@@ -86,10 +88,15 @@ class Turn:
         return self.services.drivers.of(self.stage, self.folder, self.raw_log)
 
     def doing(self, activity: str) -> None:
-        self.services.observer.doing(self.stage.id, self.services.secrets.mask(activity))
+        self.services.observer.doing(self.stage.id, self.services.secrets.mask_words(activity))
 
     def show_planned(self, text: str) -> None:
         self.services.observer.planned(self.stage.id, self.services.secrets.mask(text))
+
+    def note_values(self, values: StageValues) -> None:
+        """The outcome gets the warnings without the engine's own words."""
+        self.progress.values[self.stage.id] = values
+        self.details.warnings = tuple(replace(warning, detail="") for warning in values.warnings)
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tfgate.model.nodes import Need, Node
 from tfgate.model.outcomes import Outcome, Status
+from tfgate.model.wording import some
 
 Effect = Literal[
     "success",
@@ -106,6 +107,9 @@ def after_turn(
 ) -> tuple[Outcome, Ending]:
     """A stage's outcome after its turn, and what it passes on. Only a cleanup has `failures_above`."""
     status = outcome.status
+    if failures_above and outcome.attempts:
+        why = f"it ran after the failure of {some(sorted(failures_above))}, as its trigger is all_done"
+        outcome = replace(outcome, reason="; ".join(filter(None, (outcome.reason, why))))
     if status == "skipped":
         foreseen = node.may_skip or outcome.attempts > 0
         ending = (

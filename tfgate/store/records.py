@@ -93,6 +93,8 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     version: int = 1
     # A digest of the remote modules that a stack ran with, where their sources can move.
     modules: str = ""
+    # For a deploy: a salted digest of its block and of each variable, so that a plan can say which changed.
+    definition: Mapping[str, str] = {}
 
 
 class Unfinished(Struct, frozen=True):

@@ -60,6 +60,9 @@ def _of_settings(pair: Comparison) -> Iterator[Weakening]:
     place = pair.head.project.manifest.place("settings")
     if how := raised_limit(old.max_destroy, new.max_destroy):
         yield Weakening("max-destroy", "settings", f"settings.max_destroy {how}.", *place)
+    if new.show_values and not old.show_values:
+        message = "Comments, pages and CI logs now show the values of a plan."
+        yield Weakening("show-values", "settings", message, *place)
     # Patterns apply in order, and one that starts with "!" brings files back.
     hidden = [p for p in new.exclude if p not in old.exclude and not p.startswith("!")]
     hidden += [p[1:] for p in old.exclude if p not in new.exclude and p.startswith("!")]

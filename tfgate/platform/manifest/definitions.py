@@ -17,7 +17,7 @@ def definition_of(block: BlockArguments) -> Definition:
     traces: list[Trace] = []
     arguments = _describe_block(block, traces)
     files = frozenset(file for trace in traces for file in trace.files)
-    return Definition(arguments, files, any("run" in trace.names for trace in traces))
+    return Definition(arguments, files, frozenset(name for trace in traces for name in trace.names))
 
 
 def definition_from(arguments: Mapping[str, Value]) -> Definition:

@@ -119,6 +119,7 @@ def _settings(block: BlockArguments) -> Settings:
         store=block.text("store", None),
         exclude=block.texts("exclude"),
         max_destroy=block.whole("max_destroy", None),
+        show_values="show_values" in block.attributes and block.flag("show_values") is True,
     )
 
 

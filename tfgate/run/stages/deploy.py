@@ -1,5 +1,6 @@
 """A deploy: a command that changes things, and so passes the gate."""
 
+from tfgate.changes.fingerprint import label
 from tfgate.model.outcomes import Change, Outcome
 from tfgate.model.wording import some
 from tfgate.platform.manifest.stages import read_work
@@ -14,6 +15,8 @@ from tfgate.run.stages.commands import (
 )
 from tfgate.run.stages.deferral import not_run, require_inputs
 from tfgate.run.turn import Turn
+from tfgate.run.values import StageValues
+from tfgate.terraform.formats.plans import ChangeValues, PlannedChange
 
 __all__ = ["apply", "drift", "plan"]
 
@@ -28,8 +31,22 @@ def plan(turn: Turn) -> Outcome:
     if not (stale or turn.run.is_of_one_change):
         return not_run(turn)
     turn.progress.note_changes(turn.stage.id)
-    turn.details.changes = (Change(turn.stage.id, "deploy"),)
+    _note_change(turn)
     return not_run(turn, f"it has something to deploy: {some(stale) or 'the change reaches it'}")
+
+
+def _note_change(turn: Turn) -> None:
+    """Only new values are shown, since the store has no old ones."""
+    stage, receipts = turn.stage, turn.services.receipts
+    renewed = receipts.credentials(stage.id) | receipts.rebuilt_artifacts(stage.id)
+    edits = receipts.deploy_edits(stage) if stage.id in receipts.stored else []
+    names = tuple(found.part.name or label(found.part) for found in edits if found.part not in renewed)
+    turn.details.changes = (Change(stage.id, "deploy", attributes=names),)
+    new = {n: value for n, value in turn.services.gate.fingerprints.variables(stage.id).items() if n in names}
+    declared = turn.run.project.manifest.evaluation.variables
+    marks = {name: declared[name.removeprefix("var.")].sensitive for name in new}
+    values = ChangeValues(("update",), after=new, after_sensitive=marks)
+    turn.note_values(StageValues([PlannedChange(turn.details.changes[0], values)]))
 
 
 def apply(turn: Turn) -> Outcome:

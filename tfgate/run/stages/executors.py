@@ -8,9 +8,11 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from tfgate.engine.diagnostics import engine_errors
 from tfgate.engine.driver import StateNotSaved
 from tfgate.engine.program import EngineFailed
 from tfgate.files.home import HOME
+from tfgate.files.tree import locate
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Kind
@@ -84,6 +86,10 @@ def _guarded(turn: Turn) -> Outcome:
         return turn.outcome("not_started", "the store could not record its start")
     except EngineFailed as error:
         turn.details.error = error.excerpt(turn.services.secrets.mask)
+        places = (found.place for found in engine_errors(error.errors) if found.place)
+        turn.details.evidence += tuple(
+            dict.fromkeys(f"Error at {locate(turn.stage.path or '.', p)}" for p in places)
+        )[:5]
         return turn.outcome("unknown" if isinstance(error, StateNotSaved) else "failed", str(error))
     except UnicodeError:
         return turn.outcome("failed", "one of its variables or file names is not valid UTF-8")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tfgate.changes.fingerprint import CODE
+from tfgate.engine.diagnostics import engine_warnings
 from tfgate.engine.driver import Planned, SavedPlan, StackDriver, StateNotSaved
 from tfgate.engine.program import EngineFailed
 from tfgate.gate.bindings import NO_CHANGES, StageAtTurn, plan_digest
@@ -39,6 +40,7 @@ from tfgate.run.stages.preview import (
     rests_on_a_guess,
 )
 from tfgate.run.turn import Turn
+from tfgate.run.values import StageValues
 from tfgate.store import journal
 from tfgate.terraform.formats.plans import unapplied
 from tfgate.terraform.formats.snapshots import Snapshot
@@ -70,7 +72,9 @@ def drift(turn: Turn) -> Outcome:
     assert saved.parsed
     details, mask = turn.details, turn.services.secrets.mask_change
     details.drift = tuple(mask(change.summary) for change in saved.parsed.drift)
-    details.changes = tuple(map(mask, unapplied(saved.parsed, _void_if_drifted(turn, saved))))
+    pending = unapplied(saved.parsed, _void_if_drifted(turn, saved))
+    details.changes = tuple(mask(change.summary) for change in pending)
+    turn.note_values(replace(turn.progress.values[turn.stage.id], changes=pending, drift=saved.parsed.drift))
     found = [f"{len(details.drift)} drifted"] * bool(details.drift)
     found += [f"unapplied code: {count_changes(details.changes)}"] * bool(details.changes)
     reason = "; ".join(found) or "no drift"
@@ -212,6 +216,8 @@ def note_plan(turn: Turn, planned: Planned) -> None:
         # The engine has the last word on whether there is something to apply.
         turn.details.changes = changes or (Change("the state", "update"),)
     changing = parsed if planned.has_changes else None
+    warnings = engine_warnings(planned.text, turn.stage.path or ".")
+    turn.note_values(StageValues(changing.changes if changing else (), warnings=warnings))
     taken = services.gate.reads.taken(stage, planned.reads) if changing else []
     then, outlines = services.gate.reviews.stages.get(stage), services.gate.bindings.outlines
     if turn.details.previewed:
@@ -277,12 +283,17 @@ def apply_plan(turn: Turn, saved: SavedPlan, destroys: Collection[str] = ()) -> 
     )
     try:
         with turn.services.gate.builds.working(turn.stage.id):
-            driver.apply(saved)
+            said = driver.apply(saved)
     except EngineFailed as error:
         if not isinstance(error, StateNotSaved):
             with suppress(TfgateError):
                 _read_back(turn, driver)
         raise
+    # An apply evaluates each check again.
+    planned = turn.progress.values[turn.stage.id].warnings
+    warnings = [warning for warning in planned if not warning.summary.startswith("Check block")]
+    warnings += engine_warnings(said, turn.stage.path or ".")
+    turn.note_values(StageValues(warnings=list(dict.fromkeys(warnings))))
     return _read_back(turn, driver)
 
 

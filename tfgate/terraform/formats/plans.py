@@ -205,6 +205,7 @@ def _resource_change(item: _ResourceChange) -> PlannedChange:
         forced_by=tuple(dict.fromkeys(forced_by)),
         previous_address=moved_from,
         imported=difference.importing is not None and action != "import",
+        deposed=bool(item.deposed),
     )
     return PlannedChange(
         summary, difference, item.type, item.name, item.module_address, item.deposed, item.action_reason
@@ -290,16 +291,14 @@ def _sensitive_parts(value: Any, marks: Any) -> Any:
     return value if marks is True else None
 
 
-def unapplied(plan: Plan, code_was_applied: bool) -> list[Change]:
+def unapplied(plan: Plan, code_was_applied: bool) -> list[PlannedChange]:
     """The changes that do more than undo drift. `code_was_applied` says that the last apply had this code."""
     drift = {change.summary.address: change.summary for change in plan.drift}
     if drift and code_was_applied:
         return []
-    found = [
-        change.summary for change in plan.changes if not _undoes(change, drift.get(change.summary.address))
-    ]
+    found = [change for change in plan.changes if not _undoes(change, drift.get(change.summary.address))]
     # Outputs and reads follow the resources that drifted.
-    return [] if drift and all(change.action in ("output", "read") for change in found) else found
+    return [] if drift and all(change.summary.action in ("output", "read") for change in found) else found
 
 
 def _undoes(change: PlannedChange, drift: Change | None) -> bool:

@@ -117,10 +117,12 @@ class Addresses(Struct, frozen=True, array_like=True, gc=False):
     @property
     def lookups(self) -> list[str]:
         """The data sources and ephemeral resources whose results another stage could change."""
-        named = (
-            (address, *address.split(".")[-3:-1]) for address in self.addresses if address.count(".") > 1
-        )
-        return [a for a, mode, kind in named if mode in ("data", "ephemeral") and kind not in _NO_LOOKUPS]
+        return list(filter(is_lookup, self.addresses))
+
+
+def is_lookup(address: str) -> bool:
+    parts = address.split(".")
+    return len(parts) > 2 and parts[-3] in ("data", "ephemeral") and parts[-2] not in _NO_LOOKUPS
 
 
 class FolderSummary(Struct, frozen=True, array_like=True, gc=False):

@@ -1,0 +1,186 @@
+"""What to look at first. A plan outranks what the code suggests, and a stack that plans clean drops out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from itertools import zip_longest
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tfgate.impact.model import Attention, PlannedStage, Reached, Review
+from tfgate.impact.settled import is_stopped, settled
+from tfgate.impact.subjects import subject_of
+from tfgate.impact.verdict import is_real
+from tfgate.model.globs import without_keys
+from tfgate.model.graphs import grouped, reachable
+from tfgate.model.outcomes import Change, describe_change
+from tfgate.model.wording import counted, some
+
+MOST = 5
+_FOR_ANYONE = re.compile(
+    r'"(?:\*|[\w-]+:\*|0\.0\.0\.0/0|::/0|allUsers|allAuthenticatedUsers|public-read[\w-]*)"'
+)
+
+
+class _Kind(IntEnum):
+    """In the order in which they are listed."""
+
+    WEAKENED = 0
+    NO_PLAN = 1
+    DESTROYED = 2
+    DATA = 3
+    ACCESS = 4
+    SIZE = 5
+    BEHIND = 6
+
+
+class _Reason(NamedTuple):
+    kind: _Kind
+    # Whether it comes from the code alone.
+    is_guess: bool
+    weight: int
+    stage: str
+    # A clause whose subject is the stage.
+    text: str
+
+
+def attention(review: Review, gone: Sequence[Reached]) -> list[Attention]:
+    """`gone` holds the blocks that the change removes."""
+    known = settled(review)
+    reach = grouped((r.stage, r) for r in review.reach if is_real(r) and r.stage not in known)
+    reasons = [
+        *(_Reason(_Kind.WEAKENED, False, 0, item.subject, item.message) for item in review.weakened),
+        *(reason for stage in review.plan or () for reason in _from_plan(stage)),
+        *(
+            _Reason(_Kind.NO_PLAN, False, 0, s, "It is edited, and the plan does not cover it.")
+            for s in review.unplanned
+        ),
+        *(reason for stage, found in reach.items() for reason in _from_code(stage, found, gone)),
+        *_removed_stacks(review),
+        *_behind(review, known),
+    ]
+    reasons.sort(key=lambda reason: (reason.is_guess, reason.kind, -reason.weight))
+    by_stage = grouped((reason.stage, reason) for reason in reasons)
+    # The instances of one block, such as staging and production, often have the very same reasons.
+    alike = grouped(((without_keys(stage), found[0].text), stage) for stage, found in by_stage.items())
+    others = {first: rest for first, *rest in alike.values()}
+    chosen = _one_of_each_kind([reason for reason in reasons if reason.stage in others])
+    return [Attention(s, _text(by_stage[s], others[s])) for s in by_stage if s in chosen]
+
+
+def _one_of_each_kind(reasons: Sequence[_Reason]) -> set[str]:
+    """The kinds take turns, so that five of one kind do not hide the only one of another."""
+    chosen: dict[str, None] = {}
+    for is_guess in (False, True):
+        by_kind = grouped((r.kind, r.stage) for r in reasons if r.is_guess == is_guess)
+        chosen |= dict.fromkeys(filter(None, (s for turn in zip_longest(*by_kind.values()) for s in turn)))
+    return set(list(chosen)[:MOST])
+
+
+def _text(reasons: Sequence[_Reason], others: Sequence[str]) -> str:
+    same = [f"The same goes for {some(others)}."] * bool(others)
+    return " ".join([*dict.fromkeys(reason.text for reason in reasons[:3]), *same])
+
+
+def _from_plan(stage: PlannedStage) -> Iterator[_Reason]:
+    def reason(kind: _Kind, weight: int, text: str) -> _Reason:
+        return _Reason(kind, False, weight, stage.id, text)
+
+    if stage.out_of_date:
+        yield reason(_Kind.NO_PLAN, 1, f"Its plan is out of date: {some(stage.out_of_date, 2)}.")
+    if denied := [verdict.policy for verdict in stage.verdicts if verdict.passed is False]:
+        yield reason(_Kind.NO_PLAN, 3, f"Its plan is denied by {some(dict.fromkeys(denied))}.")
+    elif is_stopped(stage) and stage.status != "blocked":
+        yield reason(
+            _Kind.NO_PLAN,
+            2,
+            f"It {'failed' if stage.status == 'failed' else f'is {stage.status}'}: {stage.reason}.",
+        )
+    real = [c for c in stage.changes if c.action not in ("output", "read", "move", "deploy")]
+    if lost := [change for change in real if change.destructive]:
+        lost.sort(key=lambda change: (change.deposed, subject_of(change.address) != "data"))
+        has_data = subject_of(lost[0].address) == "data" and not lost[0].deposed
+        weight = len(lost) + 1000 * has_data - 1000 * lost[0].deposed
+        yield reason(_Kind.DESTROYED, weight, f"It would {_first(lost, ', which holds data' * has_data)}.")
+    kept = grouped((subject_of(c.address, c.attributes), c) for c in real if not c.destructive)
+    if data := [change for change in kept.get("data", ()) if change.action != "create"]:
+        yield reason(_Kind.DATA, len(data), f"It would {_first(data, ', which holds data')}.")
+    if access := sorted(kept.get("access", ()), key=lambda c: (not _opened(c), c.action == "create")):
+        opened = _opened(access[0])
+        text = f"It changes access: {_first(access, f', to allow {some(opened)}' * bool(opened))}."
+        yield reason(_Kind.ACCESS, len(access) + 1000 * bool(opened), text)
+    if failed := [
+        w.address or w.place for w in stage.warnings if w.summary == "Check block assertion failed"
+    ]:
+        yield reason(_Kind.SIZE, 1000, f"An assertion fails in {some(dict.fromkeys(failed))}.")
+
+
+def _first(changes: Sequence[Change], note: str) -> str:
+    return (
+        describe_change(replace(changes[0], attributes=changes[0].attributes[:4]))
+        + note
+        + f", and {len(changes) - 1:,} more" * (len(changes) > 1)
+    )
+
+
+def _opened(change: Change) -> list[str]:
+    """The values that let anyone in or allow anything, where a change has its values and adds such a one."""
+    old, new = list[str](), list[str]()
+    for line in change.values:
+        before, _, after = line.partition(" = ")[2].rpartition(" → ")
+        if line[0] != "#":
+            old += _FOR_ANYONE.findall(after if line[0] == "-" else before)
+            new += _FOR_ANYONE.findall(after) if line[0] != "-" and not line[2:].startswith("egress") else ()
+    return [value for value in dict.fromkeys(new) if new.count(value) > old.count(value)]
+
+
+def _from_code(stage: str, reach: Sequence[Reached], gone: Sequence[Reached]) -> Iterator[_Reason]:
+    # What only a lookup leads to counts for less.
+    size = sum(1 if item.by_lookup else 10 for item in reach)
+    if removed := [item.address for item in gone if item.stage == stage and is_real(item)]:
+        text = f"It no longer has {some(removed, 2)}, which an apply would delete."
+        yield _Reason(_Kind.DESTROYED, True, len(removed), stage, text)
+    reach = sorted((r for r in reach if r.address not in removed), key=lambda r: (not r.edit, r.by_lookup))
+    by_subject = grouped((str(item.subject), item) for item in reach)
+    for kind, subject, what in ((_Kind.DATA, "data", "what holds data"), (_Kind.ACCESS, "access", "access")):
+        if found := by_subject.get(subject):
+            verb = "is edited, and may change" if found[0].edit else "may change"
+            text = f"It {verb} {what}: {some((item.address for item in found), 2)}."
+            weight = size + 10_000 * bool(found[0].edit) + 1_000 * (not found[0].by_lookup)
+            yield _Reason(kind, True, weight, stage, text)
+    if len(reach) >= MOST:
+        yield _Reason(
+            _Kind.SIZE,
+            True,
+            size,
+            stage,
+            f"The change may reach {len(reach):,} of its resources and modules.",
+        )
+
+
+def _removed_stacks(review: Review) -> Iterator[_Reason]:
+    for stage in review.stages:
+        if stage.change == "removed" and stage.kind == "stack" and not stage.how:
+            yield _Reason(
+                _Kind.DESTROYED,
+                False,
+                0,
+                stage.id,
+                "It leaves the platform, and nothing destroys its resources.",
+            )
+
+
+def _behind(review: Review, known: set[str]) -> Iterator[_Reason]:
+    """For each stack that changes, how many others wait for it."""
+    planned = {s.id for s in review.plan or () if s.kind == "stack" and s.changes and s.id in known}
+    edited = {r.stage for r in review.reach if r.edit and r.stage not in known}
+    stacks = {stage.id: stage for stage in review.stages if stage.kind == "stack"}
+    edges = ((e.source, e.target) for e in review.edges if e.change != "removed")
+    below = grouped(edges, (stage.id for stage in review.stages))
+    # In run order, the first ones have the most behind them.
+    for stage in [stage for stage in stacks if stage in planned or stage in edited][: 4 * MOST]:
+        if count := len(reachable(below, [stage]).intersection(stacks) - {stage}):
+            what = "has changes" if stage in planned else "is edited"
+            text = f"It {what}, and has {counted(count, 'stack')} behind it."
+            yield _Reason(_Kind.BEHIND, stage not in planned, count, stage, text)

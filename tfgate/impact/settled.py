@@ -1,0 +1,19 @@
+"""How much of a change the plan in a review still speaks for."""
+
+from tfgate.impact.model import PlannedStage, Review
+from tfgate.model.graphs import grouped, reachable
+
+
+def is_stopped(stage: PlannedStage) -> bool:
+    return stage.status in ("failed", "unknown", "held", "blocked")
+
+
+def settled(review: Review) -> set[str]:
+    """The stages whose plan or preview is current, so that nothing about them has to be guessed."""
+    if not review.plan:
+        return set()
+    stale = [*review.unplanned, *(stage.id for stage in review.plan if stage.out_of_date)]
+    edges = ((edge.source, edge.target) for edge in review.edges if edge.change != "removed")
+    below = grouped(edges, (*stale, *(stage.id for stage in review.stages)))
+    planned = (s.id for s in review.plan if s.changes or s.status in ("succeeded", "not_started"))
+    return set(planned).difference(stale, reachable(below, stale))
