@@ -21,7 +21,7 @@ _REST = "(the rest)"
 
 
 def review_drawing(review: Review, most_stages: int | None = None, most_edges: int | None = None) -> Drawing:
-    """The changed neighbourhood, or everything when there is no base. A cycle is drawn whole if it can be."""
+    """What the change involves, or everything when there is no base. A cycle is drawn whole if it can be."""
     ranked = _by_interest(review)
     kept = set(ranked[:most_stages])
     if review.base is None and len(kept) < len(ranked) and not review.cycles:
@@ -38,8 +38,11 @@ def review_drawing(review: Review, most_stages: int | None = None, most_edges: i
         relevant = [e for e in edges if e.change != "unchanged" or (e.source, e.target) in routes]
     shown = sorted(relevant[:most_edges], key=lambda edge: (edge.source, edge.target))
     resources = Counter(item.stage for item in review.reach if item.kind in ("resource", "remote module"))
+    plan_words = _plan_words(review)
     boxes = [
-        _box(stage, resources[stage.id], bool(review.base)) for stage in review.stages if stage.id in kept
+        _box(stage, resources[stage.id], bool(review.base), plan_words.get(stage.id))
+        for stage in review.stages
+        if stage.id in kept
     ]
     missing = ((len(ranked) - len(kept), "more stage"), (len(edges) - len(shown), "more edge"))
     if words := [counted(count, noun) for count, noun in missing if count]:
@@ -53,25 +56,38 @@ def _by_interest(review: Review) -> list[str]:
         return list(dict.fromkeys([*on_cycle, *(stage.id for stage in review.stages)]))
     direct = [stage.id for stage in review.stages if stage.change in ("added", "removed", "changed")]
     ends = [end for edge in review.edges if edge.change != "unchanged" for end in (edge.source, edge.target)]
+    stages = {stage.id: stage for stage in review.stages}
+    first = [stages[item.stage] for item in review.attention if item.stage in stages]
+    routes = [step for stage in first for step in (stage.id, *reversed(stage.route)) if step in stages]
+    planned = [s.id for s in review.plan or () if s.id in stages and s.changes]
     affected = [s.id for s in sorted(review.stages, key=lambda s: len(s.route)) if s.change == "affected"]
-    edited, core = set(direct), {*direct, *affected}
-    below = [edge.target for edge in review.edges if edge.source in core]
-    above = [edge.source for edge in review.edges if edge.target in edited]
-    first, last = (
-        (on_cycle, []) if has_new_cycle(review) else ([], [] if core.isdisjoint(on_cycle) else on_cycle)
-    )
-    return list(dict.fromkeys([*first, *direct, *ends, *affected, *below, *above, *last]))
+    waiting = [name for name in _plan_words(review) if name in stages and stages[name].change == "downstream"]
+    new_cycle = on_cycle if has_new_cycle(review) else []
+    return list(dict.fromkeys([*new_cycle, *routes, *direct, *ends, *planned, *affected, *waiting]))
+
+
+def _plan_words(review: Review) -> dict[str, str]:
+    """The stacks that have no real plan yet, each with the word for what it has."""
+    return {
+        stage.id: "previewed" if stage.previewed else "deferred"
+        for stage in review.plan or ()
+        if stage.kind == "stack" and (stage.previewed or stage.status == "deferred")
+    }
 
 
 def has_new_cycle(review: Review) -> bool:
     return any(edge.cycle and (edge.change == "added" or not review.base) for edge in review.edges)
 
 
-def _box(stage: StageReview, resources: int, has_base: bool) -> Box:
+def _box(stage: StageReview, resources: int, has_base: bool, plan_word: str | None) -> Box:
     note = "" if stage.change == "unchanged" else f"\n{stage.change.replace('downstream', 'only waits')}"
     if note and resources:
         note += f", {counted(resources, 'resource')}"
     style = _STYLES[stage.change] if has_base else "plain"
+    if plan_word:
+        note += f"\n({plan_word})"
+    if plan_word == "deferred":
+        style = "warning"
     return Box(stage.id, stage.id + note, shape=SHAPES[cast(Kind, stage.kind)], style=style)
 
 
