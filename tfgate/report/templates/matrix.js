@@ -1,139 +1,310 @@
 // Each row needs the columns that are marked in it. Only the part in view is painted.
+// A "spot" is a row, a column, or both. A "cell" is a spot with an edge.
 
-const matrix = (() => {
-  const frame = $("matrix");
-  const sheet = frame.querySelector("canvas");
-  const pen = sheet.getContext("2d");
-  const rows = stages.filter((stage) => stage.ins.length);
-  const columns = stages.filter((stage) => stage.outs.length);
-  const [rowOf, columnOf] = [rows, columns].map((list) => new Map(list.map((stage, place) => [stage, place])));
-  const cells = edges
-    .map((edge) => ({ edge, row: rowOf.get(edge.target), column: columnOf.get(edge.source) }))
-    .sort((a, b) => a.row - b.row || a.column - b.column);
-  const label = (stage) => `${STATES[stage.state][0]} ${clipped(stage.kind === "stack" ? stage.name : stage.id, 38)}`.trim();
-  const margin = (list) => 30 + 6.8 * list.reduce((most, stage) => Math.max(most, label(stage).length), 0);
-  const [left, top] = [margin(rows), Math.min(margin(columns) * 0.87, 250)];
-  const SIGNS = { added: "+", removed: "−", cycle: "↻" };
-  const TONES = { added: "green", removed: "red", cycle: "red", changed: "amber", affected: "blue", failed: "red" };
-  let size = 18;
-  let cursor = null;
-  let chosen = null;
+const SLANT = Math.PI / 3;
+// The room between a name and the grid, and the least room from one name to the next.
+const NAME_GAP = 6;
+const NAME_PITCH = 16;
+const SLANT_ROOM = 130;
+const STATE_TONES = {
+  added: "green",
+  removed: "red",
+  changed: "amber",
+  affected: "blue",
+  failed: "red",
+  held: "amber",
+  unknown: "violet",
+};
+const MATRIX_KEYS = {
+  ArrowRight: { along: "row", step: 1 },
+  ArrowLeft: { along: "row", step: -1 },
+  ArrowDown: { along: "column", step: 1 },
+  ArrowUp: { along: "column", step: -1 },
+};
 
-  // A custom property holds both themes' colours, and only a real property picks one.
-  function colours() {
-    const names = ["ground", "card", "ink", "soft", "rule", "blue", "green", "amber", "red"];
-    const resolved = (name) => ((sheet.style.color = `var(--${name})`), getComputedStyle(sheet).color);
-    return Object.fromEntries(names.map((name) => [name, resolved(name)]));
-  }
+// A name for each stage that tells it from the others, and the width that they take, which is at most `room`.
+function fittedNames(list, room) {
+  const most = Math.max(Math.floor(room / 7.5), 8);
+  const nameOf = (stage) => (stage.kind === "stack" ? stage.name : stage.id);
+  const choices = (stage) =>
+    [most, most + 4, most + 8, most + 12, Infinity].map((length) => clipped(nameOf(stage), length));
+  const names = distinctNames(list, choices);
+  const texts = list.map((stage) => `${STATES[stage.state].sign} ${names.get(stage)}`.trim());
+  const widest = texts.reduce((found, text) => Math.max(found, textWidth(text, "700 12px")), 0);
+  return { texts, width: Math.min(widest, room) };
+}
 
-  function paint() {
-    if (frame.hidden) return;
-    const [width, height, colour] = [frame.clientWidth, frame.clientHeight, colours()];
-    const extent = { width: `${left + columns.length * size + 130}px`, height: `${top + rows.length * size + 60}px` };
-    Object.assign(sheet.parentNode.style, extent, { minWidth: "100%", minHeight: "100%" });
-    Object.assign(sheet.style, { width: `${width}px`, height: `${height}px` });
-    Object.assign(sheet, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    const xOf = (column) => left + column * size - frame.scrollLeft;
-    const yOf = (row) => top + row * size - frame.scrollTop;
-    const [wide, tall] = [columns.length * size, rows.length * size];
-    const fill = (name, ...area) => ((pen.fillStyle = colour[name]), pen.fillRect(...area));
-    const inView = (scroll, room, count, each) => {
-      const stride = Math.ceil(16 / size);
-      const first = Math.ceil(scroll / size / stride) * stride;
-      for (let place = first; place < Math.min(count, (scroll + room) / size); place += stride) each(place);
-    };
-    fill("card", xOf(0), yOf(0), wide, tall);
-    if (size >= 8) {
-      inView(frame.scrollTop, height, rows.length + 1, (row) => fill("rule", xOf(0), yOf(row), wide, 1));
-      inView(frame.scrollLeft, width, columns.length + 1, (column) => fill("rule", xOf(column), yOf(0), 1, tall));
-    }
-    const [row, column] = [cursor?.row ?? rowOf.get(chosen), cursor?.column ?? columnOf.get(chosen)];
-    pen.globalAlpha = 0.14;
-    fill("blue", xOf(0), yOf(row), wide, Math.max(size, 2));
-    fill("blue", xOf(column), yOf(0), Math.max(size, 2), tall);
-    pen.globalAlpha = 1;
-    pen.textBaseline = "middle";
-    pen.textAlign = "center";
-    pen.font = `700 ${Math.min(size - 4, 14)}px sans-serif`;
-    const inset = size >= 8 ? 2 : 0;
-    for (const { edge, ...cell } of cells) {
-      const [x, y, side] = [xOf(cell.column), yOf(cell.row), Math.max(size - 1.5 * inset, 2)];
-      if (x < left - size || y < top - size || x > width || y > height) continue;
-      const tone = edge.undeclared ? "amber" : (TONES[edge.state] ?? (edge.carries ? "blue" : "soft"));
-      fill(tone, x + inset, y + inset, side, side);
-      pen.fillStyle = colour.card;
-      const sign = edge.undeclared ? "!" : (SIGNS[edge.state] ?? (edge.carries ? "→" : ""));
-      if (size >= 12) pen.fillText(sign, x + size / 2 + 0.5, y + size / 2 + 1);
-    }
-    fill("ground", 0, 0, left, height);
-    fill("ground", 0, 0, width, top);
-    const write = (stage, isOn, x, y) => {
-      pen.font = `${isOn ? 700 : 400} 12px ${getComputedStyle(frame).fontFamily}`;
-      pen.fillStyle = colour[TONES[stage.state] ?? "ink"];
-      pen.fillText(label(stage), x, y);
-    };
-    pen.textAlign = "right";
-    inView(frame.scrollTop, height, rows.length, (place) => write(rows[place], place === row, left - 8, yOf(place + 0.5)));
-    pen.textAlign = "left";
-    inView(frame.scrollLeft, width, columns.length, (place) => {
-      pen.save();
-      pen.translate(xOf(place + 0.5), top - 6);
-      pen.rotate(-Math.PI / 3);
-      write(columns[place], place === column, 0, 0);
-      pen.restore();
+class MatrixView {
+  frame = $("matrix");
+  #sheet = this.frame.querySelector("canvas");
+  #pen = this.#sheet.getContext("2d");
+  #rows = stages.filter((stage) => stage.ins.length);
+  #columns = stages.filter((stage) => stage.outs.length);
+  #cells;
+  #rowNames;
+  #columnNames;
+  // The room for the names, and the side of a cell.
+  #left = 0;
+  #top = 0;
+  #size = 18;
+  #selected;
+  // The spot that is selected, from which the arrow keys move, and the one under the pointer.
+  #spot = {};
+  #hovered;
+
+  constructor() {
+    const [rowOf, columnOf] = [this.#rows, this.#columns].map(
+      (list) => new Map(list.map((stage, place) => [stage, place])),
+    );
+    this.#cells = edges.map((edge) => ({
+      edge,
+      row: rowOf.get(edge.target),
+      column: columnOf.get(edge.source),
+    }));
+    dressed(this.#sheet, {
+      pointermove: (event) => this.#hover(this.#spotAt(event)),
+      pointerleave: () => this.#hover(undefined),
+      click: (event) => this.#choose(this.#spotAt(event)),
     });
+    dressed(this.frame, { keydown: (event) => this.#key(event), scroll: () => this.paint() });
+    new ResizeObserver(() => this.#measure()).observe(this.frame);
   }
 
-  function point(event) {
-    const column = Math.floor((event.offsetX - left + frame.scrollLeft) / size);
-    const row = Math.floor((event.offsetY - top + frame.scrollTop) / size);
-    return { row: event.offsetY > top ? row : undefined, column: event.offsetX > left ? column : undefined };
+  show({ selected }) {
+    if (selected !== this.#selected) this.#spot = this.#spotOf(selected);
+    this.#selected = selected;
+    this.#measure();
   }
 
-  function scrollTo({ row, column }) {
-    frame.scrollTo(
-      column === undefined ? frame.scrollLeft : column * size - (frame.clientWidth - left) / 2,
-      row === undefined ? frame.scrollTop : row * size - (frame.clientHeight - top) / 2,
+  #spotOf(thing) {
+    const placeIn = (list) => (list.includes(thing) ? list.indexOf(thing) : undefined);
+    return (
+      this.#cells.find((cell) => cell.edge === thing) ?? {
+        row: placeIn(this.#rows),
+        column: placeIn(this.#columns),
+      }
     );
   }
 
-  function resize(to) {
-    const factor = clamp(to, 0.05, 30) / size;
-    const [x, y] = [frame.scrollLeft * factor, frame.scrollTop * factor];
-    size *= factor;
-    paint();
-    frame.scrollTo(x, y);
+  #measure() {
+    if (this.frame.hidden) return;
+    const { clientWidth, clientHeight } = this.frame;
+    this.#rowNames = fittedNames(this.#rows, Math.min(clientWidth * 0.45, 320));
+    this.#columnNames = fittedNames(this.#columns, Math.min(clientHeight * 0.4, 300));
+    this.#left = this.#rowNames.width + 3 * NAME_GAP;
+    this.#top = this.#columnNames.width * Math.sin(SLANT) + 3 * NAME_GAP;
+    this.paint();
   }
 
-  sheet.addEventListener("pointermove", (event) => {
-    cursor = point(event);
-    sheet.title = [rows[cursor.row]?.id, columns[cursor.column]?.id].filter(Boolean).join(" × ");
-    paint();
-  });
-  sheet.addEventListener("pointerleave", () => ((cursor = null), paint()));
-  sheet.addEventListener("click", (event) => {
-    const { row, column } = point(event);
-    const cell = cells.find((cell) => cell.row === row && cell.column === column);
-    page.select(cell?.edge ?? rows[row] ?? columns[column]);
-  });
-  frame.addEventListener("keydown", (event) => {
-    const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
-    if (event.key === "Enter") page.select(cursor?.edge, { focus: true });
-    if (!step || !cells.length) return;
-    event.preventDefault();
-    cursor = cells[clamp(cells.indexOf(cursor) + step, 0, cells.length - 1)];
-    scrollTo(cursor);
-    page.select(cursor.edge);
-  });
-  frame.addEventListener("scroll", paint);
-  new ResizeObserver(paint).observe(frame);
+  // When cells are small, only every so many rows and columns have a name.
+  get #stride() {
+    return Math.ceil(NAME_PITCH / this.#size);
+  }
 
-  return {
-    paint,
-    zoom: (factor) => resize(size * factor),
-    fit: () => resize(Math.min((frame.clientWidth - left - 130) / columns.length, (frame.clientHeight - top - 60) / rows.length)),
-    light: (thing) => ((chosen = thing), paint()),
-    reveal: (stage) => scrollTo({ row: rowOf.get(stage), column: columnOf.get(stage) }),
-  };
-})();
+  #x(column) {
+    return this.#left + column * this.#size - this.frame.scrollLeft;
+  }
+
+  #y(row) {
+    return this.#top + row * this.#size - this.frame.scrollTop;
+  }
+
+  // The rows or columns that have a name on the screen.
+  #named(list, scroll, room) {
+    const places = [];
+    const first = Math.max(Math.ceil((scroll / this.#size - 0.5) / this.#stride), 0) * this.#stride;
+    const end = Math.min(list.length, (scroll + room) / this.#size);
+    for (let place = first; place < end; place += this.#stride) places.push(place);
+    return places;
+  }
+
+  get #namedRows() {
+    return this.#named(this.#rows, this.frame.scrollTop, this.frame.clientHeight - this.#top);
+  }
+
+  get #namedColumns() {
+    return this.#named(this.#columns, this.frame.scrollLeft, this.frame.clientWidth - this.#left);
+  }
+
+  #spotAt({ offsetX: x, offsetY: y }) {
+    const nearest = (places, distanceOf) =>
+      places.find((place) => Math.abs(distanceOf(place + 0.5)) <= (this.#stride * this.#size) / 2);
+    if (y < this.#top) {
+      // A column's name leans to the right, so the pointer is followed down the slant to the name's foot.
+      const foot = x - (this.#top - NAME_GAP - y) / Math.tan(SLANT);
+      return { column: nearest(this.#namedColumns, (place) => this.#x(place) - foot) };
+    }
+    if (x < this.#left) return { row: nearest(this.#namedRows, (place) => this.#y(place) - y) };
+    const [row, column] = [y - this.#y(0), x - this.#x(0)].map((offset) => Math.floor(offset / this.#size));
+    if (!this.#rows[row] || !this.#columns[column]) return {};
+    return this.#cells.findLast((cell) => cell.row === row && cell.column === column) ?? { row, column };
+  }
+
+  #hover(spot) {
+    this.#hovered = spot;
+    this.#sheet.title = present([this.#rows[spot?.row]?.id, this.#columns[spot?.column]?.id]).join(" × ");
+    this.paint();
+  }
+
+  #choose(spot, options) {
+    this.#spot = spot;
+    this.#selected = spot.edge ?? this.#rows[spot.row] ?? this.#columns[spot.column];
+    this.#hovered = undefined;
+    page.select(this.#selected, options);
+  }
+
+  // The next mark along the row or the column, and after its last one the first of the next.
+  #next({ along, step }) {
+    const spot = this.#spot;
+    // From a name, the way leads into its own row or column.
+    const isName = !spot.edge && (spot.row === undefined || spot.column === undefined);
+    const major = isName ? (spot.column === undefined ? "row" : "column") : along;
+    const minor = major === "row" ? "column" : "row";
+    const order = (a, b) => step * (a[major] - (b[major] ?? -1) || a[minor] - (b[minor] ?? -step * Infinity));
+    return this.#cells.filter((cell) => order(cell, spot) > 0).sort(order)[0];
+  }
+
+  #key(event) {
+    if (event.key === "Enter") this.#choose(this.#spot, { focus: true });
+    if (!MATRIX_KEYS[event.key] || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const cell = this.#next(MATRIX_KEYS[event.key]);
+    if (!cell) return;
+    this.#scrollTo(cell);
+    this.#choose(cell, { replace: true });
+  }
+
+  #scrollTo({ row, column }) {
+    const shift = (at, start, end) => (at < start || at > end - this.#size ? at - (start + end) / 2 : 0);
+    const { clientWidth, clientHeight } = this.frame;
+    this.frame.scrollBy(
+      shift(this.#x(column), this.#left, clientWidth),
+      shift(this.#y(row), this.#top, clientHeight),
+    );
+  }
+
+  paint() {
+    if (this.frame.hidden) return;
+    const { clientWidth: width, clientHeight: height } = this.frame;
+    Object.assign(this.#sheet.parentNode.style, {
+      width: `${this.#left + this.#columns.length * this.#size + SLANT_ROOM}px`,
+      height: `${this.#top + this.#rows.length * this.#size + 60}px`,
+    });
+    Object.assign(this.#sheet.style, { width: `${width}px`, height: `${height}px` });
+    Object.assign(this.#sheet, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    this.#pen.scale(devicePixelRatio, devicePixelRatio);
+    this.#pen.textBaseline = "middle";
+    const colours = this.#colours();
+    this.#paintGrid(colours);
+    this.#paintMarks(colours, width, height);
+    this.#fill(colours.ground, 0, 0, this.#left, height);
+    this.#fill(colours.ground, 0, 0, width, this.#top);
+    this.#paintNames(colours);
+  }
+
+  // A custom property holds both themes' colours, and only a real property picks one.
+  #colours() {
+    const resolved = (name) => {
+      this.#sheet.style.color = `var(--${name})`;
+      return [name, getComputedStyle(this.#sheet).color];
+    };
+    return Object.fromEntries(
+      ["ground", "card", "ink", "soft", "rule", "blue", "green", "amber", "red", "violet"].map(resolved),
+    );
+  }
+
+  #fill(colour, ...area) {
+    this.#pen.fillStyle = colour;
+    this.#pen.fillRect(...area);
+  }
+
+  #paintGrid(colours) {
+    const [x, y, size] = [this.#x(0), this.#y(0), this.#size];
+    const [width, height] = [this.#columns.length * size, this.#rows.length * size];
+    this.#fill(colours.card, x, y, width, height);
+    for (const row of this.#namedRows) this.#fill(colours.rule, x, this.#y(row), width, 1);
+    for (const column of this.#namedColumns) this.#fill(colours.rule, this.#x(column), y, 1, height);
+    this.#pen.globalAlpha = 0.12;
+    for (const { row, column } of present([this.#spot, this.#hovered])) {
+      this.#fill(colours.blue, x, this.#y(row), width, Math.max(size, 2));
+      this.#fill(colours.blue, this.#x(column), y, Math.max(size, 2), height);
+    }
+    this.#pen.globalAlpha = 1;
+  }
+
+  #paintMarks(colours, width, height) {
+    const size = this.#size;
+    const inset = size >= 8 ? 2 : 0;
+    const side = Math.max(size - 1.5 * inset, 2);
+    Object.assign(this.#pen, { textAlign: "center", font: `700 ${clamp(size - 4, 1, 14)}px ${FONT}` });
+    for (const cell of this.#cells) {
+      const [x, y] = [this.#x(cell.column), this.#y(cell.row)];
+      if (x < this.#left - size || y < this.#top - size || x > width || y > height) continue;
+      const { tone, sign } = EDGE_LOOKS[lookOf(cell.edge)];
+      if (cell === this.#spot) this.#fill(colours.ink, x - 1, y - 1, size + 3, size + 3);
+      this.#fill(colours[tone], x + inset, y + inset, side, side);
+      this.#pen.fillStyle = colours.card;
+      if (size >= 12) this.#pen.fillText(sign, x + size / 2 + 0.5, y + size / 2 + 1);
+    }
+  }
+
+  #paintNames(colours) {
+    const pen = this.#pen;
+    const on = this.#hovered ?? this.#spot;
+    const write = (stage, text, width, isOn) => {
+      pen.font = `${isOn ? 700 : 400} 12px ${FONT}`;
+      pen.fillStyle = colours[STATE_TONES[stage.state] ?? "ink"];
+      pen.fillText(text, 0, 0, width);
+    };
+    for (const row of this.#namedRows) {
+      pen.save();
+      pen.textAlign = "right";
+      pen.translate(this.#left - NAME_GAP, this.#y(row + 0.5));
+      write(this.#rows[row], this.#rowNames.texts[row], this.#rowNames.width, row === on.row);
+      pen.restore();
+    }
+    for (const column of this.#namedColumns) {
+      pen.save();
+      pen.textAlign = "left";
+      pen.translate(this.#x(column + 0.5), this.#top - NAME_GAP);
+      pen.rotate(-SLANT);
+      write(
+        this.#columns[column],
+        this.#columnNames.texts[column],
+        this.#columnNames.width,
+        column === on.column,
+      );
+      pen.restore();
+    }
+  }
+
+  reveal() {
+    this.#scrollTo(this.#spot);
+  }
+
+  focus() {
+    this.frame.focus({ preventScroll: true });
+  }
+
+  zoom(factor) {
+    const { size, x, y } = this.memory;
+    const by = clamp(size * factor, 0.05, 30) / size;
+    this.memory = { size: size * by, x: x * by, y: y * by };
+  }
+
+  fit() {
+    const across = (this.frame.clientWidth - this.#left - SLANT_ROOM) / this.#columns.length;
+    const down = (this.frame.clientHeight - this.#top - 60) / this.#rows.length;
+    this.zoom(Math.min(across, down) / this.#size);
+  }
+
+  get memory() {
+    return { size: this.#size, x: this.frame.scrollLeft, y: this.frame.scrollTop };
+  }
+
+  set memory({ size, x, y }) {
+    this.#size = size;
+    this.paint();
+    this.frame.scrollTo(x, y);
+  }
+}

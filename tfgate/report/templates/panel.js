@@ -1,106 +1,180 @@
-// The side panel for whatever is selected, and a run's timeline.
+// The panel for whatever is selected.
 
-const MAX_LISTED = 200;
+const FIRST_LISTED = 12;
+const MAX_LISTED = 2000;
 
-function listing(title, items, row, attributes = {}) {
-  if (!items?.length) return [];
-  const more = items.length > MAX_LISTED && html("li", { class: "note" }, `and ${items.length - MAX_LISTED} more`);
-  return [html("h3", {}, title), html("ul", attributes, items.slice(0, MAX_LISTED).map(row), more)];
+const linkTo = (thing, ...children) => linked(html("a", {}, children), thing);
+const nodeRow = (node, ...rest) =>
+  html("li", { class: "row" }, mark(node.state), linkTo(node, code(node.id)), rest);
+const plainRow = (node) => nodeRow(node);
+const textRow = (text) => html("li", {}, text);
+const action = (text, click) => html("button", { class: "action", click }, text);
+const edgeName = (edge) => `${edge.source.id} ${edge.mutual ? "⇄" : "→"} ${edge.target.id}`;
+
+function foldedList(summary, items, row) {
+  const rest =
+    items.length > MAX_LISTED && note(`Search finds the other ${figure(items.length - MAX_LISTED)}.`);
+  const list = html("ul", {}, items.slice(0, MAX_LISTED).map(row));
+  return items.length > 0 && html("details", { class: "more" }, html("summary", {}, summary), list, rest);
 }
 
-const go = (thing) => () => page.select(thing, { show: true, focus: true });
-const linkTo = (node) => html("button", { click: go(node) }, code(node.id));
-const nodeRow = (node, ...rest) => html("li", { class: "row" }, mark(node.state), linkTo(node), rest);
-const action = (text, click) => html("button", { class: "action", click }, text);
-const textRow = (text) => html("li", {}, text);
+// A heading over the first rows, with the others a click away.
+function listing(title, items, row) {
+  if (!items?.length) return [];
+  const shown = items.length > FIRST_LISTED + 2 ? FIRST_LISTED : items.length;
+  const others = foldedList(`${figure(items.length - shown)} more`, items.slice(shown), row);
+  return html("section", {}, html("h3", {}, title), html("ul", {}, items.slice(0, shown).map(row)), others);
+}
 
-function neighbourLists(node) {
-  const why = (edge) => {
-    const word = edge.undeclared ? "not declared" : edge.state === "plain" ? "why" : edge.state;
-    return html("button", { class: "why", click: go(edge) }, word);
+function neighbourLists(node, direction, title, formerTitle) {
+  const row = (edge) => {
+    const word = edge.undeclared ? "not declared" : edge.change === "added" ? "added" : "why";
+    return nodeRow(farEnd(edge, direction), linked(html("a", { class: "why" }, word), edge));
   };
-  const heading = (title, direction) => `${title} (${beyond(node, direction).size.toLocaleString("en")} in all)`;
+  const direct = new Map(node[direction].filter(isLive).map((edge) => [farEnd(edge, direction), edge]));
+  const indirect = [...beyond(node, direction).keys()].filter((other) => !direct.has(other));
+  const former = node[direction].filter((edge) => !direct.has(farEnd(edge, direction)));
+  const heading = `${title}: ${figure(direct.size)} direct, ${figure(direct.size + indirect.length)} in all`;
   return [
-    ...listing(heading("Above it", "ins"), node.ins, (edge) => nodeRow(edge.source, why(edge))),
-    ...listing(heading("Below it", "outs"), node.outs, (edge) => nodeRow(edge.target, why(edge))),
+    listing(heading, [...direct.values()], row),
+    foldedList(`${figure(indirect.length)} through those`, indirect, plainRow),
+    listing(formerTitle, former, row),
+  ];
+}
+
+function aboveAndBelow(node) {
+  return [
+    neighbourLists(node, "ins", "Needs", "No longer needs"),
+    neighbourLists(node, "outs", "Needed by", "No longer needed by"),
   ];
 }
 
 function trail(item) {
   const steps = [];
-  for (let step = item; step; step = reach[step.via]) steps.push(step);
-  const row = (step) => html("li", {}, code(step.id || step.stage.id), html("small", {}, [step.id ? step.stage.id : step.kind, step.edit].filter(Boolean).join(" · ")));
-  return steps.length > 1 || item?.edit ? listing("How the change gets here", steps.reverse(), row, { class: "trail" }) : [];
+  for (let step = item; step; step = step.before) steps.unshift(step);
+  const row = ({ id, stage, kind, edit }) =>
+    html("li", {}, code(id || stage.id), html("small", {}, dotted(id ? stage.id : kind, edit)));
+  if (steps.length < 2 && !item?.edit) return [];
+  return [html("h3", {}, "How the change gets here"), html("ol", { class: "trail" }, steps.map(row))];
 }
 
-function stagePanel(stage) {
-  const inside = stage.reach.some((item) => item.id) ? resourcesOf(stage).filter((node) => node.item) : [];
-  const arrives = stage.reach.filter((item) => item.via !== null && reach[item.via].stage !== stage && !stage.reach[0].edit);
-  const landing = stage.state === "affected" && stage.reach.find((item) => ["resource", "remote module"].includes(item.kind));
-  const route = [];
-  for (let step = stage; stage.state === "downstream" && step; step = stages[step.via]) route.push(step);
+// Where a change from another stage first meets something that an apply could change.
+function landingIn(stage) {
+  if (stage.reach.some((item) => item.edit)) return undefined;
+  return stage.reach.find((item) => ["resource", "remote module"].includes(item.kind)) ?? stage.reach[0];
+}
+
+// What the summary says about a stage or a tangle, in full. A sentence that several sections have is shown
+// once.
+function reportOn(thing) {
+  const parts = [...($(`about-${thing.key}`)?.content.cloneNode(true).children ?? [])];
+  const said = new Set();
+  for (const item of parts.flatMap((part) => [...part.querySelectorAll("li")])) {
+    const sentence = item.firstElementChild?.textContent;
+    if (item.childElementCount <= 1 && said.has(sentence)) item.remove();
+    said.add(sentence);
+  }
+  return parts.filter((part) => part.querySelector("li"));
+}
+
+function stageBody(stage) {
+  const report = reportOn(stage);
+  const lacks = (text) => text && !report.some((part) => part.textContent.includes(text));
+  const reached = stage.reach.some((item) => item.id) ? resourcesOf(stage).filter((node) => node.item) : [];
+  const tangle = tangles.find(({ members }) => members.includes(stage));
   return [
-    "graph" in stage && action("Open its resources", () => page.open(stage)),
-    stages.length > READABLE / 2 && action("Only its neighbourhood", () => page.enter(around(stage), stage)),
-    stage.kind === "stack" && !isRun && !("graph" in stage) && stage.state !== "removed" &&
-      html("p", { class: "note" }, "Its resources did not fit this page. tfgate graph --stack shows them."),
-    ...Object.entries(stage.notes ?? {}).flatMap(([title, lines]) => listing(title, lines, textRow)),
-    ...listing("Root causes", stage.causes, (number) => nodeRow(stages[number])),
-    ...trail(landing || arrives[0]),
-    ...listing("It waits for the change through", route.slice(1).reverse(), (step) => nodeRow(step)),
-    ...listing("Reached inside it", inside, (node) => nodeRow(node)),
-    ...neighbourLists(stage),
+    canOpen(stage) && action("Open its resources", () => page.open(stage)),
+    stages.length > ONE_SCREEN &&
+      action("Only its neighbourhood", () => page.enter(`around:${stage.id}`, stage)),
+    stage.note && html("p", { class: "notice" }, stage.note),
+    tangle &&
+      html(
+        "p",
+        { class: "notice" },
+        "It is in ",
+        linkTo(tangle, `tangle ${tangle.id}`),
+        `, of ${tangle.members.length} stages.`,
+      ),
+    report,
+    lacks(stage.reason) && listing("Reason", [stage.reason], textRow),
+    listing(
+      "Root causes",
+      stage.causes.map((number) => stages[number]),
+      plainRow,
+    ),
+    lacks(stage.log) && listing("Log", [code(stage.log)], textRow),
+    trail(landingIn(stage)),
+    listing(`Reached inside it: ${figure(reached.length)}`, reached, plainRow),
+    aboveAndBelow(stage),
   ];
+}
+
+function nodePanel(node, body) {
+  const time = "seconds" in node && took(node.seconds);
+  const facts = node.members
+    ? node.sub
+    : dotted(node.kind, STATES[node.state].word, node.path ?? node.location, time);
+  return [html("h2", {}, node.id), note(mark(node.state), facts, (node.tags ?? []).map(pill)), body];
 }
 
 function edgePanel(edge) {
-  const words = [edge.state !== "plain" && edge.state, edge.undeclared && "a read that no edge declares", edge.carries && "carries the change"];
-  const member = (inner) => html("li", {}, html("button", { click: go(inner) }, code(`${inner.source.id} → ${inner.target.id}`)));
-  const inferred = edge.source.type === "resource" && [`${edge.target.id} refers to it${edge.target.place ? `, in the block at ${edge.target.place}` : ""}`];
+  const { source, target, members } = edge;
+  const facts = [
+    isNews(edge) && edge.change,
+    edge.cycle && "on a cycle",
+    edge.undeclared && "a read that no edge declares",
+    edge.carries && "carries the change",
+  ];
+  const where = target.location ? `, in the block at ${target.location}` : "";
+  const member = (inner) =>
+    html(
+      "li",
+      {},
+      linkTo(inner, code(edgeName(inner))),
+      inner.evidence?.map((line) => html("p", { class: "detail" }, line)),
+    );
   return [
-    html("h2", {}, `${edge.source.id} → ${edge.target.id}`),
-    html("p", { class: "note" }, ["edge", ...words].filter(Boolean).join(" · ")),
-    ...listing("Evidence", edge.why ?? inferred, textRow),
-    ...listing("Edges", edge.members, member),
-    ...listing("Prerequisite", [edge.source], (node) => nodeRow(node)),
-    ...listing("Needed by", [edge.target], (node) => nodeRow(node)),
+    html("h2", {}, edgeName(edge)),
+    note(dotted(members ? counted(members.length, "edge") : "edge", facts)),
+    members
+      ? listing("Edges", members, member)
+      : listing("Evidence", edge.evidence ?? [`${target.id} refers to it${where}`], textRow),
+    edge.mutual
+      ? listing("Between", [source, target], plainRow)
+      : [listing("Prerequisite", [source], plainRow), listing("Dependent", [target], plainRow)],
   ];
 }
 
-function nodePanel(node) {
-  const facts = [node.kind, STATES[node.state][1], node.path ?? node.place, node.seconds !== undefined && took(node.seconds)];
-  const bodies = {
-    stage: () => stagePanel(node),
-    group: () => [action("Open this group", () => page.open(node)), ...listing("Stages", node.members, (stage) => nodeRow(stage))],
-    resource: () => [...trail(node.item), ...listing("In the stack", [node.stage], (stage) => nodeRow(stage)), ...neighbourLists(node)],
-  };
-  return [html("h2", {}, node.id), html("p", { class: "note" }, mark(node.state), facts.filter(Boolean).join(" · ")), ...bodies[node.type]()];
+function tanglePanel(tangle) {
+  const inner = edgesAmong(new Set(tangle.members)).filter(isLive);
+  return [
+    html("h2", {}, `Tangle ${tangle.id} of ${tangles.length}`),
+    note(dotted(counted(tangle.members.length, "stage"), counted(inner.length, "edge"))),
+    listing("Its stages", tangle.members, plainRow),
+    reportOn(tangle),
+  ];
 }
+
+const PANELS = {
+  stage: (stage) => nodePanel(stage, stageBody(stage)),
+  group: (group) =>
+    nodePanel(group, [
+      action("Open this group", () => page.open(group)),
+      listing("Stages", group.members.toSorted(byUrgency), plainRow),
+    ]),
+  resource: (node) =>
+    nodePanel(node, [trail(node.item), listing("In the stack", [node.stage], plainRow), aboveAndBelow(node)]),
+  edge: edgePanel,
+  tangle: tanglePanel,
+};
 
 function showPanel(thing) {
-  $("summary").hidden = Boolean(thing);
+  const close = html(
+    "button",
+    { class: "close", click: () => page.close() },
+    narrowScreen.matches ? "✕ Close" : "← Summary",
+  );
   $("details").hidden = !thing;
-  if (!thing) return;
-  const back = html("button", { class: "back", click: () => page.clear() }, "← Summary");
-  $("details").replaceChildren(back, ...(thing.source ? edgePanel(thing) : nodePanel(thing)).filter(Boolean));
-  $("details").parentNode.scrollTop = 0;
-}
-
-function drawTimeline() {
-  const total = stages.reduce((end, stage) => Math.max(end, (stage.start ?? 0) + (stage.seconds ?? 0)), data.seconds) || 1;
-  const ticks = [0, 1, 2, 3, 4].map((part) => html("span", {}, took((total * part) / 4)));
-  const row = (stage) => {
-    const bar = "start" in stage && html("span", { class: `bar ${stage.critical ? "critical" : ""}` });
-    if (bar) Object.assign(bar.style, { marginLeft: `${(stage.start / total) * 100}%`, width: `${(stage.seconds / total) * 100}%` });
-    return html(
-      "button",
-      { class: stage.state, click: () => page.select(stage) },
-      html("span", {}, mark(stage.state), code(stage.id)),
-      html("span", {}, bar),
-      html("span", { class: "note" }, [STATES[stage.state][1], bar && took(stage.seconds)].filter(Boolean).join(" · ")),
-    );
-  };
-  const ordered = stages.toSorted((a, b) => (a.start ?? total + 1) - (b.start ?? total + 1));
-  const axis = html("div", {}, html("span"), html("span", { class: "axis" }, ticks));
-  filled($("timeline"), {}, [axis, ordered.map(row)]);
+  fill($("details"), thing && [close, PANELS[thing.type](thing)]);
+  $("details").scrollTop = 0;
 }

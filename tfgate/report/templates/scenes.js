@@ -1,182 +1,244 @@
-// What the graph can show. A large platform is grouped or focused before it is laid out.
+// What the graph can show. A large platform is grouped or focused before it is laid out. A scene has nodes,
+// edges, a caption and a node to `start` at. Its `key`, such as "group:shared", is part of an address.
 
 const MAX_DRAWN = 1500;
 const MAX_DRAWN_EDGES = 6000;
+const MAX_EDITED = 150;
+// The most boxes that one screen holds at a size that can be read, and the most that are worth panning over.
+const ONE_SCREEN = 24;
 const READABLE = 60;
-const QUIET = ["unchanged", "plain", "succeeded", "skipped"];
-const urgency = (node) => Object.keys(STATES).indexOf(node.state);
-const isQuiet = (node) => QUIET.includes(node.state) && !node.alert;
-const neighbours = (node) => [...node.ins.map((edge) => edge.source), ...node.outs.map((edge) => edge.target)];
+const ARROWS = "Arrows run from a prerequisite to what needs it.";
+const QUIET = ["unchanged", "plain", "succeeded", "skipped", "downstream"];
 
-// The first `most` of the wanted nodes, with the edges between them.
-function sceneOf(wanted, most, caption, rest = {}) {
+const isLoud = (stage) => !QUIET.includes(stage.state) || stage.tags.some((tag) => tag !== "reused");
+const isNews = (edge) => edge.change !== "unchanged";
+const edgesAmong = (nodes) => [...nodes].flatMap((node) => node.ins.filter((edge) => nodes.has(edge.source)));
+
+// The first `most` of the wanted nodes, with the edges between them that pass `keeps`.
+function sceneOf(wanted, caption, { most = MAX_DRAWN, keeps = () => true } = {}) {
   const all = [...new Set(wanted)];
-  const kept = new Set(all.slice(0, most));
-  const between = [...kept].flatMap((node) => node.ins.filter((edge) => kept.has(edge.source)));
-  const weight = (edge) => (edge.state !== "plain") * 2 + Boolean(edge.carries);
-  const drawn = between.sort((a, b) => weight(b) - weight(a)).slice(0, MAX_DRAWN_EDGES).reverse();
-  if (kept.size < all.length) caption += ` The nearest ${kept.size} of ${all.length.toLocaleString("en")} are drawn; search finds the rest.`;
-  if (drawn.length < between.length) caption += ` ${counted(between.length - drawn.length, "edge")} left out.`;
-  return { nodes: [...kept], edges: drawn, caption, ...rest };
+  const nodes = all.slice(0, most);
+  const between = edgesAmong(new Set(nodes)).filter(keeps);
+  // The edges that say most are the last to be left out, and are drawn on top.
+  const weight = (edge) => (isNews(edge) || Boolean(edge.cycle)) * 2 + Boolean(edge.carries);
+  const drawn = between.sort((a, b) => weight(a) - weight(b)).slice(-MAX_DRAWN_EDGES);
+  const sentences = [
+    caption,
+    nodes.length < all.length &&
+      `${figure(nodes.length)} of ${figure(all.length)} are drawn, and search finds the rest.`,
+    drawn.length < between.length && `${counted(between.length - drawn.length, "edge")} did not fit.`,
+  ];
+  return { nodes, edges: drawn, caption: present(sentences).join(" "), start: nodes[0] };
 }
 
-const ARROWS = "Arrows run from a prerequisite to what needs it.";
-const everything = () => sceneOf(stages, MAX_DRAWN, `${counted(stages.length, "stage")}. ${ARROWS} Click a box or an arrow.`);
+// Two edges that run opposite ways become one with two arrowheads, unless one of them is news.
+function withPairsJoined(scene) {
+  const joined = new Map(scene.edges.map((edge) => [edge, edge]));
+  for (const edge of joined.keys()) {
+    const back = edge.target.outs.find(
+      (other) => other.target === edge.source && other !== edge && joined.has(other),
+    );
+    if (!back || isNews(edge) || isNews(back) || lookOf(edge) !== lookOf(back)) continue;
+    joined.delete(back);
+    joined.set(edge, { ...edge, mutual: true, members: [edge, back].flatMap((one) => one.members ?? one) });
+  }
+  return { ...scene, edges: [...joined.values()] };
+}
 
-const ends = (links) => links.flatMap((edge) => [edge.source, edge.target]);
-const cyclic = edges.filter((edge) => edge.state === "cycle");
+function groupOf(id, members, opens, rest = {}) {
+  const { state } = members.toSorted(byUrgency)[0];
+  const tags = Object.keys(TAGS).filter((tag) => members.some((stage) => stage.tags.includes(tag)));
+  const sub = dotted(counted(members.length, "stage"), tally(members));
+  return {
+    type: "group",
+    id,
+    titles: [clipped(id, 44)],
+    sub,
+    state,
+    tags,
+    members,
+    opens,
+    ins: [],
+    outs: [],
+    ...rest,
+  };
+}
 
-function notable() {
-  const loud = stages.filter((stage) => !isQuiet(stage) && stage.state !== "downstream");
-  const odd = edges.filter((edge) => edge.added || edge.state === "removed");
-  return [...new Set([...loud.sort((a, b) => urgency(a) - urgency(b)), ...ends(odd)])];
+function involved() {
+  const changed = stages.filter(isLoud).sort(byUrgency);
+  return [...new Set([...changed, ...ends(edges.filter(isNews))])];
 }
 
 function theChange() {
-  const core = notable();
+  const core = involved();
   const edited = core.filter((stage) => stage.state !== "affected");
-  const beside = [...core.flatMap((stage) => stage.outs.map((edge) => edge.target)), ...edited.flatMap(neighbours)];
-  if (!isRun && new Set([...core, ...beside]).size > 24 && edited.length < core.length) return changeTree(core, edited);
-  const caption = `${isRun ? "What did not succeed" : "The change and its neighbours"}. ${ARROWS}`;
-  return sceneOf([...core, ...beside], 150, caption, { start: core[0] });
+  const below = core.flatMap((stage) => stage.outs.map((edge) => edge.target));
+  const wanted = new Set([...core, ...below, ...edited.flatMap(neighbours)]);
+  if (!isRun && wanted.size > ONE_SCREEN && edited.length < core.length) return changeTree(core, edited);
+  const caption = `${isRun ? "What needs a look" : "The change"}, with its neighbours. ${ARROWS}`;
+  return withPairsJoined(sceneOf(wanted, caption, { most: MAX_EDITED }));
+}
+
+// The stages to look at first, with those through which the change gets to them.
+function pinnedStages() {
+  const pinned = new Set(stages.filter((stage) => stage.rank));
+  for (const stage of pinned) if ("via" in stage) pinned.add(stages[stage.via]);
+  return pinned;
+}
+
+// The children that get a box of their own: those that are pinned, and the largest branches while there is
+// room.
+function unfolded(children, pinned, room, sizeOf) {
+  const others = children.filter((stage) => !pinned.has(stage)).sort((a, b) => sizeOf(b) - sizeOf(a));
+  const worthy =
+    others.length <= 3 ? others.length : Math.min(others.filter((stage) => sizeOf(stage) > 1).length, 5);
+  const count = clamp(room, 0, worthy);
+  // A group of one would take as much room as its member.
+  const isOneLeft = count === others.length - 1 && sizeOf(others[count]) === 1;
+  return [...children.filter((stage) => pinned.has(stage)), ...others.slice(0, count + isOneLeft)];
 }
 
 // A wide reach as a tree: one edge into each stage, with the far branches and the leaves folded into groups.
 function changeTree(core, edited) {
-  const roots = new Set(edited.slice(0, 150));
-  const children = Map.groupBy(core.filter((stage) => !roots.has(stage)), (stage) => stages[stage.via]);
+  const pinned = pinnedStages();
+  const roots = new Set([...edited.filter((stage) => pinned.has(stage)), ...edited].slice(0, MAX_EDITED));
+  const children = Map.groupBy(
+    core.filter((stage) => !roots.has(stage)),
+    (stage) => stages[stage.via],
+  );
   const withBelow = (first) => {
     const found = new Set(first);
     for (const stage of found) for (const child of children.get(stage) ?? []) found.add(child);
     return [...found];
   };
-  const links = [...roots].flatMap((stage) => stage.ins.filter((edge) => roots.has(edge.source)));
   const nodes = [...roots];
-  const weight = (stage) => children.get(stage)?.length ?? 0;
-  let room = 9;
+  const links = edgesAmong(roots);
+  let room = 8 - pinned.size;
   for (const parent of nodes) {
-    const below = (children.get(parent) ?? []).toSorted((a, b) => weight(b) - weight(a));
-    let count = Math.min(below.length <= 3 ? 3 : Math.min(below.filter(weight).length, 5), below.length, Math.max(room, 0));
-    if (count === below.length - 1 && !weight(below[count])) count++;
-    room -= count;
-    for (const stage of below.slice(0, count)) {
-      nodes.push(stage);
-      links.push(...stage.ins.filter((edge) => edge.source === parent));
-    }
-    const members = withBelow(below.slice(count));
-    if (!members.length) continue;
-    const name = counted(members.length, count ? "more stage" : "stage");
-    const group = { type: "group", id: `${name} reached through ${parent.id}`, name, sub: "affected · double-click to open", state: "affected", members, parent, ins: [], outs: [] };
-    const entering = below.slice(count).flatMap((stage) => stage.ins.filter((edge) => edge.source === parent));
-    group.ins.push({ source: parent, target: group, state: "plain", carries: true, members: entering });
+    const below = children.get(parent) ?? [];
+    const shown = unfolded(below, pinned, room, (stage) => withBelow([stage]).length);
+    const fromParent = (stage) => stage.ins.filter((edge) => edge.source === parent);
+    room -= shown.filter((stage) => !pinned.has(stage)).length;
+    nodes.push(...shown);
+    links.push(...shown.flatMap(fromParent));
+    const folded = below.filter((stage) => !shown.includes(stage));
+    if (!folded.length) continue;
+    const group = branchOf(parent, withBelow(folded), shown.length > 0);
+    group.ins.push(edgeBetween(parent, group, { carries: true, members: folded.flatMap(fromParent) }));
     nodes.push(group);
-    links.push(group.ins[0]);
+    links.push(...group.ins);
   }
-  const drawn = new Set(nodes);
-  const isNews = (edge) => (edge.added || edge.state === "removed") && drawn.has(edge.source);
-  const all = new Set([...links, ...nodes.flatMap((node) => node.ins.filter(isNews))]);
-  const left = edited.length > roots.size ? ` The first ${roots.size} of ${edited.length} edited stages are drawn.` : "";
-  return { nodes, edges: [...all], start: nodes[0], caption: `Where the change travels, with one path to each stage.${left}` };
+  const covered = new Set(nodes.flatMap((node) => node.members ?? node));
+  const rest = core.filter((stage) => !covered.has(stage));
+  if (rest.length) nodes.push(groupOf("Elsewhere", rest, "branch:"));
+  const news = edgesAmong(new Set(nodes)).filter(isNews);
+  const caption = "Where the change travels, with one path to each stage. Double-click a group to open it.";
+  return { nodes, edges: [...new Set([...links, ...news])], start: nodes[0], caption };
 }
 
-function theCycles() {
-  const scene = sceneOf(ends(cyclic), MAX_DRAWN, `Stages that wait for each other. ${ARROWS}`);
-  return { ...scene, edges: scene.edges.filter((edge) => edge.state === "cycle") };
+function branchOf(parent, members, hasSiblings) {
+  const title = counted(members.length, hasSiblings ? "more stage" : "stage");
+  const id = `${title} reached through ${parent.id}`;
+  return groupOf(id, members, `branch:${parent.id}`, { titles: [title], sub: tally(members), parent });
 }
 
-function around(stage) {
-  const [above, below] = [[...beyond(stage, "ins")], [...beyond(stage, "outs")]];
-  const nearest = [stage, ...neighbours(stage)];
-  for (let place = 0; place < Math.max(above.length, below.length); place++) nearest.push(above[place], below[place]);
-  const most = clamp(neighbours(stage).length + 1, READABLE, MAX_DRAWN);
-  return sceneOf(nearest.filter(Boolean), most, `Above and below ${stage.id}.`, { start: stage, isInner: true });
+function insideGroup(group) {
+  const { parent, members, id } = group;
+  if (!parent) return withPairsJoined(sceneOf(members.toSorted(byUrgency), `${id}: ${group.sub}. ${ARROWS}`));
+  const keeps = (edge) => stages[edge.target.via] === edge.source;
+  return sceneOf([parent, ...members], `${id}, with one path to each.`, { keeps });
+}
+
+// The layer of each stage, from 1. The stages of a tangle share one.
+function depths() {
+  const cells = new Map(stages.map((stage) => [stage, { stage }]));
+  for (const [stage, cell] of cells) {
+    cell.before = stage.ins.map((edge) => cells.get(edge.source));
+    cell.after = stage.outs.map((edge) => cells.get(edge.target));
+  }
+  const found = new Map();
+  for (const component of components([...cells.values()])) {
+    const above = component.flatMap((cell) => cell.before);
+    const depth = above.reduce((most, cell) => Math.max(most, found.get(cell.stage) ?? 0), 0) + 1;
+    for (const cell of component) found.set(cell.stage, depth);
+  }
+  return found;
 }
 
 // By folder, at the depth that tells most. Where folders tell nothing, by step of the run.
 function grouping() {
   const folderOf = (depth) => (stage) =>
-    stage.kind === "stack" ? (stage.path ?? stage.name).split("/").slice(0, depth).join("/") : `${stage.kind}s`;
+    stage.kind === "stack"
+      ? (stage.path ?? stage.name).split("/").slice(0, depth).join("/")
+      : `${stage.kind}s`;
   const count = (nameOf) => new Set(stages.filter((stage) => stage.kind === "stack").map(nameOf)).size;
   const byFolder = [1, 2, 3].map(folderOf).find((nameOf) => count(nameOf) > 3 && count(nameOf) <= 40);
-  if (byFolder) return ["folder", byFolder];
-  const steps = new Map();
-  const cells = new Map(stages.map((stage) => [stage, { stage }]));
-  for (const [stage, cell] of cells) cell.before = stage.ins.map((edge) => cells.get(edge.source));
-  let last = 0;
-  for (const { stage } of sortedCells([...cells.values()])) {
-    steps.set(stage, stage.ins.reduce((most, edge) => Math.max(most, steps.get(edge.source) ?? 0), 0) + 1);
-    last = Math.max(last, steps.get(stage));
-  }
+  if (byFolder) return { unit: "folder", nameOf: byFolder };
+  // A platform with a tangle has no run order, so it has no steps either.
+  const unit = tangles.length ? "layer" : "step";
+  const depthOf = depths();
+  const last = Math.max(...new Set(depthOf.values()));
   const span = Math.ceil(last / 25);
-  const first = (stage) => Math.floor((steps.get(stage) - 1) / span) * span + 1;
-  return ["step", (stage) => (span > 1 ? `steps ${first(stage)}–${Math.min(first(stage) + span - 1, last)}` : `step ${first(stage)}`)];
-}
-
-function groups() {
-  const [unit, nameOf] = grouping();
-  const nodes = [...Map.groupBy(stages, nameOf)].map(([name, members]) => {
-    const loud = members.filter((stage) => !isQuiet(stage)).sort((a, b) => urgency(a) - urgency(b));
-    const state = loud[0]?.state ?? "plain";
-    const worst = loud.filter((stage) => stage.state === state).length;
-    const sub = counted(members.length, "stage") + (worst ? ` · ${worst} ${STATES[state][1]}` : "");
-    return { type: "group", id: name, name, members, state, sub };
-  });
-  const byName = new Map(nodes.map((node) => [node.id, node]));
-  const crossing = edges.filter((edge) => nameOf(edge.source) !== nameOf(edge.target));
-  const links = [...Map.groupBy(crossing, (edge) => `${nameOf(edge.source)}\n${nameOf(edge.target)}`).values()].map((members) => ({
-    source: byName.get(nameOf(members[0].source)),
-    target: byName.get(nameOf(members[0].target)),
-    state: "plain",
-    carries: members.some((edge) => edge.carries),
-    members,
-  }));
-  wire(nodes, links);
-  return sceneOf(nodes, MAX_DRAWN, `${counted(stages.length, "stage")}, by ${unit}. Double-click a group to open it.`);
-}
-
-function insideGroup(group) {
-  const start = group.members.find((stage) => !isQuiet(stage)) ?? group.members[0];
-  const members = group.parent ? [group.parent, ...group.members] : group.members;
-  const scene = sceneOf(members, MAX_DRAWN, `${group.id}. ${ARROWS}`, { start: group.parent ?? start, isInner: true });
-  if (group.parent) scene.edges = scene.edges.filter((edge) => stages[edge.target.via] === edge.source);
-  return scene;
-}
-
-// A read is reached one output at a time, and drawn once.
-const blockOf = (item) => (item.kind === "read" ? item.id.slice(0, item.id.lastIndexOf(".outputs.")) : item.id);
-
-function resourcesOf(stage) {
-  if (stage.resources) return stage.resources;
-  const reached = new Map(stage.reach.map((item) => [blockOf(item), item]).reverse());
-  const graph = data.graphs?.[stage.graph] ?? [];
-  const resource = (id, kind, place) => {
-    const item = reached.get(id);
-    const edited = { "is new": "added", "the stage is new": "added", "was removed": "removed" }[item?.edit] ?? "changed";
-    const state = !item ? "plain" : item.edit ? edited : "affected";
-    reached.delete(id);
-    // Its own name says most, and its module and type go beneath.
-    const cut = kind === "resource" || kind === "data" ? id.lastIndexOf(".") : -1;
-    const label = cut > 0 && id.length > 24 ? { title: id.slice(cut + 1), sub: clipped(id.slice(0, cut), 34) } : {};
-    return { type: "resource", id, name: id, ...label, kind, place, state, stage, item };
+  const nameOf = (stage) => {
+    const first = Math.floor((depthOf.get(stage) - 1) / span) * span + 1;
+    return span > 1 ? `${unit}s ${first}–${Math.min(first + span - 1, last)}` : `${unit} ${first}`;
   };
-  const nodes = graph.map(([id, kind, place]) => resource(id, kind, place));
-  const links = graph.flatMap(([, , , needs], to) => needs.map((from) => ({ source: nodes[from], target: nodes[to], state: "plain" })));
-  // Variables, locals and removed blocks are drawn only where the change passes through them.
-  const others = [...reached.values()].filter((item) => item.id).map((item) => resource(blockOf(item), item.kind));
-  const byId = new Map([...nodes, ...others].map((node) => [node.id, node]));
-  const extra = new Set(others);
-  for (const node of byId.values()) {
-    const before = reach[node.item?.via];
-    const source = before?.stage === stage && byId.get(blockOf(before));
-    if (source && (extra.has(source) || extra.has(node))) links.push({ source, target: node, state: "plain" });
-  }
-  for (const link of links) link.carries = Boolean(link.source.item && link.target.item);
-  wire([...byId.values()], links);
-  return (stage.resources = [...byId.values()]);
+  return { unit, nameOf };
 }
 
-function insideStack(stage, first) {
-  const nodes = resourcesOf(stage).toSorted((a, b) => urgency(a) - urgency(b));
-  const caption = nodes.length ? `The resources of ${stage.id}. ${ARROWS}` : `${stage.id} declares no resources.`;
-  return sceneOf(first ? [first, ...neighbours(first), ...nodes] : nodes, MAX_DRAWN, caption, { start: nodes[0], isInner: true });
+function theGroups() {
+  const { unit, nameOf } = grouping();
+  const nodes = [...Map.groupBy(stages, nameOf)].map(([name, members]) =>
+    groupOf(name, members, `group:${name}`),
+  );
+  const homes = new Map(nodes.flatMap((group) => group.members.map((stage) => [stage, group])));
+  const links = nodes.flatMap((target) => {
+    const sources = Map.groupBy(
+      target.members.flatMap((stage) => stage.ins),
+      (edge) => homes.get(edge.source),
+    );
+    sources.delete(target);
+    return [...sources].map(([source, members]) =>
+      edgeBetween(source, target, { members, carries: members.some((edge) => edge.carries) }),
+    );
+  });
+  wire(nodes, links);
+  const caption = `${counted(stages.length, "stage")}, by ${unit}. Double-click a group to open it.`;
+  return withPairsJoined(sceneOf(nodes.sort(byUrgency), caption));
+}
+
+function everything() {
+  const scene = sceneOf(stages, `${counted(stages.length, "stage")}. ${ARROWS} Click a box or an arrow.`);
+  const busiest = stages.toSorted((a, b) => b.outs.length - a.outs.length)[0];
+  return { ...withPairsJoined(scene), start: involved()[0] ?? busiest };
+}
+
+function theTangle(tangle) {
+  const caption = `${counted(tangle.members.length, "stage")} that wait for each other. ${ARROWS}`;
+  return { ...withPairsJoined(sceneOf(tangle.members, caption, { keeps: isLive })), tangle };
+}
+
+// Every neighbour of a stage or a resource, and then the nearest of what lies beyond them.
+function around(node) {
+  const [above, below] = [beyond(node, "ins"), beyond(node, "outs")];
+  const further = [above, below].flatMap((found) =>
+    [...found.keys()].map((other, place) => ({ other, place })),
+  );
+  const nearest = further.sort((a, b) => a.place - b.place).map(({ other }) => other);
+  const paths = new Set([...node.ins, ...node.outs, ...above.values(), ...below.values()]);
+  const most = clamp(new Set(neighbours(node)).size + 1, ONE_SCREEN, MAX_DRAWN);
+  const caption = `Above and below ${node.id}, with one path to each.`;
+  return withPairsJoined(
+    sceneOf([node, ...neighbours(node), ...nearest], caption, { most, keeps: (edge) => paths.has(edge) }),
+  );
+}
+
+function insideStack(stage) {
+  const caption = `The resources of ${stage.id}. ${stage.note ?? ARROWS}`;
+  return sceneOf(resourcesOf(stage).toSorted(byUrgency), caption);
+}
+
+function matching(query) {
+  const found = stagesMatching(query).sort(byUrgency);
+  return withPairsJoined(sceneOf(found, `${counted(found.length, "stage")} for “${query}”. ${ARROWS}`));
 }
