@@ -98,7 +98,9 @@ def test_a_real_plan_is_shown_with_what_it_destroys_first_and_its_run_has_a_summ
     platform.edit("tfgate.hcl", 'path   = "dns"', 'path = "dns"\n protect = ["terraform_data.zone"]')
     platform.tfgate("plan", "--out", "../plan.json", code=1)
     text = platform.tfgate("review", "--base", "HEAD", "--plan", "../plan.json", code=0).out
-    assert text.startswith("High risk: the plan would replace terraform_data.vpc in stack.network")
+    assert text.startswith(
+        "High risk: This change would replace 3 resources and is denied by policy in stack.dns."
+    )
     assert "replace terraform_data.vpc (forced by triggers_replace)" in text
     assert "protect: terraform_data.zone is protected" in text.partition("Denied by policy")[2]
     assert "stack.subnets, previewed: " in text.partition("Planned changes")[2]
@@ -122,7 +124,7 @@ def test_dependencies_can_come_from_saved_graphs(platform):
 def test_a_cycle_is_drawn_whole_and_marked(platform):
     platform.edit("tfgate.hcl", 'path = "network"', 'path = "network"\n needs = [stack.database]')
     pages = rendered(platform)
-    assert "1 new error (cycle)" in pages["text"]
+    assert "has 1 new error" in pages["text"] and "1 cycle among 3 stages" in pages["text"]
     assert [pages[form].count("cycle") for form in ("dot", "svg", "mermaid")] == [3, 3, 3]
 
 

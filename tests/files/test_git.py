@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tfgate.files.git import base_tree, tracked_under
@@ -42,3 +44,25 @@ def test_git_runs_no_configured_command_and_works_inside_a_hook(repository, monk
         False,
     ]
     assert not (repository.root / "ran").exists()
+
+
+@pytest.mark.parametrize("attribute", ["eol=crlf", "ident", "working-tree-encoding=UTF-16", "filter=loud"])
+def test_a_file_that_git_converts_on_checkout_is_the_same_until_it_is_edited(sandbox, attribute):
+    text = "one $Id$\n".encode("utf-16" if "UTF" in attribute else "ascii")
+    sandbox.commit().git("config", "filter.loud.smudge", "sed s/one/ONE/")
+    sandbox.git("config", "filter.loud.clean", "touch ran; sed s/ONE/one/")
+    sandbox.write({".gitattributes": f"*.txt {attribute}\n", "a.txt": text}).commit()
+    file = sandbox.root / "a.txt"
+    file.unlink()
+    sandbox.git("checkout", "a.txt")
+    (sandbox.root / "ran").unlink(missing_ok=True)
+
+    def is_same():
+        return base_tree(sandbox.root, "HEAD").digest("a.txt") == WorkTree(sandbox.root).digest("a.txt")
+
+    assert is_same()
+    os.utime(file, (1, 1))
+    # Only a filter's own command could tell now, and none is ever run.
+    assert is_same() == (attribute != "filter=loud")
+    file.write_bytes(file.read_bytes().replace(b"I", b"J"))
+    assert not is_same() and not (sandbox.root / "ran").exists()

@@ -146,6 +146,9 @@ RULE, OTHER = {"port": 443, "from": "a"}, {"port": 80, "from": "b"}
         ({"a": LATER}, None, True),
         ({"a": LATER}, {"a": 1, "b": 2}, False),
         ({"a": LATER, "b": True}, {"a": 1, "b": 1}, False),
+        # A set of strings is sorted once all of them are known.
+        (["b", "c", LATER], ["a", "b", "c"], True),
+        (["b", "c", LATER], ["a", "b", "d"], False),
         # A block of a set has no fixed place while it holds an unknown.
         ([RULE, {"port": 22, "from": LATER}], [{"port": 22, "from": "x"}, RULE], True),
         ([RULE, {"port": 22, "from": LATER}], [{"port": 23, "from": "x"}, RULE], False),

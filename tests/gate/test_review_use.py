@@ -93,7 +93,7 @@ def test_a_changed_deploy_is_a_change_and_an_unchanged_one_is_not(sandbox):
     )
     assert "Plan: no changes" in sandbox.tfgate("plan", "--detailed-exitcode", "--var", "image=a", code=0).out
     shown = sandbox.tfgate("plan", "--detailed-exitcode", "--out", "r.json", "--var", "image=b", code=3).out
-    assert "Plan: 2 to deploy" in shown and "definition changed" in shown
+    assert "Plan: 2 to deploy" in shown and "run deploy.app (var.image)" in shown
     assert (
         "planned: 2 to deploy" in sandbox.json("review", "--base", "HEAD", "--plan", "r.json").json["verdict"]
     )

@@ -67,7 +67,7 @@ def test_names_the_database_two_stacks_away_and_the_path(platform):
         "stack.network: terraform_data.vpc → output.cidr"
         " → stack.subnets: var.cidr → terraform_data.subnet → output.ranges"
         " → stack.database: data.terraform_remote_state.subnets.outputs.ranges → terraform_data.database"
-    ) in render(review, "text")
+    ) in " ".join(render(review, "text").split())
     assert {stage.id: (stage.change, list(stage.route)) for stage in review.stages} == {
         "stack.network": ("changed", ["stack.network"]),
         "stack.subnets": ("affected", ["stack.network", "stack.subnets"]),

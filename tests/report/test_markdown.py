@@ -61,6 +61,20 @@ def test_low_risk_sections_go_first_and_whole(sandbox):
     layered(sandbox, 6, 8).edit("tfgate.hcl", '"w0_0"', '"elsewhere"')
     review = review_of(sandbox)
     whole, cut = render(review, "markdown"), render(review, "markdown", 2500)
-    assert "Left out" not in whole and "```mermaid" in whole and "<summary>Run order" in whole
+    assert "Left out" not in whole and "```mermaid" in whole and "<summary>Stages affected" in whole
     assert "#### Weakened gates (1)" in cut and "<summary>Stages affected" not in cut
     assert "Stages affected (40)" in cut.partition("Left out to fit 2,500 bytes")[2]
+
+
+def test_values_stay_text():
+    lines = [
+        "update a.b",
+        *(f"  + {line}" for line in (*HOSTILE.split("\n"), "````", "</details>", "\x1b[2J")),
+    ]
+    section = Section(
+        "Planned changes", "medium", [Item("stack.a", lines=lines), Item("next")], unfolded=True
+    )
+    tokens = MarkdownIt().parse(to_markdown(Document("title", "low", "Label", "Verdict.", "", [section])))
+    [fence] = [token for token in tokens if token.type == "fence"]
+    assert len(fence.content.splitlines()) == len(lines) and "<img src=x" in fence.content
+    assert "\x1b" not in fence.content and not any("img" in t.content for t in tokens if t is not fence)

@@ -1,8 +1,10 @@
 """The plan of one change, as a pull request makes it with no record, and the apply of its review file."""
 
+import shutil
+
 import pytest
 
-from tests.platforms import block, follow, lines, output, sh, spy_on_engine, stack
+from tests.platforms import block, follow, lines, output, reader, s3_backend, sh, spy_on_engine, stack
 from tests.sandbox import finish
 
 NETWORK = """
@@ -122,6 +124,7 @@ def test_a_dependent_that_looks_something_up_is_planned(live):
     live.write({"../remote/main.tf": "", "app/more.tf": f'module "m" {{ source = "{module}" }}'}).commit()
     live.tfgate("approve", "approval.prod", code=0)
     live.tfgate("apply", "--auto-approve", code=0)
+    # Prod has a network of its own, so it looks up nothing of staging's.
     assert worked_on(request(live, {"network/staging.tfvars": 'label = "b"'})) == STAGING
 
 
@@ -157,10 +160,11 @@ def test_work_that_an_earlier_run_left_undone_is_named_and_is_not_done(live):
 
     request(live, {"other/main.tf": stack('"v2"')})
     applied = live.json("apply", "--plan", "r.json", code=3)
-    [note] = applied.json["notes"]
-    assert note.startswith('deploy.ship["staging"] is outside this change, and is not up to date')
+    deploy, probe = applied.json["notes"]
+    assert deploy.startswith('deploy.ship["staging"] is outside this change, and is not up to date')
+    assert probe.startswith('probe.health["staging"]')
     assert output(live, "other") == "v2" and ran(live) == []
-    assert live.json("status", "--exit-code", code=3).json["notes"] == [note]
+    assert live.json("status", "--exit-code", code=3).json["notes"] == [deploy, probe]
 
     # A change that needs it does not go ahead.
     request(live, {"prod.version": "2"})
@@ -218,3 +222,126 @@ def test_two_plans_at_once_both_pass_and_lock_no_state(project, request, store):
     assert [finish(run).code for run in runs] == [0, 0, 3]
     plans = [call for call in calls(whole=True) if call.startswith("s plan")]
     assert len(plans) == 3 and all("-lock=false" in call for call in plans)
+
+
+BUILD = block(
+    "check", "build", 'watch = ["src"]', sh("mkdir -p dist; cp src dist/app; cp src $TFGATE_ARTIFACTS/app")
+)
+OTHER = {"other/main.tf": stack()}
+
+
+def applied_platform(sandbox, *blocks, files):
+    manifest = "".join(blocks) + block("stack", "other", 'path = "other"')
+    sandbox.write(
+        {"tfgate.hcl": manifest, ".gitignore": "*.tfstate*\n*.log\n*.json\ndist\nbroken", **OTHER, **files}
+    )
+    sandbox.commit()
+    if 'approval "go"' in manifest:
+        sandbox.tfgate("approve", "approval.go", code=0)
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    ran(sandbox)
+    return sandbox
+
+
+def undone(project):
+    """The stages that the apply of an unrelated change names."""
+    request(project, {"other/main.tf": project.read("other/main.tf") + "#\n"})
+    applied = project.json("apply", "--plan", "r.json")
+    assert applied.code == (3 if applied.json["notes"] else 0)
+    return [note.split()[0] for note in applied.json["notes"]]
+
+
+@pytest.mark.parametrize("is_started", [True, False])
+def test_a_build_that_has_not_reached_its_deploy_is_named(sandbox, is_started):
+    ship = block(
+        "deploy",
+        "ship",
+        "needs = [approval.go]",
+        "env = { A = check.build.artifacts }",
+        sh("cat $A/app >> ran.log"),
+    )
+    applied_platform(
+        sandbox, BUILD, block("approval", "go", "needs = [check.build]"), ship, files={"src": "1"}
+    )
+    assert undone(sandbox) == []
+    request(sandbox, {"src": "2"})
+    held = is_started and sandbox.json("apply", "--plan", "r.json", code=3)
+    kept = sandbox.read("r.json")
+    assert undone(sandbox) == ["deploy.ship"]
+    if held:
+        follow(sandbox.write({"r.json": kept}), held, 0)
+        assert ran(sandbox) == ["2"] and undone(sandbox) == []
+
+
+def test_a_build_in_the_folder_reaches_the_stages_that_use_it(sandbox):
+    blocks = [
+        block("deploy", "direct", "needs = [check.build]", sh("echo direct >> ran.log")),
+        block("approval", "go", "needs = [deploy.direct]"),
+        block("stack", "far", 'path = "far"', "needs = [approval.go]"),
+        block("deploy", "unrelated", "needs = [approval.go]", sh("echo unrelated >> ran.log")),
+    ]
+    applied_platform(sandbox, BUILD, *blocks, files={"src": "1", "far/main.tf": stack('file("../dist/app")')})
+    shutil.rmtree(sandbox.root / "dist")
+    request(sandbox, {"src": "2"})
+    follow(sandbox, sandbox.json("apply", "--plan", "r.json", code=3), 0)
+    assert (output(sandbox, "far"), ran(sandbox)) == ("2", ["direct"])
+
+
+@pytest.mark.parametrize("kind", ["probe", "deploy"])
+def test_what_failed_below_a_change_is_named_until_that_change_is_tried_again(sandbox, kind):
+    below = block(kind, "x", "needs = [stack.a]", 'timeout = "1s"', sh("test ! -e broken"))
+    applied_platform(sandbox, block("stack", "a", 'path = "a"'), below, files={"a/main.tf": stack()})
+    request(sandbox, {"a/main.tf": stack('"v2"')})
+    sandbox.write({"broken": ""}).tfgate("apply", "--plan", "r.json", code=1)
+    assert undone(sandbox) == [f"{kind}.x"]
+    [note] = sandbox.json("plan", "--changed", "--base", "HEAD~1", code=0).json["notes"]
+    assert note.startswith(f"{kind}.x") and "whole platform" in note
+    (sandbox.root / "broken").unlink()
+    sandbox.tfgate("plan", "--changed", "--base", "HEAD~2", "--out", "r.json", code=0)
+    assert sandbox.json("apply", "--plan", "r.json", code=0).stages[f"{kind}.x"]["attempts"] == 1
+    assert undone(sandbox) == []
+
+
+def test_a_stage_that_a_when_may_skip_is_undone_only_if_it_failed(sandbox):
+    deploy = block("deploy", "x", "when = stack.a.outputs.out", 'watch = ["version"]', sh("test ! -e broken"))
+    applied_platform(
+        sandbox, block("stack", "a", 'path = "a"'), deploy, files={"a/main.tf": stack("true"), "version": "1"}
+    )
+    request(sandbox, {"version": "2"})
+    sandbox.write({"broken": ""}).tfgate("apply", "--plan", "r.json", code=1)
+    assert undone(sandbox) == ["deploy.x"]
+    sandbox.write({"a/main.tf": stack("false")}).commit().tfgate("apply", "--auto-approve", code=0)
+    assert undone(sandbox) == []
+
+
+def test_a_stack_that_a_when_has_skipped_so_far_is_planned(sandbox, minio):
+    sandbox.env |= minio.env
+    blocks = block("stack", "a", 'path = "a"'), block("stack", "b", 'path = "b"', "when = stack.a.outputs.on")
+    files = {"a/main.tf": 'output "on" { value = false }', "b/main.tf": stack()}
+    files["c/main.tf"] = s3_backend(minio, minio.bucket(), "c") + stack()
+    applied_platform(sandbox, *blocks, block("stack", "c", 'path = "c"', "needs = [stack.b]"), files=files)
+    assert request(sandbox, {"a/main.tf": 'output "on" { value = true }'}).stages["stack.c"]["changes"]
+
+
+@pytest.mark.parametrize("takes", ["an output", "a lookup"])
+def test_a_change_passes_an_approval_to_the_stack_that_takes_it(sandbox, takes):
+    sandbox.write({"../remote/main.tf": ""})
+    lookup = f'module "m" {{ source = "{sandbox.root.parent / "remote"}" }}'
+    blocks = [
+        block("stack", "shared", 'path = "shared"'),
+        block("approval", "go", "needs = [stack.shared]"),
+        block("stack", "prod", 'path = "prod"', "needs = [approval.go]"),
+        block("deploy", "ship", "needs = [stack.prod]", sh("echo ship >> ran.log")),
+    ]
+    files = {"shared/main.tf": stack(), "prod/main.tf": reader("shared") if takes == "an output" else lookup}
+    planned = request(applied_platform(sandbox, *blocks, files=files), {"shared/main.tf": stack('"v2"')})
+    assert worked_on(planned) == ["stack.shared", "stack.prod"]
+    assert bool(planned.stages["deploy.ship"]["changes"]) == (takes == "an output")
+
+
+def test_a_whole_plan_after_one_change_has_nothing_more_to_do(live):
+    request(live, {"network/staging.tfvars": 'label = "b"'})
+    live.tfgate("apply", "--plan", "r.json", code=0)
+    assert not live.json("plan", "--only", 'deploy.ship["staging"]', "--with-upstream", code=0).stages[
+        'deploy.ship["staging"]'
+    ]["changes"]

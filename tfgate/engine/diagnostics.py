@@ -92,6 +92,10 @@ def engine_errors(output: str) -> list[EngineError]:
     return found
 
 
+def without_values(summary: str) -> str:
+    return _MAY_BE_VALUE.sub("…", summary)
+
+
 def engine_warnings(output: str, folder: str) -> list[EngineWarning]:
     """`folder` is the stack's, from which the engine names files."""
     found = []
@@ -99,7 +103,7 @@ def engine_warnings(output: str, folder: str) -> list[EngineWarning]:
         summary, _, rest = text.partition("\n")
         subject, block, place = _SUBJECT.search(text), _BLOCK.search(text), _PLACE.search(text)
         parts = [block[1], *block[2].split('"')[1::2]] if block else []
-        plain = _MAY_BE_VALUE.sub("…", summary.strip())
+        plain = without_values(summary.strip())
         words = [summary] * (plain != summary.strip()) + [row for row in rest.split("\n") if row[:1] != " "]
         found.append(
             EngineWarning(

@@ -5,7 +5,9 @@ is wholly known, and a list or a map of outlines for a part that is partly known
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from tfgate.hcl.convert import to_json
@@ -76,12 +78,21 @@ class Outlines:
             return False
         if all(self.fits(name, *pair) for pair in zip(outline, value, strict=True)):
             return True
-        are_blocks = all(isinstance(item, dict) for item in value)
-        return are_blocks and _fits_as_set(outline, value, lambda part, item: self.fits(name, part, item))
+        return _may_be_set(value) and _fits_as_set(
+            outline, value, lambda part, item: self.fits(name, part, item)
+        )
+
+
+def _may_be_set(items: list[Value]) -> bool:
+    """A plan does not give types. An engine writes a set of strings or of numbers in rising order."""
+    plain: list[Any] = items
+    if all(isinstance(i, str) for i in items) or all(isinstance(i, int | Decimal) for i in items):
+        return all(a < b for a, b in pairwise(plain))
+    return all(isinstance(item, dict) for item in items)
 
 
 def _fits_as_set(outline: list[Any], items: list[Value], fits: Callable[[Any, Value], bool]) -> bool:
-    """In a set of blocks, those that have an unknown move once it is known. The others keep their order."""
+    """In a set, the members that have an unknown move once it is known. The others keep their order."""
     known, rest = [part for part in reversed(outline) if isinstance(part, str)], []
     for item in items:
         known.pop() if known and fits(known[-1], item) else rest.append(item)

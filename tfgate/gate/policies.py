@@ -1,6 +1,6 @@
 """Every policy on one plan: the pure ones, then the commands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -49,15 +49,21 @@ def manifest_verdicts(
             )
 
 
-def preview_verdicts(plan: Plan, manifest: Manifest, stage: Stage, rests_on_a_guess: bool) -> list[Verdict]:
+def preview_verdicts(
+    plan: Plan, manifest: Manifest, stage: Stage, is_guessed: Callable[[str], bool]
+) -> list[Verdict]:
     """An unknown from a plan above will very likely change. One from a stage with no plan may well not.
 
-    So with `rests_on_a_guess`, a denial is undecided if it needs a replacement that only an unknown forces.
+    So a denial is undecided if it needs a replacement that only an unknown forces, at a guessed address.
     """
     verdicts = list(manifest_verdicts(plan, manifest, [stage], True))
-    if not rests_on_a_guess:
+    sure = tuple(
+        c
+        for c in plan.changes
+        if not (c.summary.action == "replace" and rests_on_unknown(c) and is_guessed(c.summary.address))
+    )
+    if len(sure) == len(plan.changes):
         return verdicts
-    sure = tuple(c for c in plan.changes if not (c.summary.action == "replace" and rests_on_unknown(c)))
     denied = {
         (v.policy, v.address)
         for v in manifest_verdicts(replace(plan, changes=sure), manifest, [stage], True)

@@ -29,7 +29,7 @@ _ACCESS = re.compile(
     r"|security|organizations)_policy|lb_listener|ingress|internet_gateway|service_account|key_pair)(_|$)"
 )
 _ACCESS_ATTRIBUTES = re.compile(
-    r"(^|_)(policy|public\w*|acls?|ingress|egress|security_groups?|ip_rules|source_ranges|allowed|authorized|principals?"
+    r"(^|_)(policy(_arns?|_json|_data|_document)?$|public\w*|acls?|ingress|egress|security_groups?|ip_rules|source_ranges|allowed|authorized|principals?"
     r"|cors|roles?|iam|members?)(_|$)|^cidr_blocks$"
 )
 # These have "policy" in their names, and are about something else.

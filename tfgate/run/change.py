@@ -1,19 +1,25 @@
 """The plan and the apply of one change, as for a pull request: what it reaches, and what it leaves undone."""
 
-from collections.abc import Collection, Iterator, Mapping
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from tfgate.changes.fingerprint import FILES
 from tfgate.changes.stages import Fingerprints
 from tfgate.engine.program import lazy_engine
 from tfgate.gate.decision import expected_work
 from tfgate.model.graphs import grouped, in_order, reachable
-from tfgate.model.outcomes import Outcome
-from tfgate.model.platform import READ_ONLY_KINDS, TEST_KINDS, Platform, StageGraph
+from tfgate.model.outcomes import Outcome, Status
+from tfgate.model.platform import READ_ONLY_KINDS, TEST_KINDS, Platform, Stage, StageGraph
 from tfgate.model.reviewed import ReviewFile
 from tfgate.model.wording import some
 from tfgate.project.load import Project
-from tfgate.run.context import Progress, Run
+from tfgate.run.context import Progress, Run, Services
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import unfinished_by_stage
+from tfgate.run.selection import resting_on
+from tfgate.scheduler.frontier import replay
+from tfgate.store import journal
+from tfgate.store.records import Receipt
 from tfgate.store.store import Store
 
 NOT_REACHED = "the change does not reach it"
@@ -22,20 +28,79 @@ _NOT_WORK = ("interval", "engine version", "encryption", "unordered state")
 
 
 def with_consumers(platform: Platform, edited: Collection[str]) -> frozenset[str]:
-    """Nothing shows whether an edited command will publish the same results, so its consumers count too."""
-    edges = (e for e in platform.edges if e.carries_data and not platform.stages[e.source].stack)
-    return frozenset(
-        {*edited, *reachable(grouped(((e.source, e.target) for e in edges), platform.stages), edited)}
-    )
+    """Nothing shows whether an edited command will make the same results, so its consumers count too.
+
+    A check's command can leave a build in the folder, for the stages that need it to use.
+    """
+    stages = platform.stages
+    needs = (e for e in platform.edges if e.has("needs") and stages[e.source].kind in ("check", "approval"))
+    found = {
+        *edited,
+        *reachable(grouped(((e.source, e.target) for e in needs), stages), _builds(stages, edited)),
+    }
+    edges = (e for e in platform.edges if e.carries_data and not stages[e.source].stack)
+    return frozenset(found | reachable(grouped(((e.source, e.target) for e in edges), stages), found))
 
 
-def is_reached(run: Run, progress: Progress, stage: str) -> bool:
+def _builds(stages: Mapping[str, Stage], edited: Iterable[str]) -> list[str]:
+    return [stage for stage in edited if stages[stage].kind == "check" and stages[stage].command]
+
+
+def within_reach(project: Project, edited: Collection[str]) -> set[str]:
+    """The stages that the change may turn out to reach. Past an approval, only what takes something does."""
+    graph, resting = StageGraph(project.platform, project.edges), resting_on(project.platform)
+    has_approvals = any(stage.kind == "approval" for stage in graph.stages.values())
+    found = {*edited, *reachable(graph.below, _builds(graph.stages, edited))}
+    pending = list(found)
+    while pending:
+        stage = pending.pop()
+        onward = [
+            e.target
+            for e in graph.edges_from[stage]
+            if e.carries_data and graph.must_succeed(stage, e.target)
+        ]
+        if has_approvals and _is_shared(graph, stage):
+            onward += (
+                s
+                for s in graph.all_below(stage) - found
+                if s in project.stacks and project.looks_things_up(s)
+            )
+        pending += (new := {*resting[stage], *onward} - found)
+        found |= new
+    return found
+
+
+def _is_shared(graph: StageGraph, stage: str) -> bool:
+    """Whether a stack may serve those behind an approval. Staging's does not, as prod has one of its own."""
+
+    def names(stack: Stage) -> set[str]:
+        return {stack.name, posixpath.basename(stack.path or ".")}
+
+    own, below = graph.stages[stage], map(graph.stages.__getitem__, graph.all_below(stage))
+    return bool(own.stack) and all(names(own).isdisjoint(names(other)) for other in below if other.stack)
+
+
+def is_reached(run: Run, services: Services, progress: Progress, stage: str) -> bool:
     """In a plan, at the stage's turn. Any plan but that of one change reaches every stage."""
     if run.edited is None or stage in run.edited:
         return True
-    if not run.graph.stages[stage].stack:
-        return progress.rests_on_changes(stage)
-    return progress.rests_on_changes(stage) and run.project.looks_things_up(stage)
+    graph, fingerprints = run.graph, services.gate.fingerprints
+    has_built_files = any(
+        p.kind in FILES and p.name in fingerprints.ignored for p in fingerprints.code(stage)
+    )
+    if has_built_files and _builds(graph.stages, run.edited & graph.all_above(stage)):
+        return True
+    if not graph.stages[stage].stack:
+        # What an earlier run left undone below the change is done with it.
+        stored = services.receipts.stored.get(stage)
+        is_undone = (
+            stored and stored.void and stage in reachable(resting_on(run.project.platform), run.edited)
+        )
+        return progress.rests_on_changes(stage) or bool(is_undone)
+    if not (progress.is_below_changes(stage) and run.project.looks_things_up(stage)):
+        return False
+    changing = filter(progress.has_changes, graph.all_above(stage))
+    return progress.rests_on_changes(stage) or any(_is_shared(graph, above) for above in changing)
 
 
 def reached_stages(run: Run, outcomes: Mapping[str, Outcome]) -> tuple[str, ...] | None:
@@ -64,28 +129,65 @@ def work_outside(graph: StageGraph, taken: Collection[str]) -> set[str]:
     return working.difference(taken, optional, reachable(graph.below, optional))
 
 
+def left_undone(run: Run, store: Store, outcomes: Mapping[str, Outcome]) -> list[Receipt]:
+    """After an apply of one change: the last successes of the reviewed work below what it has done.
+
+    Nothing else in the record need show that these are out of date, as when they wait for an approval.
+    """
+    review = run.options.review
+    # A review that is held may be an old one, which says nothing of what is live.
+    if review is None or any(o.status == "held" and o.kind != "approval" for o in outcomes.values()):
+        return []
+    done = (
+        o.id for o in outcomes.values() if o.status == "succeeded" and o.attempts and run.is_selected(o.id)
+    )
+    below = reachable(run.graph.below, done).intersection(review.selection or ())
+    expected = {s.id for s in review.stages if s.changes or s.kind == "probe"}
+    ended = {o.id for o in outcomes.values() if o.status in ("succeeded", "skipped")}
+    return [r for r in store.receipts((below & expected) - ended).values() if r.run_id != run.id]
+
+
 def undone_work(
     project: Project, store: Store, environ: Mapping[str, str], taken: Collection[str]
 ) -> list[str]:
-    """A note on each stack or deploy outside `taken` that the record shows not to be up to date."""
+    """A note on each stack, deploy or probe outside `taken` that the record shows not to be up to date."""
     graph = StageGraph(project.platform, project.edges)
     engine = lazy_engine(project.platform.settings.engine, environ, project.tree.root)
     receipts = Receipts(store, graph, Fingerprints(project, environ), engine, environ, graph.stages, project)
     # The store of a fresh clone knows nothing of earlier runs.
     if not store.is_shared and receipts.stored.keys() <= set(taken):
         return []
-    others = work_outside(graph, taken)
-    unknown, notes = unfinished_by_stage(project, store), []
-    for stage in map(graph.stages.__getitem__, in_order(graph.above)):
-        if stage.id in others:
-            reasons = ["it is unknown"] if stage.id in unknown else list(_reasons(receipts, graph, stage.id))
-            notes += [f"{stage.id} is outside this change, and is not up to date: {some(reasons)}."] * bool(
-                reasons
-            )
-        if stage.id in receipts.stored:
-            receipts.assume(stage.id)
-        receipts.close(stage.id)
+    others, unknown, notes = work_outside(graph, taken), unfinished_by_stage(project, store), []
+    # A probe may give up, and a `when` may skip a stage. Only the journal tells that from a failure.
+    rest = (s for s in graph.stages.values() if s.kind not in ("check", "approval") and s.when is not False)
+    doubtful = {s.id for s in rest if s.id not in receipts.stored or receipts.stored[s.id].void}
+    unfinished = dict(_last_endings(store, doubtful.difference(taken, others)))
+    for stage in in_order(graph.above):
+        reasons = list(_reasons(receipts, graph, stage)) if stage in others else []
+        if unfinished.get(stage, "succeeded") not in ("succeeded", "skipped"):
+            reasons = ["its last run did not succeed"]
+        if stage in unknown and stage not in taken:
+            reasons = ["it is unknown"]
+        if reasons:
+            advice = "To finish it, plan and apply the whole platform."
+            notes.append(f"{stage} is outside this change, and is not up to date: {some(reasons)}. {advice}")
+        if stage in receipts.stored:
+            receipts.assume(stage)
+        receipts.close(stage)
     return notes
+
+
+def _last_endings(store: Store, stages: set[str]) -> Iterator[tuple[str, Status]]:
+    """How each stage ended in the last apply that selected it."""
+    heads = journal.heads(store)
+    while stages and (head := next(heads, None)):
+        if head.operation == "apply" and (
+            found := stages.intersection(node.id for node in head.nodes if node.selected)
+        ):
+            recorded = {s: e.outcome for s, e in journal.entries(store, head.run_id).items() if e.outcome}
+            outcomes = replay(head.nodes, recorded, False)
+            yield from ((stage, outcomes[stage].status) for stage in found)
+            stages = stages - found
 
 
 def _reasons(receipts: Receipts, graph: StageGraph, stage: str) -> Iterator[str]:
@@ -98,3 +200,8 @@ def _reasons(receipts: Receipts, graph: StageGraph, stage: str) -> Iterator[str]
         if e.part.kind in _NOT_WORK or (e.part.kind == "result" and e.part.name.startswith(tests))
     ]
     yield from receipts.staleness(graph.stages[stage], ignored).own
+    for edge in graph.edges_into[stage]:
+        check = graph.stages[edge.source]
+        is_build = check.kind == "check" and edge.has("artifacts") and check.id in receipts.stored
+        if is_build and any(found.part.kind in FILES for found in receipts.edits(check)):
+            yield f"{check.id} has not built it since its files changed"

@@ -1,7 +1,7 @@
 """What the stages of one run share: what was asked for, the services, and the progress so far."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -137,12 +137,12 @@ class Progress:
     def changing_outputs(self, stage: str) -> frozenset[str] | None:
         return self._future[stage][1] if stage in self._future else frozenset()
 
-    def note_planned_outputs(self, stack: str) -> None:
-        """Each of its outputs that is unknown is so because a resource is to change."""
-        self._planned.add(stack)
+    def note_planned_outputs(self, names: Iterable[str]) -> None:
+        """What is unknown in these, such as "stack.a.outputs.id", is so because a resource is to change."""
+        self._planned.update(names)
 
-    def has_planned_outputs(self, stage: str) -> bool:
-        return stage in self._planned
+    def is_planned_output(self, name: str) -> bool:
+        return name in self._planned
 
     def note_changes(self, stage: str) -> None:
         """The stage has changes, or did not succeed, so no plan below it can count on what exists now."""

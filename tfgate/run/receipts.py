@@ -101,6 +101,12 @@ class Receipts:
         token, moved = self.stored[stage].token, self._moved_prerequisites(stage)
         return self._store.digest([token, [self._tokens.get(m.part.name) for m in moved]]) if moved else token
 
+    def carried(self, stage: str) -> Receipt | None:
+        """In a run of one change: the stored receipt, brought up to date with a change above it."""
+        if not (self._project and self._moved_prerequisites(stage)):
+            return None
+        return replace(self.stored[stage], token=self._carried_token(stage), upstream=self._upstream(stage))
+
     def new(self, stage: Stage, run_id: str, outputs: Mapping[str, Value], effect: object) -> Receipt:
         """`effect` tells this success from an earlier one with the same fingerprint, where that matters."""
         fingerprint, upstream = self._fingerprint(stage, VERSION), self._upstream(stage.id)

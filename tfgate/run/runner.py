@@ -35,7 +35,7 @@ from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_project_secrets
-from tfgate.run.change import undone_work, with_consumers
+from tfgate.run.change import left_undone, undone_work, with_consumers, within_reach
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.forecast import passes_to_repeat
 from tfgate.run.housekeeping import private_files, prune, work_folder
@@ -85,15 +85,14 @@ def execute(
 ) -> Finished:
     """`edited` limits the selection to these stages and their dependents."""
     refuse_errors(project)
-    chosen = select(project.platform, options, edited)
+    reached = None if edited is None else with_consumers(project.platform, edited)
+    chosen = select(project.platform, options, None if reached is None else within_reach(project, reached))
     if options.review and (options.review.operation == "destroy") != options.destroying:
         raise TfgateError(f"The review file is refused: it is for tfgate {options.review.operation}.")
     with private_files() as umask:
         home, store = private_folder(project.tree.root), project_store(project, environ)
         run = _new_run(project, store, options, environ, chosen)
-        run = dataclasses.replace(
-            run, edited=None if edited is None else with_consumers(project.platform, edited)
-        )
+        run = dataclasses.replace(run, edited=reached)
         claim = Claim(store, home, run.id)
         supervisor = Supervisor(claim.locks, umask)
         own = {stage for stage, role in run.roles.items() if role in SELECTED}
@@ -215,8 +214,13 @@ def _carry_out(
         expected = (stage for stage in expected_work(options.review) if stage in graph.stages)
         if code == 0 and not options.job and all(map(run.is_selected, expected)):
             gate.reviews.spend()
+        if run.is_of_one_change and not (options.planning or gate.reviews.applied_by):
+            why = f"run {run.id} began a change that reaches it"
+            store.write(journal.void_receipts(left_undone(run, store, outcomes), why))
         if run.is_of_one_change and not (options.only or signals):
-            undone = undone_work(project, store, run.environ, run.roles)
+            # An apply verifies each stage above the change. A plan vouches only for those that it has run.
+            taken = [o.id for o in outcomes.values() if o.selected or o.attempts or not options.planning]
+            undone = undone_work(project, store, run.environ, taken)
             code = code or (3 if undone and not options.planning else 0)
         if not options.job:
             journal.close_run(

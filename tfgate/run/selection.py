@@ -25,13 +25,13 @@ Role = Literal[
 SELECTED: tuple[Role, ...] = ("run", "changed", "resumed")
 
 
-def select(platform: Platform, options: Options, edited: Collection[str] | None) -> set[str]:
-    """`edited` are the stages that git shows to have changed, when the selection is by git."""
+def select(platform: Platform, options: Options, within: Collection[str] | None) -> set[str]:
+    """`within` are the stages that a change may reach, when the selection is by git."""
     above = platform.prerequisites()
     below = reverse(above)
     chosen = select_stages(platform.stages, options.only) if options.only else set(platform.stages)
-    if edited is not None:
-        chosen &= {*edited, *reachable(resting_on(platform), edited)}
+    if within is not None:
+        chosen &= set(within)
     elif options.review and options.review.selection is not None and (options.job or not options.only):
         chosen &= set(options.review.selection)
     upstream = reachable(above, chosen) if options.with_upstream else ()

@@ -62,6 +62,8 @@ class Turn:
         self.is_changing = False
         # Whether it is a check or probe that only confirms its earlier pass, and hands on those results.
         self.keeps_results = False
+        # The errors of a first plan that its preview got past by reading the data sources at apply.
+        self.earlier_errors: list[EngineWarning] = []
         self._receipt: Receipt | None = None
 
     def resolve(
@@ -205,9 +207,11 @@ class Turn:
     def reuse(self, published: Published) -> Outcome:
         receipt = self.services.receipts.stored[self.stage.id]
         self.details.selected = self.role == "resumed"
-        return replace(
-            self.succeed(f"unchanged since run {receipt.run_id}", receipt, published, False), reused=True
-        )
+        # A stack that one change has passed through hands its news on once, and not again in the next run.
+        is_passed = self.stage.stack and self.role == "verified" and not self.run.options.planning
+        carried = self.services.receipts.carried(self.stage.id) if is_passed else None
+        reason = f"unchanged since run {receipt.run_id}"
+        return replace(self.succeed(reason, carried or receipt, published, bool(carried)), reused=True)
 
     def held(self, ruling: Ruling) -> Outcome:
         """A hold on a stage outside the selection leaves it unmet."""

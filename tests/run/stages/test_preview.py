@@ -461,3 +461,34 @@ def test_a_file_that_the_stack_has_written_is_there_in_the_copy(project, tmp_pat
     project.write({"top/terraform.tfvars": 'name = "b"'})
     assert changes(review_and_apply(project, "stack.below")) == {"local_file.f": "replace"}
     assert project.read("below/out/made.txt") == "b"
+
+
+def test_only_the_replacement_that_rests_on_a_deploy_is_undecided(project):
+    inputs = "inputs = { id = stack.top.outputs.out, url = deploy.d.outputs.url }"
+    manifest = block("stack", "top", 'path = "top"') + block(
+        "stack", "below", 'path = "below"', inputs, 'protect = ["*"]'
+    )
+    manifest += block("deploy", "d", "needs = [stack.top]", sh("""echo '{"url": "u"}' > $TFGATE_OUTPUT"""))
+    below = "".join(
+        f'variable "{n}" {{}}\nresource "terraform_data" "{n}" {{ triggers_replace = var.{n} }}\n'
+        for n in ("id", "url")
+    )
+    project.write(
+        {"tfgate.hcl": manifest, "top/main.tf": stack(argument="triggers_replace"), "below/main.tf": below}
+    )
+    project.tfgate("apply", "--auto-approve", code=0)
+    project.edit("top/main.tf", "v1", "v2")
+    verdicts = project.json("plan", code=1).stages["stack.below"]["verdicts"]
+    assert {v["address"]: v["passed"] for v in verdicts} == {
+        "terraform_data.id": False,
+        "terraform_data.url": None,
+    }
+
+
+def test_an_error_that_a_postponed_lookup_gets_past_is_a_warning(project, tmp_path):
+    code = use_mirror(project, tmp_path, "local") + 'data "local_file" "f" { filename = "size" }\n'
+    two(project, code + 'output "size" { value = jsondecode(data.local_file.f.content).typo }').write(
+        {"below/size": "1"}
+    )
+    [warning] = project.json("plan", code=0).stages["stack.below"]["warnings"]
+    assert "Unsupported attribute" in warning["summary"] and warning["place"].startswith("below/main.tf:")

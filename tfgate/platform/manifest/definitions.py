@@ -28,7 +28,8 @@ def definition_from(arguments: Mapping[str, Value]) -> Definition:
             return ["value", value]
         return ["expression", canonical(parse_expression(value.why, "")), {"each": None, value.why: None}]
 
-    return Definition({name: describe(value) for name, value in arguments.items()})
+    names = frozenset(value.why for value in arguments.values() if isinstance(value, Unknown))
+    return Definition({name: describe(value) for name, value in arguments.items()}, names=names)
 
 
 def _describe_block(block: BlockArguments, traces: list[Trace]) -> dict[str, object]:

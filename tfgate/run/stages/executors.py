@@ -112,7 +112,7 @@ def _execute(turn: Turn) -> Outcome:
     progress.when_known[stage] = turn.stage.when is not None
     if turn.stage.when is False:
         return turn.outcome("skipped", WHEN_IS_FALSE)
-    if kind != "stack" and turn.is_selected and not is_reached(turn.run, progress, stage):
+    if kind != "stack" and turn.is_selected and not is_reached(turn.run, turn.services, progress, stage):
         # It is still verified, for the stages below it that the change does reach.
         turn.leave_out()
     if progress.pending_prerequisites(stage):

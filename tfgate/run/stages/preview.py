@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from tfgate.engine.diagnostics import EngineError, engine_errors
+from tfgate.engine.diagnostics import EngineError, engine_errors, without_values
 from tfgate.engine.driver import Planned, StackDriver
 from tfgate.engine.preview.copy import Differences
 from tfgate.engine.preview.scaffolding import FutureOutputs, FutureRead
@@ -10,9 +10,11 @@ from tfgate.engine.program import EngineFailed
 from tfgate.files.tree import locate
 from tfgate.model.globs import without_keys
 from tfgate.model.graphs import grouped
+from tfgate.model.outcomes import EngineWarning
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.run.stages.deferral import pending_outputs
+from tfgate.run.stages.guesses import guessed_blocks, is_guessed
 from tfgate.run.stages.planning import has_known_env, plan_now, with_files_at_rest
 from tfgate.run.turn import Turn
 from tfgate.terraform.formats.plans import with_unknowns
@@ -63,6 +65,7 @@ def plan_or_preview(turn: Turn, driver: StackDriver, waits: list[str]) -> Planne
                 raise NoBackend("its backend does not exist yet") from None
             if not (more := _to_postpone(turn, error) - postponed):
                 raise _cause(turn, error, waits, reads) or error from None
+            turn.earlier_errors += _code_errors(turn, error)
             postponed |= more
             waits += sorted(more)
             continue
@@ -128,6 +131,16 @@ def _to_postpone(turn: Turn, error: EngineFailed) -> set[str]:
     has_other_errors = any(not (found.unknown_argument or found.subject) for found in errors)
     lookups = turn.run.project.inspector.addresses(turn.stage.path or ".").lookups if has_other_errors else ()
     return {address for address in lookups if address.split(".")[-3] == "data"}
+
+
+def _code_errors(turn: Turn, error: EngineFailed) -> Iterator[EngineWarning]:
+    """Nothing tells a lookup that found nothing yet from a mistake in the code, so a person sees these."""
+    errors = engine_errors(error.errors)
+    for found in errors if not any(found.data_source for found in errors) else ():
+        summary = f"The plan fails with what its data sources give now ({without_values(found.summary)})"
+        yield EngineWarning(
+            summary, "", found.place and locate(turn.stage.path or ".", found.place), found.text
+        )
 
 
 def _cause(
@@ -201,8 +214,11 @@ def publish_planned(turn: Turn, planned: Planned) -> None:
         stage, Published(dict.fromkeys(planned.driver.facts.outputs) | stored, frozenset(sensitive))
     )
     turn.services.receipts.expect(stage, stored)
-    if not rests_on_a_guess(turn):
-        turn.progress.note_planned_outputs(stage)
+    guessed = guessed_blocks(turn)
+    sure = [name for name in values if not is_guessed(guessed, f"output.{name}")]
+    turn.progress.note_planned_outputs(
+        [f"{stage}.outputs.{name}" for name in sure] + [f"{stage}.outputs"] * (guessed == ())
+    )
 
 
 def publish_unknown(turn: Turn, driver: StackDriver) -> None:
@@ -212,10 +228,3 @@ def publish_unknown(turn: Turn, driver: StackDriver) -> None:
     sensitive = frozenset(name for name, output in declared.items() if output.sensitive)
     turn.progress.publish_future(stage, FutureOutputs(values, {}, sensitive), None)
     turn.progress.publish(stage, Published(values, sensitive))
-
-
-def rests_on_a_guess(turn: Turn) -> bool:
-    """Whether it takes a value that is unknown only because no plan could say what it will be."""
-    return not all(
-        turn.progress.has_planned_outputs(name.rpartition(".outputs")[0]) for name in turn.details.waits_for
-    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from tfgate.run.context import NO_RESULTS
 from tfgate.run.reuse import staleness, state_staleness
 from tfgate.run.stages.commands import verify_artifacts
 from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
+from tfgate.run.stages.guesses import guessed_blocks, is_guessed
 from tfgate.run.stages.planning import has_known_env, is_state_current, plan_now, published_by
 from tfgate.run.stages.preview import (
     CannotPreview,
@@ -37,7 +39,6 @@ from tfgate.run.stages.preview import (
     plan_or_preview,
     publish_planned,
     publish_unknown,
-    rests_on_a_guess,
 )
 from tfgate.run.turn import Turn
 from tfgate.run.values import StageValues
@@ -161,7 +162,7 @@ def _plan_or_defer(turn: Turn) -> Planned | Outcome:
 def _unless_reached(turn: Turn, driver: StackDriver, waits: list[str]) -> Outcome | None:
     """In the plan of one change, a stack needs no plan if none of the outputs that it takes is to change."""
     run, receipts, stage = turn.run, turn.services.receipts, turn.stage
-    if is_reached(run, turn.progress, stage.id) or not (turn.is_selected or waits):
+    if is_reached(run, turn.services, turn.progress, stage.id) or not (turn.is_selected or waits):
         return None
     sources = {name.rpartition(".outputs")[0] or name.removesuffix(".artifacts") for name in waits}
     if any(map(turn.progress.has_changes, sources)) or not has_known_env(stage):
@@ -171,7 +172,11 @@ def _unless_reached(turn: Turn, driver: StackDriver, waits: list[str]) -> Outcom
     if stored and (stored.void or any(found.part.kind in CODE for found in receipts.edits(stage))):
         return None
     is_read = any(edge.has("outputs") and edge.target in run.roles for edge in run.graph.edges_from[stage.id])
-    state = driver.state() if is_read or driver.address.local_path else None
+    # A `when` above it may have skipped it in every run so far.
+    may_be_new = any(
+        "when" in run.project.manifest.arguments(s).attributes for s in run.graph.all_above(stage.id)
+    )
+    state = driver.state() if is_read or may_be_new or driver.address.local_path else None
     if state and not state.lineage:
         return None
     turn.leave_out()
@@ -216,7 +221,7 @@ def note_plan(turn: Turn, planned: Planned) -> None:
         # The engine has the last word on whether there is something to apply.
         turn.details.changes = changes or (Change("the state", "update"),)
     changing = parsed if planned.has_changes else None
-    warnings = engine_warnings(planned.text, turn.stage.path or ".")
+    warnings = [*turn.earlier_errors, *engine_warnings(planned.text, turn.stage.path or ".")]
     turn.note_values(StageValues(changing.changes if changing else (), warnings=warnings))
     taken = services.gate.reads.taken(stage, planned.reads) if changing else []
     then, outlines = services.gate.reviews.stages.get(stage), services.gate.bindings.outlines
@@ -259,7 +264,9 @@ def judge(turn: Turn, saved: Planned) -> Outcome | None:
     if saved.parsed is None:
         return None
     if turn.details.previewed:
-        verdicts = preview_verdicts(saved.parsed, run.project.manifest, stage, rests_on_a_guess(turn))
+        verdicts = preview_verdicts(
+            saved.parsed, run.project.manifest, stage, partial(is_guessed, guessed_blocks(turn))
+        )
     else:
         verdicts = list(manifest_verdicts(saved.parsed, run.project.manifest, [stage]))
     commands = list(policy_commands(run.project.manifest, [stage], run.root))

@@ -1,0 +1,153 @@
+"""What a review puts first, and how far its plan can be trusted."""
+
+import pytest
+
+from tests.impact.reviewing import layered, named, review_of
+from tests.platforms import block, chain, stack
+from tfgate.impact.subjects import subject_of
+from tfgate.report.review_formats import render
+
+NETWORK = 'locals { cidr = "10.0" }\nresource "aws_vpc" "v" { cidr_block = local.cidr }\noutput "id" { value = aws_vpc.v.id }\n'
+
+
+def taker(*types):
+    blocks = (f'resource "{kind}" "r{number}" {{ x = var.id }}\n' for number, kind in enumerate(types))
+    return 'variable "id" {}\n' + "".join(blocks)
+
+
+def wide(sandbox, **stacks):
+    """A network whose edit reaches forty alike stacks, and then these."""
+    stacks = {f"alike{n:02}": taker("aws_instance") for n in range(40)} | stacks
+    wired = (
+        block("stack", name, f'path = "{name}"', "inputs = { id = stack.network.outputs.id }")
+        for name in stacks
+    )
+    manifest = block("stack", "network", 'path = "network"') + "".join(wired)
+    sandbox.write(
+        {"tfgate.hcl": manifest, "network/main.tf": NETWORK, **{f"{n}/main.tf": c for n, c in stacks.items()}}
+    )
+    sandbox.commit().edit("network/main.tf", "10.0", "10.1")
+    return sandbox
+
+
+def test_each_kind_of_risk_has_a_place_among_the_first_five(sandbox):
+    databases = {f"db{n}": taker("aws_db_instance") for n in range(6)}
+    remote = 'variable "id" {}\nmodule "main" {\n source = "terraform-aws-modules/rds/aws"\n x = var.id\n}'
+    review = review_of(
+        wide(
+            sandbox,
+            **databases,
+            zdb=remote,
+            zroutes=taker(*["aws_route"] * 30),
+            zopen=taker("aws_security_group"),
+        )
+    )
+    assert [(item.stage, item.reason) for item in review.attention] == [
+        ("stack.db0", "It may change what holds data: aws_db_instance.r0."),
+        ("stack.db1", "It may change what holds data: aws_db_instance.r0."),
+        ("stack.zopen", "It may change access: aws_security_group.r0."),
+        ("stack.zroutes", "The change may reach 30 of its resources and modules."),
+        ("stack.network", "It is edited, and has 49 stacks behind it."),
+    ]
+    unfolded = render(review, "markdown").partition("<details>")[0]
+    assert all(f"stack.{name}" in unfolded for name in (*databases, "zdb")) and "Run order" not in render(
+        review, "markdown"
+    )
+
+
+def test_a_long_review_is_a_summary_until_a_stage_is_asked_for(sandbox):
+    wide(sandbox, zdb=taker("aws_db_instance"))
+    summary = sandbox.tfgate("review", "--base", "HEAD", code=0).out.splitlines()
+    assert len(summary) < 40 and max(map(len, summary)) <= 120 and "--stage" in summary[-1]
+    one = " ".join(sandbox.tfgate("review", "--base", "HEAD", "--stage", "stack.alike39", code=0).out.split())
+    assert "output.id → stack.alike39: var.id → aws_instance.r0" in one and "alike38" not in one
+    assert (
+        sandbox.tfgate("review", "--base", "HEAD", "--stage", "*").out.count("var.id → aws_instance.r0") == 40
+    )
+    sandbox.tfgate("review", "--base", "HEAD", "--stage", "stack.none", code=2)
+
+
+def test_the_run_order_is_shown_only_if_it_changes(sandbox):
+    assert "Run order" not in render(review_of(layered(sandbox, 2, 2)), "text")
+    sandbox.edit("tfgate.hcl", '"w1_1"', '"w1_1"\nneeds = [stack.s1_0]')
+    assert all(title in render(review_of(sandbox), "text") for title in ("Run order", "Critical path"))
+
+
+def test_a_lookup_is_reached_in_a_stack_that_also_takes_an_output(sandbox):
+    code = (
+        taker("aws_instance")
+        + """
+        data "aws_vpc" "found" {}
+        data "aws_caller_identity" "me" {}
+        resource "aws_subnet" "by_lookup" { x = data.aws_vpc.found.id }
+        resource "aws_subnet" "untouched" { x = data.aws_caller_identity.me.id }
+    """
+    )
+    reached = named(review_of(wide(sandbox, both=code)))
+    assert {name for name in reached if name.startswith("both")} == {
+        "both aws_instance.r0",
+        "both aws_subnet.by_lookup",
+    }
+
+
+@pytest.mark.parametrize(
+    ("address", "attributes", "subject"),
+    [
+        ('module.m["a.b"].aws_rds_cluster.main[0]', (), "data"),
+        ("aws_s3_bucket_policy.b", (), "access"),
+        ("aws_db_instance.main", ("publicly_accessible",), "access"),
+        ("google_sql_database_instance.main", ("deletion_policy",), "data"),
+        ("google_project_iam_member.m", (), "access"),
+        ("azurerm_network_security_rule.r", (), "access"),
+        ("aws_autoscaling_policy.p", ("policy_type",), ""),
+        ("aws_db_subnet_group.database", ("tags",), ""),
+        ("terraform_data.database", ("input",), "data"),
+    ],
+)
+def test_subjects(address, attributes, subject):
+    assert subject_of(address, attributes) == subject
+
+
+def planned(project, *flags):
+    return project.json("review", "--base", "HEAD", "--plan", "r.json", *flags, code=0).json
+
+
+def test_a_stack_that_plans_clean_drops_out_until_its_plan_is_out_of_date(sandbox):
+    code = stack() + 'resource "terraform_data" "label" { input = "a" }\n'
+    chain(sandbox).write({"network/main.tf": code}).commit().tfgate("apply", "--auto-approve", code=0)
+    sandbox.edit("network/main.tf", '"a"', '"b"')
+    sandbox.edit("database/main.tf", "input =", "triggers_replace = null\n input =")
+    assert "stack.database" in [item.stage for item in review_of(sandbox).attention]
+    sandbox.tfgate("plan", "--out", "r.json", code=0)
+    assert [item["stage"] for item in planned(sandbox)["attention"]] == ["stack.network"]
+    comment = sandbox.tfgate(
+        "review", "--base", "HEAD", "--plan", "r.json", "--values", "--format", "markdown"
+    ).out
+    assert '"a" → "b"' in comment.partition("<details>")[0] and "Stages affected" not in comment
+
+    sandbox.edit("network/main.tf", '"v1"', '"v2"')
+    review = planned(sandbox)
+    assert review["risk"] == "high" and "out of date for stack.network" in review["verdict"]
+    assert review["attention"][0]["reason"].startswith(
+        "Its plan is out of date: file network/main.tf changed."
+    )
+    assert "stack.database" in [item["stage"] for item in review["attention"]]
+
+
+def test_a_plan_is_out_of_date_by_the_manifest_and_not_by_a_variable_that_was_left_out(sandbox):
+    manifest = 'variable "v" { default = "a" }\n' + block(
+        "stack", "s", 'path = "s"', "inputs = { v = var.v }"
+    )
+    files = {"s/main.tf": 'variable "v" {}' + stack("var.v"), "t/main.tf": stack(), ".gitignore": "*.json"}
+    sandbox.write({"tfgate.hcl": manifest, **files}).commit().tfgate(
+        "plan", "--var", "v=b", "--out", "r.json", code=0
+    )
+
+    def edits(*flags):
+        return planned(sandbox, *flags)["plan"][0]["out_of_date"]
+
+    assert (edits(), edits("--var", "v=b"), edits("--var", "v=c")) == ([], [], ["definition changed"])
+    sandbox.write(
+        {"tfgate.hcl": manifest.replace("= var.v", "= upper(var.v)") + block("stack", "t", 'path = "t"')}
+    )
+    assert edits("--var", "v=b") == ["definition changed"] and planned(sandbox)["unplanned"] == ["stack.t"]
