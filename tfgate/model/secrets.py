@@ -25,7 +25,8 @@ _ADDRESS = rf"(?:{_FIRST_NAME})(?:\.[\w-]+|\[(?:\d+|{_QUOTED})\])++"
 _ACTIONS = "create|update|replace|delete|forget|read|move|import|invoke|change|deploy|run"
 _OWN_NAMES = rf"(?<![^\s(])(?:{_ADDRESS}|\d{{1,3}}|{_ACTIONS})(?![^\s,;:).])"
 _ENGINE_NAMES = (
-    rf"(?m)^ *(?:# |with ){_ADDRESS}(?: (?:will|must) be [a-z -]+$|(?= (?:is|has) | \(deposed|,$))|^{_ADDRESS}(?=: [A-Z])"
+    rf"(?m)^ *(?:# |with ){_ADDRESS}(?: (?:will|must) be [a-z -]+$|(?= (?:is|has) | \(deposed|,$))"
+    rf"|^{_ADDRESS}(?=: [A-Z])"
     r'|(?:^[ +~<=/-]*|, in )(?:resource|data) "\w+" "[\w-]+"(?= \{$|:$)|^Plan: \d+ to [\w ,]+\.$'
 )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tfgate.impact.model import (
     GAP,
+    Attention,
     CriticalPath,
     EdgeReview,
     Reached,
@@ -43,13 +44,15 @@ def review_document(review: Review) -> Document:
     guessed = grouped(
         (r.stage, r.address) for r in review.reach if r.subject == "data" and r.stage not in known
     )
+    # The section adds nothing where each of them is among the first things.
+    guessed = {} if guessed.keys() <= first.keys() else guessed
     new = "New " if base else ""
-    urgent, planned, passed = plan_sections(review)
+    urgent, changes, planned, passed = plan_sections(review)
     sections = [
         Section(
             "Look at first",
             review.risk,
-            [Item(f"{item.stage}: {item.reason}", stage=item.stage) for item in review.attention],
+            list(map(_attention, review.attention)),
             counts=False,
             unfolded=True,
             whole=True,
@@ -64,6 +67,7 @@ def review_document(review: Review) -> Document:
             "the platform has no run order.",
         ),
         Section(f"{'Other ' * bool(tangles)}{new}errors".capitalize(), "high", by_severity.get("error", [])),
+        changes,
         Section("Left behind", "medium", [Item(note) for note in review.notes], unfolded=True),
         Section(
             "Stages changed",
@@ -113,6 +117,11 @@ def review_document(review: Review) -> Document:
         label = "Needs a look"
     title = "tfgate review" + ("" if review.project == "." else f" of {review.project}")
     return Document(title, review.risk, label, review.verdict, context, [s for s in sections if s.items])
+
+
+def _attention(item: Attention) -> Item:
+    is_named = item.reason.startswith(f"{item.stage} ")
+    return Item(item.reason if is_named else f"{item.stage}: {item.reason}", stage=item.stage)
 
 
 def _size(reach: Sequence[Reached]) -> int:

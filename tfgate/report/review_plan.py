@@ -24,8 +24,8 @@ _ABOUT_VALUES = {
 }
 
 
-def plan_sections(review: Review) -> tuple[list[Section], list[Section], str]:
-    """The sections that come first, the others, and a sentence on the policies that passed."""
+def plan_sections(review: Review) -> tuple[list[Section], Section, list[Section], str]:
+    """What is of high risk, the changes, the other sections, and a sentence on the policies that passed."""
     plan, first = review.plan or (), {item.stage: place for place, item in enumerate(review.attention)}
     ordered = sorted(
         plan, key=lambda s: (first.get(s.id, len(first)), not any(c.destructive for c in s.changes))
@@ -65,10 +65,10 @@ def plan_sections(review: Review) -> tuple[list[Section], list[Section], str]:
         ),
         Section("Not planned", "high", stopped),
         Section("Destructive changes", "high", [] if is_listed else destructive),
-        Section(
-            "Planned changes", "medium", list(_changes(ordered)), about_values, unfolded=True, whole=True
-        ),
     ]
+    changes = Section(
+        "Planned changes", "medium", list(_changes(ordered)), about_values, unfolded=True, whole=True
+    )
     others = [
         Section("Engine warnings", "medium", [i for s in plan for i in warning_items(s.id, s.warnings)]),
         Section(
@@ -85,7 +85,7 @@ def plan_sections(review: Review) -> tuple[list[Section], list[Section], str]:
     ]
     verdicts = [verdict for stage in plan for verdict in stage.verdicts]
     passed = sorted({v.policy for v in verdicts} - {v.policy for v in verdicts if not v.passed})
-    return urgent, others, f"Policy passed: {some(passed, 10)}." * bool(passed)
+    return urgent, changes, others, f"Policy passed: {some(passed, 10)}." * bool(passed)
 
 
 def _changes(plan: Sequence[PlannedStage]) -> Iterator[Item]:
