@@ -4,6 +4,7 @@ from collections import Counter
 from typing import cast
 
 from tfgate.impact.model import EdgeReview, Review, StageReview
+from tfgate.impact.settled import settled
 from tfgate.model.platform import Kind
 from tfgate.model.wording import counted
 from tfgate.report.graph_drawing import Arrow, Box, Drawing, Style
@@ -67,12 +68,19 @@ def _by_interest(review: Review) -> list[str]:
 
 
 def _plan_words(review: Review) -> dict[str, str]:
-    """The stacks that have no real plan yet, each with the word for what it has."""
-    return {
-        stage.id: "previewed" if stage.previewed else "deferred"
-        for stage in review.plan or ()
-        if stage.kind == "stack" and (stage.previewed or stage.status == "deferred")
-    }
+    """The stacks whose plan says something that the reach does not, each with the words for it."""
+    stacks = [stage for stage in review.plan or () if stage.kind == "stack"]
+    reached = {stage.id for stage in review.stages if stage.change in ("changed", "affected")}
+    answered = settled(review) & reached
+    return (
+        {stage.id: "plans clean" for stage in stacks if stage.id in answered and not stage.changes}
+        | {stage.id: "deferred" for stage in stacks if stage.status == "deferred"}
+        | {
+            stage.id: "previewed" + ", no changes" * (not stage.changes)
+            for stage in stacks
+            if stage.previewed
+        }
+    )
 
 
 def has_new_cycle(review: Review) -> bool:
@@ -81,7 +89,7 @@ def has_new_cycle(review: Review) -> bool:
 
 def _box(stage: StageReview, resources: int, has_base: bool, plan_word: str | None) -> Box:
     note = "" if stage.change == "unchanged" else f"\n{stage.change.replace('downstream', 'only waits')}"
-    if note and resources:
+    if note and resources and plan_word != "plans clean":
         note += f", {counted(resources, 'resource')}"
     style = _STYLES[stage.change] if has_base else "plain"
     if plan_word:
