@@ -122,9 +122,11 @@ def _change(review: Review, known: set[str]) -> Iterator[_Clause]:
     crossed = [item for item in touched if item.stage != item.path[0].stage]
     affected = [stage for stage in by_change.get("affected", ()) if stage not in known]
     if crossed:
+        stacks = {stage.id for stage in review.stages if stage.kind == "stack"}
+        others = stacks.intersection(affected).union(item.stage for item in crossed)
         yield (
             "medium",
-            f"may reach {_by_kind(crossed)} in {counted(len({i.stage for i in crossed}), 'other stack')}",
+            f"may reach {_by_kind(crossed)} in {counted(len(others), 'other stack')}",
         )
     # One edit to a shared module or file changes many stacks, with no value passing between them.
     elif len(stacks := {item.stage for item in touched}.intersection(by_change.get("changed", ()))) > 1:

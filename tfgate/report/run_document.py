@@ -1,8 +1,8 @@
 """A run in sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from tfgate.model.outcomes import Change, Outcome, Report, describe_change
+from tfgate.model.outcomes import Outcome, Report
 from tfgate.model.wording import Risk, some
 from tfgate.report.changes import NO_VALUES, change_items, denials, destructive_items, warning_items
 from tfgate.report.document import Document, Item, Section
@@ -15,10 +15,6 @@ _BY_EXIT_CODE: dict[int, tuple[Risk, str]] = {
     130: ("high", "Interrupted"),
     143: ("high", "Interrupted"),
 }
-
-
-def change_details(changes: Iterable[Change]) -> list[str]:
-    return [describe_change(change) for change in sorted(changes, key=lambda c: not c.destructive)]
 
 
 def _applied_note(report: Report, outcome: Outcome) -> str:
@@ -68,6 +64,7 @@ def run_document(report: Report, with_errors: bool = True) -> Document:
             "medium",
             [i for o in report.stages for i in change_items(o.id, o.changes, _applied_note(report, o))],
             NO_VALUES * hides_values(report),
+            unfolded=any(outcome.status == "held" for outcome in report.stages),
         ),
         Section("Stages", "low", [Item(_summary(outcome), stage=outcome.id) for outcome in report.stages]),
         Section(
