@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from tfgate.model.diagnostics import Finding, Severity
 from tfgate.model.digests import digest
@@ -60,9 +61,10 @@ def annotations(report: Report, project: Project) -> str:
 
 
 def add_summary(markdown: str, environ: Mapping[str, str]) -> None:
+    """The log has the same, so a summary that cannot be written must not change what the job exits with."""
     if path := environ.get("GITHUB_STEP_SUMMARY"):
         data = f"{markdown}\n\n".encode(errors="replace")
-        with open(path, "ab") as file:
+        with suppress(OSError), open(path, "ab") as file:
             if os.fstat(file.fileno()).st_size + len(data) <= MAX_SUMMARY_BYTES:
                 file.write(data)
 

@@ -38,6 +38,4 @@ def tell_github(report: Report, project: Project) -> None:
     # The runner reads its commands from either stream, and standard output may be JSON.
     if found := annotations(report, project):
         click.echo(found, err=True)
-    # A summary that cannot be written must not change what the run exits with.
-    with suppress(OSError):
-        add_summary(run_markdown(report), os.environ)
+    add_summary(run_markdown(report), os.environ)

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from tfgate import __version__
+from tfgate.cli.streams import outlive_readers
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage, did_you_mean
 
 # The module of each command, in the order of --help.
@@ -62,7 +63,7 @@ def main() -> None:
     # Nearly all that tfgate allocates lives until it exits, so looking for garbage often only costs time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    outlive_readers()
     try:
         sys.exit(tfgate(prog_name="tfgate", standalone_mode=False))
     except click.ClickException as error:

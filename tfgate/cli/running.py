@@ -1,6 +1,5 @@
 """From the options of a command to a run, its report and the next steps."""
 
-import errno
 import os
 import shlex
 import sys
@@ -85,13 +84,7 @@ def run_command(
         report = replace(report, next_steps=tuple(steps))
         if report.next_steps:
             keep(project.tree.root, replace(finished.private, next_steps=report.next_steps), review)
-    try:
-        show_report(report, format_)
-    except OSError as error:
-        # The work is done, and a reader that has gone does not change how it went.
-        if error.errno not in (errno.EPIPE, errno.EIO):
-            raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    show_report(report, format_)
     tell_github(report, project)
     return report
 
