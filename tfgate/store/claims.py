@@ -24,6 +24,8 @@ from tfgate.store.store import Store, open_store
 LEASE_SECONDS = 60.0
 # A margin on each lease, since clocks differ between machines.
 GRACE = 0.25
+# The pause after a renewal that failed.
+RENEW_AGAIN_SECONDS = 1.0
 
 Holders = dict[str, Holder]
 # A function that sleeps, and says whether to stop waiting.
@@ -55,8 +57,8 @@ def live_holders(store: Store) -> list[Holder]:
     return [holder for holder in (store.read("claims", Holders) or {}).values() if is_live(holder)]
 
 
-def update(store: Store, change: Callable[[Holders], Holders]) -> None:
-    store.revise("claims", Holders, lambda holders: change(holders or {}))
+def update(store: Store, change: Callable[[Holders], Holders]) -> Holders:
+    return store.revise("claims", Holders, lambda holders: change(holders or {}))
 
 
 def _own(holders: Holders, name: str) -> Holder:
@@ -66,12 +68,14 @@ def _own(holders: Holders, name: str) -> Holder:
     return holders[name]
 
 
-def renew(store: Store, name: str, without: Collection[str] = ()) -> None:
+def renew(store: Store, name: str, without: Collection[str] = ()) -> float:
+    """Gives the time at which the lease now ends."""
+
     def renewed(holders: Holders) -> Holders:
         me = _own(holders, name)
         return holders | {name: replace(me, exclusive=me.exclusive.difference(without), expires=_expiry())}
 
-    update(store, renewed)
+    return update(store, renewed)[name].expires
 
 
 def release(store: Store, name: str) -> None:
@@ -80,6 +84,19 @@ def release(store: Store, name: str) -> None:
 
 def _expiry() -> float:
     return time.time() + LEASE_SECONDS * (1 + GRACE)
+
+
+def _is_short(expires: float) -> bool:
+    return expires - time.time() < LEASE_SECONDS / 2
+
+
+def _try_to_renew(store: Store, name: str) -> float:
+    """Gives the seconds until the next try. `confirm` reports a lost lease, before anything else starts."""
+    try:
+        renew(store, name)
+    except StoreError:
+        return RENEW_AGAIN_SECONDS
+    return LEASE_SECONDS / 4
 
 
 class Claim:
@@ -91,6 +108,7 @@ class Claim:
         self.locks = home / "live" / self.name
         self._root = home.parent
         self._last_read: tuple[Stored | None, Holder | None] = None, None
+        self._confirmed_until = 0.0
 
     @contextmanager
     def held(
@@ -118,8 +136,16 @@ class Claim:
             # The record names every stage, so decoding it for each stage would be quadratic.
             me = self.store.parse("claims", stored, Holders).get(self.name) if stored else None
             self._last_read = stored, me
-        if me is None or me.expires - time.time() < LEASE_SECONDS / 2:
-            renew(self.store, self.name)
+        expires = me.expires if me else 0.0
+        # A renewal that had to wait for the store has used up some of the time that it gives.
+        while _is_short(expires):
+            expires = renew(self.store, self.name)
+        self._confirmed_until = expires
+
+    def confirm_after_wait(self) -> None:
+        """A write can wait for the store while the lease runs out. This costs nothing if none did."""
+        if _is_short(self._confirmed_until):
+            self.confirm()
 
     @contextmanager
     def also(self, names: Collection[str], wait: Wait) -> Iterator[None]:
@@ -156,10 +182,9 @@ class Claim:
         finished = threading.Event()
 
         def keep_renewing() -> None:
-            while not finished.wait(LEASE_SECONDS / 4):
-                # `confirm` reports a lost lease, before anything else starts.
-                with suppress(StoreError):
-                    renew(self.store, self.name)
+            pause = LEASE_SECONDS / 4
+            while not finished.wait(pause):
+                pause = _try_to_renew(self.store, self.name)
 
         threading.Thread(target=keep_renewing, daemon=True).start()
         keeper = self._start_keeper() if self.store.is_shared else None
@@ -199,12 +224,13 @@ def _retry(take: Callable[[], None], timeout: float, wait: Wait) -> None:
 
 def keep(root: str, location: str, name: str, locks: str) -> None:
     """The keeper: it renews a killed run's claim until the last of that run's processes has gone."""
-    store = open_store(Path(root), location)
-    due = 0.0
+    store, due = None, 0.0
     while any_alive(Path(locks)):
         if time.monotonic() >= due:
-            due = time.monotonic() + LEASE_SECONDS / 4
+            # The store can be down just when the run is killed.
             with suppress(StoreError):
-                renew(store, name)
+                store = store or open_store(Path(root), location)
+            pause = _try_to_renew(store, name) if store else RENEW_AGAIN_SECONDS
+            due = time.monotonic() + pause
         time.sleep(0.2)
-    release(store, name)
+    release(store or open_store(Path(root), location), name)

@@ -28,7 +28,8 @@ class Storage(Protocol):
         """Put or, for None, delete each key. A crash keeps no change without those before it."""
 
     def swap(self, key: str, data: bytes, expected: Stored | None) -> bool:
-        """Write only if the key is still as it was read. None expects it to be absent."""
+        """Write only if the key is still as it was read. None expects it to be absent.
+        False can also follow a write that landed, if its answer was lost."""
 
     def keys(self, folder: str) -> list[str]:
         """The sorted keys that start with the folder and a slash."""

@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +14,12 @@ from tfgate.files.home import private_folder
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode, decode_versioned
+from tfgate.store.location import LOCAL as LOCAL
+from tfgate.store.location import parse_location
 from tfgate.store.records import FORMAT_VERSION, Approval, Format, Receipt
 from tfgate.store.sqlite import SqliteStorage
 from tfgate.store.storage import Storage, Stored, StoreError
 
-LOCAL = "local"
 LOCAL_FILE = "store.sqlite"
 
 T = TypeVar("T")
@@ -65,7 +65,8 @@ class Store:
         self.storage.write({k: None if r is None else msgspec.json.encode(r) for k, r in records.items()})
 
     def revise(self, key: str, shape: type[T], change: Callable[[T | None], T]) -> T:
-        """`change` runs again whenever another writer came first."""
+        """`change` runs again whenever another writer came first, or the answer to a write was lost.
+        It must therefore be safe to apply to its own result."""
         for attempt in range(200):
             stored = self.storage.get(key)
             found = self.parse(key, stored, shape) if stored else None
@@ -96,10 +97,8 @@ def key_of(folder: str, stage: str) -> str:
 
 def store_location(configured: str | None, environ: Mapping[str, str]) -> str:
     location = environ.get("TFGATE_STORE") or configured or LOCAL
-    if location != LOCAL and not re.fullmatch(r"(s3|gs|az)://[^/@?\s]+(/[^?\s]*)?", location):
-        raise TfgateError(
-            f'The store must be "{LOCAL}", or an s3://, gs:// or az:// URL with no credentials.'
-        )
+    if location != LOCAL:
+        parse_location(location)
     return location
 
 
