@@ -7,6 +7,7 @@ from tfgate.engine.preview.copy import Differences, make_copy
 from tfgate.engine.preview.output import plain_json
 from tfgate.engine.preview.scaffolding import FutureOutputs, FutureRead
 from tfgate.engine.program import Cli, lazy_engine
+from tfgate.model.platform import Stage
 from tfgate.model.values import Unknown
 
 CODE = """
@@ -32,7 +33,7 @@ def test_tfe_outputs_has_the_future_values_of_its_own_workspace(project, engine,
     values = {"zones": ["a"], "id": Unknown("id"), "secret": "hush"}
     outputs = FutureOutputs(values, {"zones": ["set", "string"]}, frozenset(["secret"]))
     read = FutureRead("data.tfe_outputs.net", {("workspace",): "net-prod"}, outputs)
-    found = lazy_engine(engine, os.environ, project.root)()
+    found = lazy_engine(engine, os.environ, project.root)(Stage("stack.s", "stack", "s", None, "", 1))
     cli = Cli(found, None, project.root / "s", tmp_path / "data", {}, "default", (), tmp_path / "log")
     (tmp_path / "data/modules").mkdir(parents=True)
 

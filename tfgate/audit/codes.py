@@ -26,6 +26,7 @@ CODES: Mapping[str, str] = {
     "dangling-read": "No stack here writes a state that is read.",
     "unresolved-read": "It is not known which stack writes a state that is read.",
     "self-read": "A stack reads its own state.",
+    "remote-execution": "A stack's backend may run the engine remotely, where it cannot save a plan.",
     "unmanaged-stack": "A root module is not in the manifest.",
     "gates-nothing": "No stage waits for a check or an approval.",
     "unmatched-watch": "A watch pattern matches no file.",

@@ -14,7 +14,7 @@ from tfgate.files.tree import Tree
 from tfgate.hcl.printing import reference
 from tfgate.model.diagnostics import Finding, Severity, TfgateError, did_you_mean
 from tfgate.model.graphs import Ancestry, components
-from tfgate.model.platform import Edge, Platform
+from tfgate.model.platform import MANIFEST, Edge, Platform
 from tfgate.terraform.formats.texts import telling_words
 from tfgate.terraform.source.facts import FolderSummary, Read, StackFacts
 from tfgate.terraform.source.inspector import Inspector
@@ -22,6 +22,18 @@ from tfgate.terraform.source.writers import Writers
 
 # Past this many, a misspelt name gets no suggestion.
 _MAX_COMPARISONS = 20_000
+_SAVES_NO_PLAN: Mapping[str | None, tuple[Severity, str, str]] = {
+    "remote": (
+        "warning",
+        "under remote execution, because it has the remote backend",
+        "Use a cloud block. If the workspace has local execution, allow this finding.",
+    ),
+    "cloud": (
+        "note",
+        "under remote execution with a VCS connection, or before Terraform 1.6",
+        "Use local execution or a CLI-driven workspace, and then allow this finding.",
+    ),
+}
 
 
 class Audit:
@@ -55,6 +67,7 @@ class Audit:
         found = [
             *(StageFinding(finding, waivable=False) for finding in cycle_findings(self._platform)),
             *self._code_faults(),
+            *self._remote_backends(),
             *self._shared_states(),
             *self._undeclared_reads(),
             *self._unlinked_reads(),
@@ -78,6 +91,16 @@ class Audit:
             for fault in facts.faults:
                 place = self._platform.stages[stage].place(fault.argument)
                 yield about(stage, Finding(fault.code, "error", fault.message, *place, fault.remedy))
+
+    def _remote_backends(self) -> Iterator[StageFinding]:
+        """No code says a workspace's execution mode, so this is no error. Only a manifest is run."""
+        for stage, facts in self.stacks.items():
+            if facts.backend in _SAVES_NO_PLAN and self._platform.stages[stage].file == MANIFEST:
+                severity, when, remedy = _SAVES_NO_PLAN[facts.backend]
+                message = f"tfgate applies only saved plans, and {stage} cannot save one {when}."
+                yield about(
+                    stage, Finding("remote-execution", severity, message, facts.file, facts.line, remedy)
+                )
 
     def _unmatched_watches(self, tree: Tree) -> Iterator[StageFinding]:
         @cache

@@ -88,7 +88,7 @@ lock_timeout_option = click.option(
     default="0s",
     callback=_seconds,
     metavar="TIME",
-    help="Wait this long for another run to let go of the stages.",
+    help="Wait this long for another run to let go of the stages, and for the lock of a state.",
 )
 selection_options = all_of(
     click.option(

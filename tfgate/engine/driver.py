@@ -1,6 +1,8 @@
 """Drives the engine for one stack: its state, a plan and an apply. It needs no run, claim or loop."""
 
 import json
+import math
+import re
 import shutil
 import signal
 import tempfile
@@ -11,7 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from tfgate.engine.init import NEEDS_INIT, initialise, is_current, stamp_of
+from msgspec.structs import replace
+
+from tfgate.engine.diagnostics import CANNOT_CREATE_STATE
+from tfgate.engine.init import NEEDS_INIT, Opens, initialise, is_current, stamp_of
 from tfgate.engine.modules import confirm_modules, refresh_modules
 from tfgate.engine.preview.copy import Differences, make_copy
 from tfgate.engine.preview.output import plain_json, plain_text
@@ -31,6 +36,7 @@ from tfgate.process.supervisor import Exit, Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_stack_variables
 from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
+from tfgate.terraform.formats.backends import HCP_BACKENDS, creates_state_on_reading
 from tfgate.terraform.formats.plans import Plan, parse_plan
 from tfgate.terraform.formats.snapshots import (
     Snapshot,
@@ -43,7 +49,7 @@ from tfgate.terraform.formats.snapshots import (
 T = TypeVar("T")
 _HAS_CHANGES = 2
 # A stack that reads a workspace ahead of its turn can lock it for a moment, to create it.
-_LOCK_WAIT = "-lock-timeout=10s"
+_LEAST_LOCK_WAIT = 10
 
 
 class StateNotSaved(EngineFailed):
@@ -88,6 +94,8 @@ class _DataDirectory:
     address: StateAddress
     is_fresh: bool = False
     state: Snapshot | None = None
+    # Where nothing will be applied: whether its backend has no state for it, and would write an empty one.
+    lacks_state: bool | None = None
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
@@ -102,6 +110,8 @@ class Drivers:
     work: Path
     # False where no plan will be applied, so that none takes the lock of a state.
     will_apply: bool = True
+    # Seconds to wait for the lock of a state.
+    lock_timeout: float = 0.0
 
     def __post_init__(self) -> None:
         self.root = self.project.tree.root
@@ -131,8 +141,12 @@ class Drivers:
         data = self._data.get(stage.id) or self._data.setdefault(
             stage.id, _DataDirectory(self._data_path(stage), facts.address)
         )
-        place = self.root / stage.path, data.path, env, str(stack.workspace)
-        cli = Cli(self.engine(), self.supervisor, *place, var_files, log, stage.timeout)
+        # A cloud block names its own workspace, and has no default one.
+        is_named = facts.backend == "cloud" and stack.workspace == "default"
+        if is_named and len(facts.address.hints) > 1:
+            raise TfgateError("its cloud block chooses workspaces by tags. Set workspace in its stack block")
+        place = self.root / stage.path, data.path, env, None if is_named else str(stack.workspace)
+        cli = Cli(self.engine(stage), self.supervisor, *place, var_files, log, stage.timeout)
         return StackDriver(self, stage, cli, folder, data)
 
     def _data_path(self, stage: Stage) -> Path:
@@ -177,13 +191,68 @@ class StackDriver:
         backend_config = [str(item) for item in self.stage.stack.backend_config]
         self.modules()
         with data.lock, file_lock(data.path.with_name(f"{data.path.name}.lock")):
-            if force or not is_current(self.cli, stamp_of(self.cli, self.facts, backend_config)):
-                initialise(self.cli, self._drivers.project, stage, backend_config, self._home)
+            is_due = force or not is_current(self.cli, stamp_of(self.cli, self.facts, backend_config))
+            if is_due and not data.lacks_state:
+                self._run_init(
+                    partial(initialise, self.cli, self._drivers.project, stage, backend_config, self._home)
+                )
                 data.is_fresh = True
-            data.address = self._confirmed_address()
+            if not data.lacks_state:
+                data.address = self._confirmed_address()
+            if data.lacks_state is None:
+                data.lacks_state = self._is_new_workspace()
         other = self._drivers.writers.setdefault(data.address.label, stage) if data.address.known else stage
         if other != stage:
             raise TfgateError(f"it would write {data.address.label}, which is the state of {other}")
+
+    def _run_init(self, init: Callable[[Opens], None]) -> None:
+        """On some backends an init creates the default workspace's state, which a plan's role may not do."""
+        tries: list[Opens] = ["default", "own"] if self.cli.workspace != "default" else ["default"]
+        for opens in tries:
+            try:
+                return init(opens)
+            except EngineFailed as error:
+                is_missing = (
+                    opens == "own" and f'workspace "{self.cli.workspace}" does not exist' in error.errors
+                )
+                if not (is_missing or self._could_not_create_state(error, "default")):
+                    raise
+        init("none")
+        self._data.lacks_state = True
+
+    def _could_not_create_state(self, error: EngineFailed, workspace: str) -> bool:
+        is_possible = not self._drivers.will_apply and creates_state_on_reading(self.facts.backend, workspace)
+        return is_possible and not error.exit.cause and bool(CANNOT_CREATE_STATE.search(error.errors))
+
+    def _is_new_workspace(self) -> bool:
+        """The engine lists the default workspace whether or not it has a state."""
+        workspace = self.cli.workspace or "default"
+        if self._drivers.will_apply or workspace == "default":
+            return False
+        if not creates_state_on_reading(self.facts.backend, workspace):
+            return False
+        listed = self.cli.run("workspace list", env={"TF_WORKSPACE": None})[1]
+        return workspace not in (line.removeprefix("*").strip() for line in listed.splitlines())
+
+    def runs_remotely(self) -> bool:
+        """No code says a workspace's execution mode. Under remote execution the engine refuses this plan."""
+        if self.facts.backend not in HCP_BACKENDS:
+            return False
+        flags = (
+            "-input=false",
+            "-lock=false",
+            "-parallelism=1",
+            "-refresh=false",
+            "-target=terraform_data.tfgate_none",
+        )
+        said = self._after_init(lambda: self.cli.run("plan", *flags, accept=(0, 1)))[1]
+        return bool(re.search(r"Custom parallelism|^Running plan in", said, re.M))
+
+    def _lock_flags(self) -> list[str]:
+        """Under remote execution the timeout also cancels a queued run, so there is none by default."""
+        least = 0 if self.facts.backend in HCP_BACKENDS else _LEAST_LOCK_WAIT
+        seconds = math.ceil(max(self._drivers.lock_timeout, least))
+        return [f"-lock-timeout={seconds}s"] if self._drivers.will_apply else ["-lock=false"]
 
     def _confirmed_address(self) -> StateAddress:
         """The engine's record of its backend must agree with what the code was read to say."""
@@ -193,7 +262,7 @@ class StackDriver:
         config = from_python(backend.get("config") or {})
         assert isinstance(config, dict)
         kind, folder = backend.get("type") or "local", self.stage.path or "."
-        actual = state_address(kind, config, cli.workspace, folder, self._drivers.root, cli.env)
+        actual = state_address(kind, config, cli.workspace or "default", folder, self._drivers.root, cli.env)
         if compare(actual, expected) == "no":
             raise TfgateError(
                 f"the engine uses the state {actual.label}, where tfgate expected {expected.label}"
@@ -222,8 +291,10 @@ class StackDriver:
     def _pull(self, after_apply: bool) -> Snapshot:
         pulled = self._drivers.work / f"{self.cli.data.name}.tfstate"
 
-        def pull() -> object:
-            return self.cli.run("state pull", stdout=pulled, finishing=after_apply)
+        def pull() -> None:
+            pulled.touch()
+            if not self._data.lacks_state:
+                self.cli.run("state pull", stdout=pulled, finishing=after_apply)
 
         try:
             pull() if after_apply else self._after_init(pull)
@@ -236,14 +307,19 @@ class StackDriver:
 
     def plan(self, destroy: bool = False, always_parse: bool = False) -> SavedPlan:
         file = self._folder / "plan.tfplan"
-        lock = _LOCK_WAIT if self._drivers.will_apply else "-lock=false"
-        code, text = self._after_init(lambda: _plan(self.cli, file, lock, *["-destroy"] * destroy))
+        flags = *self._lock_flags(), *["-destroy"] * destroy
+        planned = self._after_init(lambda: None if self._data.lacks_state else _plan(self.cli, file, *flags))
+        if planned is None:
+            # Nothing is applied in such a run, so no file is needed.
+            return SavedPlan(**vars(self.preview(Differences())), file=file)
+        code, text = planned
         # With no changes, the state inside the plan file answers all that is asked, and saves a process.
         snapshot, json_file = snapshot_in_plan(file), file.with_suffix(".json")
         if is_parsed := code == _HAS_CHANGES or snapshot is None or always_parse:
             self.cli.run("show", "-json", str(file), stdout=json_file)
         snapshot, parsed = self._read_plan(snapshot, json_file if is_parsed else None)
-        return SavedPlan(self, code == _HAS_CHANGES, _without_advice(text), snapshot, parsed, json_file, file)
+        has_changes = code == _HAS_CHANGES and not (parsed and parsed.only_looks)
+        return SavedPlan(self, has_changes, _without_advice(text), snapshot, parsed, json_file, file)
 
     def preview(self, differences: Differences) -> Planned:
         """The plan of a private copy, which is gone when this returns."""
@@ -254,9 +330,8 @@ class StackDriver:
         def preview() -> tuple[str, Snapshot | None]:
             with tempfile.TemporaryDirectory(dir=self._folder) as name:
                 place, own = Path(name).resolve(), [project.tree.root / path for path in written]
-                cli, rewriter = make_copy(
-                    self.cli, place, differences, project.tree.top, own, self.is_encrypted
-                )
+                wanted = replace(differences, has_no_state=bool(self._data.lacks_state))
+                cli, rewriter = make_copy(self.cli, place, wanted, project.tree.top, own, self.is_encrypted)
                 plain = partial(plain_text, rewriter=rewriter, folder=self.cli.folder.resolve())
                 try:
                     _, text = _plan(cli, place / "plan", "-lock=false")
@@ -287,8 +362,10 @@ class StackDriver:
         """Gives its output. Raises StateNotSaved, or EngineFailed when the state says how far it got."""
         offset = logs.size_of(self.cli.log)
         try:
-            flags = "-input=false", _LOCK_WAIT, str(saved.file)
-            return self.cli.run("apply", *flags, reserve=room_for_state(saved.file))[1]
+            flags = "-input=false", *self._lock_flags(), str(saved.file)
+            return self.cli.run(
+                "apply", *flags, env=self._encryption_environment(), reserve=room_for_state(saved.file)
+            )[1]
         except EngineFailed as error:
             output = rescue_state(self.cli.log, offset, rescued_state(self._home, self.stage.id))
             reason = recovery_steps(self._drivers.root, self.stage)
@@ -300,6 +377,17 @@ class StackDriver:
             if reason:
                 raise StateNotSaved(reason, error.exit, output) from None
             raise
+
+    def _encryption_environment(self) -> dict[str, str]:
+        """Before OpenTofu 1.11, an apply takes the variables that decrypt its plan only from there."""
+        if not self.is_encrypted or self.cli.engine.takes_variables("apply"):
+            return {}
+        assert self.stage.stack and self.stage.path
+        inspector = self._drivers.project.inspector
+        with inspector.root_arguments(self.stage.path, self.stage.stack, self.stage.env) as arguments:
+            values = {n: arguments.top.named(f"var.{n}") for n in self.facts.variables if arguments.sets(n)}
+        known = {name: value for name, value in values.items() if is_known(value) and value is not None}
+        return {f"TF_VAR_{n}": v if isinstance(v, str) else to_json(v) for n, v in known.items()}
 
 
 def _plan(cli: Cli, file: Path, *flags: str) -> tuple[int, str]:

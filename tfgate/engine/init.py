@@ -4,8 +4,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from tfgate.engine.modules import installed_modules, share_modules
 from tfgate.engine.program import Cli, EngineFailed
@@ -16,6 +17,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.project.load import Project
 from tfgate.terraform.formats.addresses import state_address
+from tfgate.terraform.formats.backends import COLLECTION_SETTINGS, HCP_BACKENDS
 from tfgate.terraform.source.facts import StackFacts
 
 # What an engine says when it notices that its data directory is out of date.
@@ -24,6 +26,8 @@ NEEDS_INIT = re.compile(
     r"Module version requirements have changed|Inconsistent dependency lock file|"
     r"Required plugins are not installed|[Ii]nitialization required|(terraform|tofu)\s+init"
 )
+# The workspace whose state an init opens. With "none" it installs only modules and providers.
+Opens = Literal["default", "own", "none"]
 
 
 def stamp_of(cli: Cli, facts: StackFacts, backend_config: Sequence[str]) -> str:
@@ -38,19 +42,27 @@ def is_current(cli: Cli, stamp: str) -> bool:
     return (cli.data / f"stamp-{stamp}").exists()
 
 
-def initialise(cli: Cli, project: Project, stage: str, backend_config: Sequence[str], home: Path) -> None:
+def initialise(
+    cli: Cli,
+    project: Project,
+    stage: str,
+    backend_config: Sequence[str],
+    home: Path,
+    opens: Opens = "default",
+) -> None:
     """Start from an empty data directory, so that there is no earlier backend to migrate a state from."""
     facts = project.stacks[stage]
     shutil.rmtree(cli.data, ignore_errors=True)
     cli.data.mkdir(parents=True)
     if facts.backend == "local" and facts.address.known and not _strands_a_state(cli, project):
-        _presume_backend(cli, facts)
-    arguments = ["-input=false", *_backend_arguments(backend_config, cli.data)]
+        presume_local_backend(cli.data, facts.local_settings)
+    arguments = ["-backend=false"] if opens == "none" else _backend_arguments(backend_config, cli.data)
+    arguments.insert(0, "-input=false")
     if facts.has_remote_modules:
         share_modules(cli, home)
         arguments.append("-get=false")
     # Other backends can refuse a workspace that does not exist yet, and a plan creates it.
-    needs_workspace = facts.backend in ("cloud", "remote") and cli.workspace != "default"
+    needs_workspace = opens == "own" or (facts.backend in HCP_BACKENDS and cli.workspace != "default")
     env = {} if needs_workspace else {"TF_WORKSPACE": None}
     try:
         if facts.has_providers:
@@ -67,12 +79,15 @@ def initialise(cli: Cli, project: Project, stage: str, backend_config: Sequence[
     finally:
         for file in cli.data.glob("*.tfbackend"):
             file.unlink()
-    (cli.data / f"stamp-{stamp_of(cli, facts, backend_config)}").touch()
+    if opens != "none":
+        (cli.data / f"stamp-{stamp_of(cli, facts, backend_config)}").touch()
 
 
 def _strands_a_state(cli: Cli, project: Project) -> bool:
     """Whether a state lies where this workspace had it before it had a backend, and no stage writes it."""
-    before = state_address("local", {}, cli.workspace, _folder(cli, project), project.tree.root, {})
+    before = state_address(
+        "local", {}, cli.workspace or "default", _folder(cli, project), project.tree.root, {}
+    )
     file = project.tree.root / (before.local_path or "")
     in_use = (facts.address.label == before.label for facts in project.stacks.values())
     return file.exists() and file.stat().st_size > 0 and not any(in_use)
@@ -82,14 +97,14 @@ def _folder(cli: Cli, project: Project) -> str:
     return os.path.relpath(cli.folder, project.tree.root)
 
 
-def _presume_backend(cli: Cli, facts: StackFacts) -> None:
+def presume_local_backend(data: Path, settings: Mapping[str, str]) -> None:
     """A first init offers to migrate any local state in the folder, even one that is already in place.
 
     So the data directory starts out knowing its backend. The engine still checks that against the code.
     """
-    config = {"path": None, "workspace_dir": None, **facts.local_settings}
+    config = {"path": None, "workspace_dir": None, **settings}
     record = {"version": 3, "backend": {"type": "local", "config": config, "hash": 0}}
-    (cli.data / "terraform.tfstate").write_text(json.dumps(record))
+    (data / "terraform.tfstate").write_text(json.dumps(record))
 
 
 def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:
@@ -98,9 +113,7 @@ def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:
     for position, item in enumerate(backend_config):
         key, is_pair, value = item.partition("=")
         if is_pair:
-            # The engines read a value for a list or an object as an expression.
-            if not re.fullmatch(r"\{.*[=:].*\}|\[.*\]", value.strip(), re.S):
-                value = quoted(value)
+            value = value if key.strip() in COLLECTION_SETTINGS else quoted(value)
             item = str(data / f"{position}.tfbackend")
             Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
         arguments.append(f"-backend-config={item}")

@@ -8,15 +8,22 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec import Struct
 
 from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Stage
 from tfgate.platform.manifest.stages import RESERVED_FOR_ENGINE
 from tfgate.process import logs
 from tfgate.process.supervisor import Exit, Supervisor
+
+# What tfenv, tofuenv, tenv, tfswitch, asdf, mise and aqua go by.
+_CHOOSING_FILE = re.compile(r"\.[\w-]+-versions?|\.tfswitch.*|\.?(mise|rtx|aqua)(\..*(toml|ya?ml))?|\.config")
+_CHOOSING_VARIABLE = re.compile(r"^PATH$|(TERRAFORM|TOFU|TF)_VERSION$")
+_REQUIRED_VERSION = re.compile(rb"required_version.*")
 
 
 class Engine(Struct, frozen=True):
@@ -37,8 +44,8 @@ class Engine(Struct, frozen=True):
         """Whether the command accepts -var-file, for ephemeral values and for early evaluation."""
         if self.is_tofu:
             return self.version >= {"plan": (0, 0), "apply": (1, 11)}.get(command, (1, 8))
-        since = {"plan": (0, 0), "apply": (1, 10), "init": (1, 15), "get": (1, 15)}
-        return command in since and self.version >= since[command]
+        since = {"plan": (0, 0), "apply": (1, 10)}.get(command, (1, 15))
+        return command != "workspace list" and self.version >= since
 
 
 def find_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> str:
@@ -55,22 +62,50 @@ def engine_environment(environ: Mapping[str, str]) -> dict[str, str]:
     return kept | {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}
 
 
-def lazy_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> Callable[[], Engine]:
-    """No engine starts, even to give its version, until a stack needs it."""
-    lock = threading.Lock()
-    find = cache(lambda: _identify(find_engine(configured, environ, root), environ, root))
+def lazy_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> Callable[[Stage], Engine]:
+    """No engine starts, even to give its version, until a stack needs it.
 
-    def engine() -> Engine:
+    A version manager chooses it by folder. Folders that give a manager the same to go by share one answer.
+    """
+    lock, known = threading.Lock(), dict[object, Engine]()
+    choice = cache(partial(_version_choice, root))
+
+    def engine(stage: Stage) -> Engine:
+        folder, own = root / (stage.path or "."), stage.env if isinstance(stage.env, Mapping) else {}
+        env = {
+            n: value for n, value in own.items() if _CHOOSING_VARIABLE.search(n) and isinstance(value, str)
+        }
+        key = choice(folder), *sorted(env.items())
         with lock:
-            return find()
+            if key not in known:
+                known[key] = _identify(find_engine(configured, environ, root), {**environ, **env}, folder)
+            return known[key]
 
     return engine
 
 
-def _identify(program: str, environ: Mapping[str, str], root: Path) -> Engine:
+def _version_choice(root: Path, folder: Path) -> tuple[object, ...]:
+    """The nearest folder with a version manager's file, and the stack's own required_version."""
+    above = (place for place in (folder, *folder.parents) if place != root)
+    nearest = next(
+        (p for p in takewhile(lambda p: p not in root.parents, above) if _has_choosing_file(p)), None
+    )
+    code = (
+        path.read_bytes()
+        for path in sorted(folder.glob("*.tf*"))
+        if path.name.endswith(".tf") and path.is_file()
+    )
+    return nearest, *(line for text in code for line in _REQUIRED_VERSION.findall(text))
+
+
+def _has_choosing_file(folder: Path) -> bool:
+    return folder.is_dir() and any(map(_CHOOSING_FILE.fullmatch, os.listdir(folder)))
+
+
+def _identify(program: str, environ: Mapping[str, str], folder: Path) -> Engine:
     done = subprocess.run(
         [program, "version"],
-        cwd=root,
+        cwd=folder,
         env=engine_environment(environ),
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -102,7 +137,8 @@ class Cli:
     folder: Path
     data: Path
     env: Mapping[str, str]
-    workspace: str
+    # None leaves the choice to the backend.
+    workspace: str | None
     var_files: Sequence[str]
     log: Path
     # What is left of the stage's timeout. Only the engine's own time counts.

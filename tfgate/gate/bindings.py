@@ -1,6 +1,6 @@
 """What a review binds of a stage, as the salted digests that its file holds."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -33,9 +33,10 @@ from tfgate.model.reviewed import Preview, ReviewedStage, TargetState
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.store.records import Receipt
+from tfgate.terraform.formats.drift import differing, moved_values, to_text
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.formats.lock_files import LOCK_FILE
-from tfgate.terraform.formats.plans import Plan
+from tfgate.terraform.formats.plans import Plan, PlannedChange
 
 # What stands for the digest of a plan with no changes. Review files hold a digest of this text.
 NO_CHANGES = "no changes"
@@ -61,18 +62,51 @@ class StageAtTurn(Struct, frozen=True):
 
 
 def plan_digest(
-    plan: Plan, ephemeral: Iterable[str], taken: Iterable[Mapping[str, Value] | None], root: Path
+    plan: Plan,
+    ephemeral: Iterable[str],
+    taken: Iterable[Mapping[str, Value] | None],
+    root: Path,
+    version: int,
 ) -> str:
-    """The changes with their values, and the inputs that only a provisioner might use.
+    """What the changes set, and the inputs that only a provisioner might use.
 
-    `taken` has the outputs that it uses from each state, or None for a read that is postponed.
+    `taken` has the outputs that it uses from each state, or None for a read that is postponed. Version 1 of a
+    reviewed stage has all the values of each change.
     """
-    changes = [[c.summary.address, c.summary.previous_address, c.deposed, c.difference] for c in plan.changes]
+    moved = moved_values(plan)
+    changes = [
+        [c.summary.address, c.summary.previous_address, c.deposed, c.difference if version == 1 else effect]
+        for c in plan.changes
+        if (effect := _effect(c, moved)) or version == 1
+    ]
+    if not changes and plan.changes:
+        return NO_CHANGES
     variables = {name: plan.variables[name] for name in plan.variables.keys() - ephemeral}
     outputs = sorted("" if used is None else to_json(dict(used)) for used in taken)
-    text = encode([sorted(encode(change).decode() for change in changes), variables, outputs])
-    # The same change from another clone differs only in where that clone is.
-    return digest(text.decode().replace(str(root), "."))
+    text = encode([sorted(encode(change).decode() for change in changes), variables, outputs]).decode()
+    # The same change from another clone, or at another time, differs only in where and when that is.
+    text = text.replace(plan.timestamp, "") if plan.timestamp and version > 1 else text
+    return digest(text.replace(str(root), "."))
+
+
+def _effect(change: PlannedChange, moved: Collection[str]) -> list[object]:
+    """Which object a change is about, and what it sets. What it leaves alone may move by itself."""
+    values, action = change.difference, change.summary.action
+    # A part that is to become unknown is one that the provider looks after, so its old value may move too.
+    sets = [
+        (path, None if isinstance(after, Unknown) else to_text(before), to_text(after))
+        for path, before, after in differing(values)
+        if not (action == "output" and before is not None and to_text(after) in moved)
+    ]
+    if action == "output" and values.actions == ("update",) and not sets and values.before != values.after:
+        return []
+    before = values.before if isinstance(values.before, dict) else {}
+    identity = {name: before[name] for name in ("id", "arn") if before.get(name)}
+    effect: list[object] = [values.actions, values.importing, values.replace_paths, identity]
+    if action in ("delete", "forget"):
+        return [*effect, identity or before]
+    # A new object gets all of its values, also those that the old one had.
+    return [*effect, sets, values.after if action == "replace" else None]
 
 
 class Bindings:

@@ -28,6 +28,8 @@ class Ruling(Struct, frozen=True):
     reason: str = ""
     evidence: tuple[str, ...] = ()
     waits_for: tuple[str, ...] = ()
+    # Its code is as reviewed, and its plan is not.
+    is_replanned: bool = False
 
 
 GO = Ruling("go")
@@ -140,9 +142,9 @@ def _by_review(review: Reviewed, facts: Facts) -> Ruling:
     replanned = _plan_differences(then, now) if then.digest not in (None, now.digest) else []
     if edits or replanned:
         what = "it has changed since the review" if edits else "its plan differs from the reviewed one"
-        return _hold(what, [*edits, *replanned])
+        return replace(_hold(what, [*edits, *replanned]), is_replanned=not edits)
     if review.misfits:
-        return _hold("its plan does not fit its preview", review.misfits)
+        return replace(_hold("its plan does not fit its preview", review.misfits), is_replanned=True)
     if review.overtaken_by:
         return Ruling(
             "hold",

@@ -63,7 +63,7 @@ def attention(review: Review, gone: Sequence[Reached]) -> list[Attention]:
     reasons.sort(key=lambda reason: (reason.is_guess, reason.kind, -reason.weight))
     by_stage = grouped((reason.stage, reason) for reason in reasons)
     # The instances of one block, such as staging and production, often have the very same reasons.
-    alike = grouped(((without_keys(stage), found[0].text), stage) for stage, found in by_stage.items())
+    alike = grouped(((without_keys(stage), *_texts(found)), stage) for stage, found in by_stage.items())
     others = {first: rest for first, *rest in alike.values()}
     chosen = _one_of_each_kind([reason for reason in reasons if reason.stage in others])
     return [Attention(s, _text(by_stage[s], others[s])) for s in by_stage if s in chosen]
@@ -78,9 +78,15 @@ def _one_of_each_kind(reasons: Sequence[_Reason]) -> set[str]:
     return set(list(chosen)[:MOST])
 
 
+def _texts(reasons: Sequence[_Reason]) -> list[str]:
+    """How many stacks are behind it differs from one instance to the next, and counts only by itself."""
+    return [reason.text for reason in reasons[:3] if reason.kind != _Kind.BEHIND] or [reasons[0].text]
+
+
 def _text(reasons: Sequence[_Reason], others: Sequence[str]) -> str:
-    same = [f"The same goes for {some(others)}."] * bool(others)
-    return " ".join([*dict.fromkeys(reason.text for reason in reasons[:3]), *same])
+    if others:
+        return " ".join([*_texts(reasons), f"The same goes for {some(others)}."])
+    return " ".join(dict.fromkeys(reason.text for reason in reasons[:3]))
 
 
 def _from_plan(stage: PlannedStage) -> Iterator[_Reason]:

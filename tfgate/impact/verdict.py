@@ -64,7 +64,7 @@ def _plan_alarms(plan: Sequence[PlannedStage], unplanned: Sequence[str]) -> Iter
     if stopped := [stage.id for stage in plan if is_stopped(stage) and stage.id not in denied]:
         yield "high", f"has a plan that did not get through {some(stopped, 2)}"
     if access := [stage for stage in plan if stage.changes_access]:
-        yield "medium", f"changes access in {counted(len(access), 'stack')}"
+        yield "medium", f"alters access in {counted(len(access), 'stack')}"
     if unrelated := [stage.id for stage in plan if not stage.from_change]:
         yield "medium", f"would carry changes in {some(unrelated, 2)} that are not from this change"
     if deferred := [stage for stage in plan if stage.status == "deferred" and stage.kind == "stack"]:

@@ -37,6 +37,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     imported: bool = False
     # It is about the old object that a replacement left behind, and not the one in use.
     deposed: bool = False
+    # For drift: the plan has a change that undoes it.
+    needs_change: bool = False
     # Old and new values, masked. They are added to a finished report, so no stored change has any.
     values: tuple[str, ...] = ()
 

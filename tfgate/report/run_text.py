@@ -121,7 +121,7 @@ def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[s
     if not (has_problem or changes or outcome.drift or outcome.warnings):
         return
     verb = "will have changes, by its preview" if outcome.previewed else "has changes"
-    verb = _VERBS.get(outcome.status, verb if changes or outcome.drift else "has warnings")
+    verb = _VERBS.get(outcome.status, verb if changes else "has drifted" if outcome.drift else "has warnings")
     heading = f"{outcome.id} {'is unmet' if outcome.unmet else verb}"
     yield style(printable(heading), bold=True) + (f": {printable(outcome.reason)}" if has_problem else "")
     yield from denied
@@ -133,7 +133,8 @@ def _details(report: Report, outcome: Outcome, blocked: list[str]) -> Iterator[s
         yield from quoted(fill(warning.detail[:2000], 100))
     for change in outcome.drift:
         what = "was deleted" if change.destructive else f"was changed ({', '.join(change.attributes)})"
-        yield printable(f"  ! {change.address} {what} outside the code")
+        harmless = ", which needs no change" * (not change.needs_change)
+        yield printable(f"  ! {change.address} {what} outside the code{harmless}")
         yield from _value_lines(change.values)
     if changes and (outcome.evidence or outcome.drift):
         yield "  Unapplied code:" if outcome.drift else "  Its plan now:"

@@ -49,7 +49,7 @@ class Receipts:
         store: Store,
         graph: StageGraph,
         fingerprints: Fingerprints,
-        engine: Callable[[], Engine],
+        engine: Callable[[Stage], Engine],
         environ: Mapping[str, str],
         stages: Collection[str],
         of_one_change: Project | None = None,
@@ -184,7 +184,7 @@ class Receipts:
         kinds = in_version(RECEIPT, version)
         parts = self._fingerprints.of(stage.id, kinds)
         if stage.kind == "stack":
-            parts[Part("engine version")] = self._engine().label
+            parts[Part("engine version")] = self._engine(self._graph.stages[stage.id]).label
             if settings := child_environment(self._environ, self._graph.stages[stage.id].env).get(
                 "TF_ENCRYPTION"
             ):

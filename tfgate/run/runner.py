@@ -167,7 +167,9 @@ def _carry_out(
     project, options, store, graph = run.project, run.options, claim.store, run.graph
     secrets, progress = Secrets(), Progress(graph, resting_on(project.platform))
     learn_project_secrets(secrets, project, run.environ)
-    drivers = Drivers(project, run.environ, supervisor, secrets, work, will_apply=not options.planning)
+    drivers = Drivers(
+        project, run.environ, supervisor, secrets, work, not options.planning, options.lock_timeout
+    )
     fingerprints = Fingerprints(project, run.environ, options.context)
     involved = {*run.roles, *reachable(graph.above, run.roles)}
     receipts = Receipts(

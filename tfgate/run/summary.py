@@ -33,7 +33,10 @@ def run_exit_code(run: Run, outcomes: Mapping[str, Outcome], has_removed_stages:
     own = [o for o in outcomes.values() if run.is_selected(o.id) or o.id not in run.roles]
     # A job answers for its own stages, and for whatever stopped them.
     judged = own + [outcomes[c] for o in own for c in o.cause] if run.options.job else outcomes.values()
-    drifted = has_removed_stages or any(o.drift or o.changes or o.waits_for for o in own if o.kind == "stack")
+    stacks = (o for o in own if o.kind == "stack")
+    drifted = has_removed_stages or any(
+        o.changes or o.waits_for or any(c.needs_change for c in o.drift) for o in stacks
+    )
     return exit_code(judged) or (3 if drifted and run.options.operation == "drift" else 0)
 
 

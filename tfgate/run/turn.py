@@ -1,7 +1,7 @@
 """One stage's turn: its files, the journal entries around its work, and its outcome."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,8 +113,13 @@ class Turn:
         except Claimed:
             raise Stopped from None
 
-    def pass_gate(self, shown: str, lost_state: str = "") -> Outcome | None:
-        """None lets a deploy, or a stack's plan, go ahead. `shown` is what a person at the prompt sees."""
+    def pass_gate(
+        self, shown: str, lost_state: str = "", causes: Callable[[], Iterable[str]] = tuple
+    ) -> Outcome | None:
+        """None lets a deploy, or a stack's plan, go ahead. `shown` is what a person at the prompt sees.
+
+        `causes` says why two plans of the same code may differ.
+        """
         stage, services, stopping = self.stage, self.services, self.services.supervisor.stopping
         reused_tests = self._reused_tests()
 
@@ -138,7 +143,9 @@ class Turn:
         if reused_tests:
             stale = (services.receipts.stored[name] for name in reused_tests)
             services.store.write(journal.void_receipts(stale, f"{stage.id} below it has changes"))
-        return self.held(found)
+        return self.held(
+            replace(found, evidence=(*found.evidence, *causes())) if found.is_replanned else found
+        )
 
     def _reused_tests(self) -> list[str]:
         """The checks and probes above a change that this run has not run."""

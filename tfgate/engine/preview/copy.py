@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tfgate.engine.init import presume_local_backend
 from tfgate.engine.modules import MODULES, listed_modules
 from tfgate.engine.preview.rewriting import Rewriter, Wanted
 from tfgate.engine.preview.scaffolding import FutureRead
@@ -29,6 +30,8 @@ class Differences(Struct, frozen=True):
     reads: Sequence[FutureRead] = ()
     # The data sources to read at apply, each with its module path and no instance keys.
     postponed: Collection[str] = ()
+    # It starts from an empty local state, since its backend has none and would write one.
+    has_no_state: bool = False
 
 
 def make_copy(
@@ -49,6 +52,12 @@ def make_copy(
         names = config_names(os.listdir(folder), "tofu" if cli.engine.is_tofu else "terraform")
         files = [ConfigFile(n, decode((folder / n).read_bytes(), n)) for n in names if (folder / n).is_file()]
         rewriter.rewrite(copied(folder), files, wanted)
+
+    private = {"path": str(place / "empty.tfstate"), "workspace_dir": str(place / "workspaces")}
+    if differences.has_no_state:
+        # Override files are merged in the order of their names.
+        backend = {"terraform": {"backend": {"local": private}}}
+        rewriter.files[copied(root) / "~tfgate_override.tf.json"] = json.dumps(backend)
 
     own = [path for path in map(Path.resolve, written) if path.is_relative_to(original)]
     rewritten = (
@@ -74,7 +83,12 @@ def make_copy(
     _link(cli.data, data, {cli.data, cli.data / MODULES.parent})
     (data / MODULES).unlink(missing_ok=True)
     (data / MODULES).write_text(json.dumps({"Modules": modules}))
-    return replace(cli, folder=copied(root), data=data, log=place / "log"), rewriter
+    if differences.has_no_state:
+        (data / "terraform.tfstate").unlink(missing_ok=True)
+        presume_local_backend(data, private)
+    # HCP Terraform would keep the plan of the copy, and offer to apply it.
+    env = {**cli.env, "TF_FORCE_LOCAL_BACKEND": "1"}
+    return replace(cli, folder=copied(root), data=data, log=place / "log", env=env), rewriter
 
 
 def _by_module(differences: Differences, folders: Mapping[str, Path]) -> dict[Path, Wanted]:

@@ -21,6 +21,7 @@ from tfgate.process.supervisor import Stopped
 from tfgate.run.change import is_reached
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.stages import approval, check, deploy, destroy, probe, stack
+from tfgate.run.stages.causes import failure_causes
 from tfgate.run.stages.planning import ahead_folder
 from tfgate.run.turn import Turn
 from tfgate.scheduler.triggers import WHEN_IS_FALSE
@@ -90,6 +91,7 @@ def _guarded(turn: Turn) -> Outcome:
         turn.details.evidence += tuple(
             dict.fromkeys(f"Error at {locate(turn.stage.path or '.', p)}" for p in places)
         )[:5]
+        turn.details.evidence += tuple(failure_causes(turn, error))
         return turn.outcome("unknown" if isinstance(error, StateNotSaved) else "failed", str(error))
     except UnicodeError:
         return turn.outcome("failed", "one of its variables or file names is not valid UTF-8")

@@ -20,6 +20,7 @@ from tfgate.run.context import Progress, Run, Services
 from tfgate.run.reuse import stored_results
 from tfgate.run.turn import Turn
 from tfgate.store.storage import StoreError
+from tfgate.terraform.formats.backends import creates_state_on_reading
 from tfgate.terraform.formats.snapshots import Snapshot
 
 P = TypeVar("P", bound=Planned)
@@ -157,7 +158,14 @@ def _prepare(turn: Turn, driver: StackDriver) -> bool:
     applies = run.options.operation == "apply"
     paths = (read.address.local_path for read in driver.facts.reads)
     would_fail = not has_known_inputs(stage) or any(path and not (run.root / path).exists() for path in paths)
-    if would_fail or (applies and turn.progress.is_below_changes(stage.id)):
+    # Reading a state that does not exist can create it, and only its own stack's turn tells whether it does.
+    creating = (
+        r.writer
+        for r in driver.facts.reads
+        if creates_state_on_reading(r.address.backend, r.address.workspace)
+    )
+    would_write = not applies and any(w and not services.gate.states.has_resources(w) for w in creating)
+    if would_fail or would_write or (applies and turn.progress.is_below_changes(stage.id)):
         return False
     saved = _plan(turn, driver)
     if saved.has_changes:

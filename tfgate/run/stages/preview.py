@@ -55,6 +55,8 @@ def plan_or_preview(turn: Turn, driver: StackDriver, waits: list[str]) -> Planne
             raise CannotPreview
         try:
             if unknown or reads or postponed:
+                if driver.runs_remotely():
+                    raise CannotPreview("it has remote execution, where no preview can be made")
                 turn.doing("previewing")
                 planned = with_files_at_rest(turn, lambda: driver.preview(differences))  # noqa: B023
             else:

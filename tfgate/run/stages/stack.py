@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from tfgate.changes.fingerprint import CODE
+from tfgate.changes.fingerprint import CODE, VERSION
 from tfgate.engine.diagnostics import engine_warnings
 from tfgate.engine.driver import Planned, SavedPlan, StackDriver, StateNotSaved
 from tfgate.engine.program import EngineFailed
@@ -27,6 +27,7 @@ from tfgate.process import logs
 from tfgate.run.change import NOT_REACHED, is_reached
 from tfgate.run.context import NO_RESULTS
 from tfgate.run.reuse import staleness, state_staleness
+from tfgate.run.stages.causes import lasting_differences
 from tfgate.run.stages.commands import verify_artifacts
 from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.stages.guesses import guessed_blocks, is_guessed
@@ -43,7 +44,7 @@ from tfgate.run.stages.preview import (
 from tfgate.run.turn import Turn
 from tfgate.run.values import StageValues
 from tfgate.store import journal
-from tfgate.terraform.formats.plans import unapplied
+from tfgate.terraform.formats.drift import split_drift
 from tfgate.terraform.formats.snapshots import Snapshot
 
 
@@ -72,11 +73,18 @@ def drift(turn: Turn) -> Outcome:
         return saved
     assert saved.parsed
     details, mask = turn.details, turn.services.secrets.mask_change
-    details.drift = tuple(mask(change.summary) for change in saved.parsed.drift)
-    pending = unapplied(saved.parsed, _void_if_drifted(turn, saved))
-    details.changes = tuple(mask(change.summary) for change in pending)
+    uses = [
+        use for edge in turn.run.graph.edges_from[turn.stage.id] for use in edge.evidence if use.carries_data
+    ]
+    drifted, pending = split_drift(
+        saved.parsed,
+        _void_if_drifted(turn, saved),
+        lambda name: any(use.output in (name, None) for use in uses),
+    )
+    details.drift, details.changes = tuple(map(mask, drifted)), tuple(mask(c.summary) for c in pending)
     turn.note_values(replace(turn.progress.values[turn.stage.id], changes=pending, drift=saved.parsed.drift))
-    found = [f"{len(details.drift)} drifted"] * bool(details.drift)
+    is_harmless = not any(change.needs_change for change in drifted)
+    found = [f"{len(drifted)} drifted{', which needs no change' * is_harmless}"] * bool(drifted)
     found += [f"unapplied code: {count_changes(details.changes)}"] * bool(details.changes)
     reason = "; ".join(found) or "no drift"
     if not saved.has_changes:
@@ -232,9 +240,10 @@ def note_plan(turn: Turn, planned: Planned) -> None:
         )
     elif changing:
         ephemeral = [name for name, variable in planned.driver.facts.variables.items() if variable.ephemeral]
-        seen = replace(
-            seen, plan_digest=plan_digest(changing, ephemeral, [t for _, t in taken], turn.run.root)
+        bound = plan_digest(
+            changing, ephemeral, [t for _, t in taken], turn.run.root, then.version if then else VERSION
         )
+        seen = replace(seen, plan_digest=bound)
         if then and then.preview:
             seen = replace(
                 seen, misfits=tuple(misfits(then.changes, then.preview, changing, taken, outlines))
@@ -278,7 +287,9 @@ def judge(turn: Turn, saved: Planned) -> Outcome | None:
 
 
 def pass_gate(turn: Turn, saved: SavedPlan, lost_state: str = "") -> Outcome | None:
-    return judge(turn, saved) or turn.pass_gate(saved.text, lost_state)
+    return judge(turn, saved) or turn.pass_gate(
+        saved.text, lost_state, partial(lasting_differences, turn, saved.driver)
+    )
 
 
 def apply_plan(turn: Turn, saved: SavedPlan, destroys: Collection[str] = ()) -> Snapshot:

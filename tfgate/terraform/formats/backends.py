@@ -209,6 +209,31 @@ def _tfe_outputs(settings: BackendSettings, workspace: str) -> StateLocation:
     )
 
 
+# An engine reads -backend-config=KEY=VALUE as an expression for these keys, and as plain text for all others.
+COLLECTION_SETTINGS = frozenset(
+    {
+        *("assume_role", "assume_role_with_web_identity", "endpoints", "allowed_account_ids"),
+        *(
+            "forbidden_account_ids",
+            "shared_config_files",
+            "shared_credentials_files",
+            "state_tags",
+            "lock_tags",
+        ),
+        *("impersonate_service_account_delegates", "config_paths", "labels", "headers"),
+    }
+)
+# With these, HCP Terraform or Terraform Enterprise holds the state, and may run the engine.
+HCP_BACKENDS = ("cloud", "remote")
+
+
+def creates_state_on_reading(backend: str | None, workspace: str) -> bool:
+    """Whether any command that opens a missing state writes an empty one, so that its workspace is listed."""
+    if workspace == "default":
+        return backend in ("gcs", "azurerm", "kubernetes")
+    return backend in ("gcs", "azurerm", "kubernetes", "s3", "consul", "pg", "oss", "cos", "oci")
+
+
 # For each backend, the service that holds its states and the rule that names one.
 REMOTE_BACKENDS: Mapping[str, tuple[str, Callable[[BackendSettings, str], StateLocation]]] = {
     "s3": ("s3", _s3),

@@ -90,6 +90,7 @@ class _PlanJson(Struct):
     planned_values: Raw = Raw()
     values: Raw = Raw()
     errored: bool = False
+    timestamp: str = ""
     variables: dict[str, dict[str, Any]] = {}
     resource_changes: list[_ResourceChange] = []
     resource_drift: list[_ResourceChange] = []
@@ -125,6 +126,10 @@ class Plan(Struct, frozen=True):
     unchanged: tuple[PlannedChange, ...] = ()
     # In the JSON form of a state file. An output that is not wholly known has its earlier type, if any.
     output_types: Mapping[str, Any] = {}
+    # Whether all that the engine lists as work is to look at something, which changes nothing.
+    only_looks: bool = False
+    # What plantimestamp() gives.
+    timestamp: str = ""
 
     @property
     def outputs(self) -> list[PlannedChange]:
@@ -155,7 +160,8 @@ def parse_plan(text: str | bytes, what: str) -> Plan:
 
 
 def _plan(document: _PlanJson) -> Plan:
-    resources = list(map(_resource_change, document.resource_changes))
+    listed = document.resource_changes
+    resources = [_resource_change(item) for item in listed if not _only_looks(item)]
     changes = [change for change in resources if change.summary.action != "no-op"]
     unchanged = [change for change in resources if change.summary.action == "no-op"]
     faults = [
@@ -184,8 +190,15 @@ def _plan(document: _PlanJson) -> Plan:
         secrets=tuple(_secrets(document)),
         faults=tuple(faults),
         unchanged=tuple(unchanged),
+        only_looks=len(resources) < len(listed) and not (changes or faults),
+        timestamp=document.timestamp,
         output_types={name: o.type for name, o in document.prior_state.values.outputs.items() if o.type},
     )
+
+
+def _only_looks(item: _ResourceChange) -> bool:
+    """Every plan opens each ephemeral resource, and reads each data source of a check block again."""
+    return item.mode == "ephemeral" or item.action_reason == "read_because_check_nested"
 
 
 def _resource_change(item: _ResourceChange) -> PlannedChange:
@@ -289,21 +302,3 @@ def _sensitive_parts(value: Any, marks: Any) -> Any:
     if isinstance(marks, list) and isinstance(value, list):
         return [_sensitive_parts(item, mark) for item, mark in zip(value, marks, strict=False)]
     return value if marks is True else None
-
-
-def unapplied(plan: Plan, code_was_applied: bool) -> list[PlannedChange]:
-    """The changes that do more than undo drift. `code_was_applied` says that the last apply had this code."""
-    drift = {change.summary.address: change.summary for change in plan.drift}
-    if drift and code_was_applied:
-        return []
-    found = [change for change in plan.changes if not _undoes(change, drift.get(change.summary.address))]
-    # Outputs and reads follow the resources that drifted.
-    return [] if drift and all(change.summary.action in ("output", "read") for change in found) else found
-
-
-def _undoes(change: PlannedChange, drift: Change | None) -> bool:
-    if drift is None or change.summary.action in ("delete", "forget"):
-        return False
-    unknown = change.difference.after_unknown if isinstance(change.difference.after_unknown, dict) else {}
-    written = {name for name in change.summary.attributes if unknown.get(name) is not True}
-    return drift.action == "delete" or written <= set(drift.attributes)

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from tfgate.files.tree import join
 from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.parser import parse_expression
-from tfgate.hcl.syntax import Body
+from tfgate.hcl.syntax import Body, Literal
 from tfgate.hcl.types import is_primitive, parse_type
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.addresses import StateAddress, state_address
+from tfgate.terraform.formats.backends import COLLECTION_SETTINGS
 from tfgate.terraform.formats.filenames import automatic_var_names
 from tfgate.terraform.formats.texts import GAP, marked, text_of, unmarked
 from tfgate.terraform.source.codebase import Environment, TrackedReads
@@ -41,11 +42,19 @@ class _Environ(Mapping[str, str]):
         return len(self._ambient)
 
 
+def _workspace(module: Module, stack: Stack) -> str | Unknown:
+    """A cloud block that names its workspace selects it."""
+    blocks = module.backend.block.body.blocks if module.backend and module.backend_type == "cloud" else ()
+    names = (block.body.attributes["name"].expr for block in blocks if "name" in block.body.attributes)
+    named = next((str(name.value) for name in names if isinstance(name, Literal)), None)
+    return named if named and stack.workspace == "default" else stack.workspace
+
+
 class RootArguments:
     def __init__(self, tracked: TrackedReads, module: Module, stack: Stack, env: Environment) -> None:
         self._tracked = tracked
         self._env = env
-        self.root = Root(tracked, module, stack.workspace)
+        self.root = Root(tracked, module, _workspace(module, stack))
         self.top = ModuleInstance(self.root, module, self._variable)
         self.findings: list[Finding] = []
         self.faults: list[ArgumentFault] = []
@@ -126,7 +135,7 @@ class RootArguments:
             return self._named_file(item, "backend_config")
         if isinstance(item, Unknown):
             return {name: Unknown(item.why, unmarked(text))}
-        return {name: _parsed(text, name) if name in ("endpoints", "workspaces") else text}
+        return {name: _parsed(text, name) if name in (*COLLECTION_SETTINGS, "workspaces") else text}
 
     def _named_file(self, written: str | Unknown, argument: str) -> Layer:
         return written if isinstance(written, Unknown) else self._file(self.root.path(written), argument)

@@ -23,6 +23,8 @@ _NO_LOOKUPS = frozenset(
 class VariableFacts(Struct, frozen=True, array_like=True, gc=False):
     sensitive: bool
     ephemeral: bool
+    # False where its type is missing or has `any` in it.
+    is_typed: bool = True
 
 
 class OutputFacts(Struct, frozen=True, array_like=True, gc=False):

@@ -1,5 +1,6 @@
 """Inspects one root module from its source."""
 
+from tfgate.hcl.references import references
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown
@@ -144,7 +145,9 @@ def _flag(top: ModuleInstance, declaration: Declaration, name: str) -> bool:
 
 
 def _variable(top: ModuleInstance, declaration: Declaration) -> VariableFacts:
-    return VariableFacts(_flag(top, declaration, "sensitive"), _flag(top, declaration, "ephemeral"))
+    type_ = declaration.expr("type")
+    is_typed = type_ is not None and all(found.parts[0] != "any" for found in references(type_))
+    return VariableFacts(_flag(top, declaration, "sensitive"), _flag(top, declaration, "ephemeral"), is_typed)
 
 
 def _no_configuration(tracked: TrackedReads, folder: str) -> ArgumentFault:

@@ -1,0 +1,69 @@
+"""What a change sets, as against what has moved outside the code."""
+
+import json
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from tfgate.hcl.convert import from_python
+from tfgate.model.outcomes import Change
+from tfgate.model.values import Unknown, Value
+from tfgate.terraform.formats.plans import ChangeValues, Plan, PlannedChange, with_unknowns
+
+
+def split_drift(
+    plan: Plan, code_was_applied: bool, is_used: Callable[[str], bool]
+) -> tuple[list[Change], list[PlannedChange]]:
+    """The drift, marked where the plan has a change for it, and the changes that do more than undo drift.
+
+    `code_was_applied` says that the last apply had this code, and `is_used` that a stage takes an output.
+    """
+    drift = {change.summary.address: change.summary for change in plan.drift}
+    undone = {c.summary.address for c in plan.changes if _undoes(c, drift.get(c.summary.address))}
+    others = [change for change in plan.changes if change.summary.address not in undone]
+    touched = drift.keys() & {change.summary.address for change in plan.changes}
+    # Outputs and reads follow the resources that drifted.
+    only_follow = bool(drift) and all(change.summary.action in ("output", "read") for change in others)
+    if only_follow and not undone:
+        others = [change for change in others if change.summary.action == "output"]
+        others = [c for c in others if is_used(c.name) or not (code_was_applied or _follows(c, plan))]
+    elif only_follow or (code_was_applied and touched):
+        others, undone = [], touched
+    return [replace(c.summary, needs_change=c.summary.address in undone) for c in plan.drift], others
+
+
+def _follows(output: PlannedChange, plan: Plan) -> bool:
+    moved = moved_values(plan)
+    return all(to_text(after) in moved for _, _, after in differing(output.difference))
+
+
+def moved_values(plan: Plan) -> set[str]:
+    """The new value of each attribute that has changed outside the code."""
+    return {to_text(after) for change in plan.drift for _, _, after in differing(change.difference)}
+
+
+def to_text(value: Value) -> str:
+    return json.dumps(value, sort_keys=True, default=lambda v: "?" if isinstance(v, Unknown) else str(v))
+
+
+def differing(values: ChangeValues) -> Iterator[tuple[tuple[str | int, ...], Value, Value]]:
+    """Each part of a value that a change sets: its path, and what it is before and after."""
+    pending: list[tuple[tuple[str | int, ...], Value, Value]] = [
+        ((), from_python(values.before), with_unknowns(values.after, values.after_unknown))
+    ]
+    while pending:
+        path, before, after = pending.pop()
+        if isinstance(before, dict) and isinstance(after, dict):
+            pending += (((*path, key), before.get(key), after.get(key)) for key in sorted(before | after))
+        elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+            pending += (((*path, place), *pair) for place, pair in enumerate(zip(before, after, strict=True)))
+        elif to_text(before) != to_text(after):
+            yield path, before, after
+
+
+def _undoes(change: PlannedChange, drift: Change | None) -> bool:
+    if drift is None or change.summary.action in ("delete", "forget"):
+        return False
+    unknown = change.difference.after_unknown if isinstance(change.difference.after_unknown, dict) else {}
+    written = {name for name in change.summary.attributes if unknown.get(name) is not True}
+    return drift.action == "delete" or written <= set(drift.attributes)
