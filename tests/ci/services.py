@@ -36,6 +36,7 @@ class Service:
                 length = int(self.headers.get("Content-Length") or 0)
                 body = json.loads(self.rfile.read(length)) if length else None
                 status, data, headers = service.answer(self.command, self.path, self.headers, body)
+                data = b"" if status == 204 else data
                 data = data if isinstance(data, bytes) else json.dumps(data).encode()
                 self.send_response(status)
                 for name, value in {**headers, "Content-Length": str(len(data))}.items():
@@ -117,9 +118,29 @@ class GitHub(Service):
         }
         self.runs = [run | {"id": 50, "conclusion": "success"}]
         self.artifacts = [{"id": 9, "name": "tfgate-review-7", "expired": False, "created_at": PLANNED_AT}]
+        # What GitHub connects with the pushed commit, other closed requests, and the commits of the push.
+        self.related, self.closed, self.pushed = [self.pull], [], []
+        # The review files of other requests, by the id of their artifact.
+        self.other_reviews = {}
+        self.dispatches = []
+        self.commits = {7: [HEAD]}
+
+    def queue_before(self, number, review):
+        """Another request, which the same push has merged."""
+        head = self.pull["head"] | {"ref": f"topic-{number}", "sha": f"head-{number}"}
+        self.closed.append(
+            self.pull | {"number": number, "merge_commit_sha": f"merged-{number}", "head": head}
+        )
+        self.pushed = [f"merged-{number}", *(self.pushed or [MERGED])]
+        self.runs.append(
+            self.runs[0] | {"id": 50 + number, "head_sha": head["sha"], "head_branch": head["ref"]}
+        )
+        self.artifacts.append(self.artifacts[0] | {"id": 9 + number, "name": f"tfgate-review-{number}"})
+        self.other_reviews[9 + number] = review
 
     def environ(self, folder, **more):
-        (folder / "event.json").write_text(json.dumps({"pull_request": self.pull}))
+        event = {"pull_request": self.pull, "commits": [{"id": commit} for commit in self.pushed]}
+        (folder / "event.json").write_text(json.dumps(event))
         return {
             "GITHUB_ACTIONS": "true",
             "GITHUB_API_URL": self.url,
@@ -146,11 +167,15 @@ class GitHub(Service):
     def blob(self):
         archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as files:
-            files.writestr("review.json", self.review)
+            artifact = int(self.requests[-2].split("/")[-2])
+            files.writestr("review.json", self.other_reviews.get(artifact, self.review))
         return archive.getvalue()
 
     def route(self, request, query, body):
         request = request.replace("/repos/acme/infra/", "")
+        if request == "POST actions/workflows/tfgate.yml/dispatches":
+            self.dispatches.append(body)
+            return 204
         if body and len(body["body"]) > 65_536:
             return 422
         if edited := re.fullmatch(r"PATCH issues/comments/(\d+)", request):
@@ -158,7 +183,15 @@ class GitHub(Service):
         if request == "POST issues/7/comments":
             return self.add_comment(body["body"], mine=True)
         if re.fullmatch(r"GET commits/\w+/pulls", request):
-            return Page([self.pull])
+            return Page(self.related)
+        if listed := re.fullmatch(r"GET pulls/(\d+)/commits", request):
+            return Page([{"sha": sha} for sha in self.commits.get(int(listed[1]), [])])
+        if request == "GET pulls":
+            return Page([pull for pull in (self.pull, *self.closed) if pull["base"]["ref"] == query["base"]])
+        if re.fullmatch(r"GET actions/runs/5\d/artifacts", request):
+            return Page(self.artifacts, "artifacts")
+        if re.fullmatch(r"GET actions/artifacts/\d+/zip", request):
+            return 302
         if re.fullmatch(r"GET actions/runs/\d+/approvals", request):
             return self.approvals
         return {
@@ -166,8 +199,6 @@ class GitHub(Service):
             "GET pulls/7": self.pull,
             "GET issues/7/comments": Page(self.comments),
             "GET actions/workflows/tfgate.yml/runs": Page(self.runs, "workflow_runs"),
-            "GET actions/runs/50/artifacts": Page(self.artifacts, "artifacts"),
-            "GET actions/artifacts/9/zip": 302,
         }.get(request, 404)
 
 
@@ -192,6 +223,10 @@ class GitLab(Service):
         self.pipelines = [{"id": 50, "sha": HEAD, "ref": "refs/merge-requests/7/head", "status": "success"}]
         self.jobs = [{"id": 9, "name": "tfgate:plan", "status": "success", "finished_at": PLANNED_AT}]
         self.parents = {}
+        # Other requests that GitLab connects with the pushed commit.
+        self.related = []
+        # The message of each commit that is a copy of another. Any other has its own id.
+        self.messages = {}
 
     def environ(self, folder=None, **more):
         return {
@@ -230,9 +265,15 @@ class GitLab(Service):
         if request == "POST merge_requests/7/notes":
             return self.add_comment(body["body"], mine=True)
         if re.fullmatch(r"GET repository/commits/\w+/merge_requests", request):
-            return Page([self.request])
+            return Page([*self.related, self.request])
         if commit := re.fullmatch(r"GET repository/commits/(\w+)", request):
-            return {"id": commit[1], "parent_ids": self.parents[commit[1]]}
+            return {
+                "id": commit[1],
+                "parent_ids": self.parents.get(commit[1], ["parent"]),
+                "author_email": "author@example.com",
+                "authored_date": PLANNED_AT,
+                "message": self.messages.get(commit[1], commit[1]),
+            }
         return {
             "GET /user": {"id": 5, "username": "project_12_bot"},
             "GET merge_requests/7": self.request,

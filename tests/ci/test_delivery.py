@@ -11,6 +11,7 @@ from tfgate.store.claims import Claim
 from tfgate.store.deliveries import revise_delivery
 
 CHAIN = deploy("a") + deploy("b", "needs = [deploy.a]")
+SCHEDULE = 'schedule "s" {\n cron = "@daily"\n command = "apply"\n auto_approve = true\n}\n'
 
 
 @pytest.fixture
@@ -188,7 +189,7 @@ def test_a_waiting_pipeline_outlives_later_runs(sandbox, job, review, monkeypatc
 
 
 def test_a_rerun_of_an_old_scheduled_job_does_not_ship_its_old_commit(sandbox, job, review, gitlab):
-    review(CHAIN + 'schedule "s" {\n cron = "@daily"\n command = "apply"\n auto_approve = true\n}')
+    review(CHAIN + SCHEDULE)
     job("begin")
     old = gitlab.environ(CI_PIPELINE_ID="7", CI_COMMIT_SHA="0" * 40, GITLAB_CI="true")
     assert "has taken over" in call(sandbox, "tick", code=1, env=old).err and ran(sandbox) == []
@@ -251,3 +252,62 @@ def test_a_merge_whose_pipeline_never_ran_is_named_by_the_next_and_can_be_finish
     job("apply")
     job("result")
     assert ran(sandbox).count("skipped") == 1 and ran(sandbox).count("c") == 1
+
+
+def test_a_service_that_fails_stops_the_job_and_leaves_two_ways_on(sandbox, job, review, gitlab):
+    review(CHAIN)
+    job("begin", CI_PIPELINE_ID="99")
+    gitlab.faults = [403, 403]
+    shown = job("begin", code=1)
+    assert "gave 403" in shown and "no review file" not in shown
+    assert "has taken over" in job("apply", code=1, CI_PIPELINE_ID="99")
+    sandbox.write({"review.json": gitlab.review})
+    job("fetch-review", "--out", "review.json", code=1)
+    call(sandbox, "apply", "--plan", "review.json", code=3)
+    assert "deploy.a: will run" in job("continue", code=3, TFGATE_CONTINUE=code_in(shown))
+    assert ran(sandbox) == []
+    job("begin")
+    job("apply")
+    assert ran(sandbox) == ["a", "b"]
+
+
+def test_a_tick_that_was_overtaken_while_it_waited_ships_nothing(sandbox, job, review, gitlab, monkeypatch):
+    review(CHAIN + SCHEDULE)
+    job("begin")
+    held = Claim.held
+
+    def overtaken(claim, *arguments):
+        revise_delivery(
+            claim.store, lambda d: replace(d, pipeline=replace(d.pipeline, number=102, commit="c"))
+        )
+        return held(claim, *arguments)
+
+    monkeypatch.setattr(Claim, "held", overtaken)
+    env = gitlab.environ(CI_PIPELINE_ID="101", GITLAB_CI="true")
+    assert "Pipeline 102 has taken over" in call(sandbox, "tick", code=1, env=env).out
+    assert ran(sandbox) == []
+    call(sandbox, "tick", env=env | {"CI_PIPELINE_ID": "103", "CI_COMMIT_SHA": "c"})
+    assert ran(sandbox) == ["a", "b"]
+
+
+@pytest.mark.parametrize("named_in", ["manifest", "pipeline"])
+def test_no_job_runs_the_code_of_another_branch(sandbox, job, service, tmp_path, named_in):
+    system = type(service).__name__.lower()
+    sandbox.write({"tfgate.hcl": CHAIN + SCHEDULE + 'ci { branch = "production" }'})
+    if named_in == "pipeline":
+        call(sandbox, "ci", system)
+        sandbox.write({"tfgate.hcl": CHAIN + SCHEDULE})
+    sandbox.commit().git("update-ref", "refs/remotes/origin/production", "HEAD")
+    sandbox.commit()
+    env = service.environ(tmp_path, GITLAB_CI=str(system == "gitlab").lower())
+    for command in ("tick", "ci begin", "ci continue", "ci apply"):
+        refusal = call(sandbox, *command.split(), code=1, env=env).err
+        assert "has the code of main, and the branch that is applied is production" in refusal
+    tag = {"GITHUB_REF_NAME": "production", "GITHUB_REF_TYPE": "tag", "CI_COMMIT_BRANCH": ""}
+    assert "no branch" in call(sandbox, "tick", code=1, env=env | tag).err
+    assert "due" in call(sandbox, "tick", "--dry-run", env=env).out
+    assert ran(sandbox) == []
+    # A workflow of the user's own, which checks the branch out.
+    sandbox.git("checkout", "--quiet", "origin/production")
+    call(sandbox, "tick", env=env)
+    assert ran(sandbox) == ["a", "b"]

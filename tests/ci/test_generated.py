@@ -47,7 +47,8 @@ def test_the_validators_accept_every_pipeline(tmp_path):
         sandbox.copy_fixture("demo")
         sandbox.write({"tfgate.hcl": sandbox.read("tfgate.hcl") + more})
 
-    makers = [demo, lambda s: demo(s, STORE), lambda s: s.copy_fixture("promotion"), large, awkward]
+    pinned = f'ci {{\nbranch = "live"\ngithub {{ actions = {{ "actions/checkout" = "{"a" * 40}" }} }}\n}}\n'
+    makers = [demo, lambda s: demo(s, STORE + pinned), lambda s: s.copy_fixture("promotion"), large, awkward]
     files = {system: [] for system in PATHS}
     for number, make in enumerate(makers):
         sandbox = Sandbox(tmp_path / str(number), {"TFGATE_ENGINE": ("terraform", "tofu")[number % 2]})
@@ -103,7 +104,7 @@ def test_schedules_are_carried_over_as_far_as_github_allows(sandbox):
     workflow = yaml.safe_load(sandbox.read(PATHS["github"]))
     crons = ("0 3 * * *", "*/5 * * * *", "0 3 * JAN *", "0 0 * * *")
     assert workflow["on"]["schedule"] == [{"cron": cron} for cron in crons]
-    assert workflow["jobs"]["schedule-s1"]["if"] == "github.event.schedule == '0 3 * * *'"
+    assert "github.event.schedule == '0 3 * * *'" in workflow["jobs"]["schedule-s1"]["if"]
 
 
 def test_a_fork_gets_no_credentials_and_no_apply_is_cancelled(sandbox):
@@ -130,8 +131,16 @@ def test_gitlab_neither_cuts_an_apply_short_nor_hands_its_token_to_stages(sandbo
     assert (jobs[".tfgate:on-branch"]["interruptible"], jobs[".tfgate:on-branch"]["timeout"]) == (False, "6h")
     sandbox.write({"bin/tfgate": '#!/bin/sh\nprintf %s "$1 ${TFGATE_GITLAB_TOKEN-unset}"\n'})
     start = f"export TFGATE_GITLAB_TOKEN=x PATH={shlex.quote(str(sandbox.root / 'bin'))}:$PATH; "
-    for name, line in (("plan", 1), ("tick", 0)):
+    for name, line in (("plan", -3), ("tick", 0)):
         assert sandbox.run("bash", "-c", start + jobs[f"tfgate:{name}"]["script"][line]) == f"{name} unset"
+
+
+def test_a_gitlab_plan_gets_its_history_whatever_depth_the_project_sets(sandbox):
+    script = write(sandbox.write({"tfgate.hcl": deploy("x")}), "gitlab")["tfgate:plan"]["script"]
+    base = sandbox.commit().git("rev-parse", "HEAD").strip()
+    sandbox.commit().git("clone", "--quiet", "--depth=1", f"file://{sandbox.root}", "../job")
+    for _ in range(2):
+        sandbox.run("bash", "-ec", "\n".join([*script[:-3], f"git cat-file -e {base}"]), folder="../job")
 
 
 @SYSTEMS
@@ -209,6 +218,9 @@ def test_the_manifests_own_steps_are_in_the_pipeline(sandbox):
         ('github { permissions = { id-token = "yes" } }', '"read" or "write"'),
         ('github { runs-on = "x" }', "Did you mean runs_on?"),
         ('branch = "release/*"', "one branch"),
+        ('github { actions = { checkout = "v4" } }', "none of actions/checkout"),
+        ('github { actions = { "actions/checkout" = "v4 # x" } }', "a tag, a commit"),
+        ('github { actions = { "actions/checkout" = "$${{ vars.V }}" } }', "a tag, a commit"),
     ],
 )
 def test_check_names_a_fault_in_the_ci_block(sandbox, line, message):

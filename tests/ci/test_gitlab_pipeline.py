@@ -53,7 +53,7 @@ class Pipeline:
         assert "Traceback" not in done.stdout, done.stdout
         return done.returncode, done.stdout
 
-    def review(self):
+    def review(self, **variables):
         """Runs the merge request's pipeline, and has GitLab keep its artifact."""
         code, log = self.run(
             CI_PIPELINE_SOURCE="merge_request_event",
@@ -61,6 +61,7 @@ class Pipeline:
             CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main",
             CI_MERGE_REQUEST_SOURCE_PROJECT_ID="12",
             CI_MERGE_REQUEST_DIFF_BASE_SHA=self.project.git("rev-parse", "HEAD~").strip(),
+            **variables,
         )
         assert code == 0, log
         [file] = self.project.root.glob(".gitlab-ci-local/artifacts/*/.tfgate/review.json")
@@ -147,3 +148,23 @@ def test_a_push_with_no_review_is_held_until_the_manual_job_gets_the_code(projec
     _, log = pipeline.run("tfgate:continue", TFGATE_CONTINUE=re.search(r"CONTINUE set to (\w+)", log)[1])
     assert "PASS  tfgate:continue" in log
     assert (tmp_path / "shipped").exists()
+
+
+def test_a_variable_of_the_project_does_not_beat_the_manifests(project, gitlab, tmp_path):
+    """gitlab-ci-local ranks --variable above the job's, as GitLab does a project's."""
+    store = f"s3://{project.env['TFGATE_VAR_bucket']}"
+    seen = f"printenv ROLE LABEL TEXT > {tmp_path}/seen"
+    manifest = f"""
+        settings {{ store = "{store}" }}
+        check "c" {{ run = ["sh", "-c", "{seen}"] }}
+        ci {{
+          gitlab {{
+            plan_env = {{ ROLE = "$PLAN_ROLE", LABEL = "as-$ROLE", TEXT = "it's `id` ; $$HOME" }}
+          }}
+        }}
+    """
+    Pipeline(project.write({"tfgate.hcl": manifest}), gitlab).review(
+        TFGATE_STORE=store, ROLE="admin", PLAN_ROLE="reader"
+    )
+    assert (tmp_path / "seen").read_text().splitlines() == ["reader", "as-reader", "it's `id` ; $HOME"]
+    assert not bucket(project)

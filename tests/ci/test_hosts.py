@@ -1,20 +1,23 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.ci.services import HEAD, MERGED, TOKEN
 from tfgate.ci import rest
 from tfgate.ci.delivery import empty_review, fetch_review, find_host
 from tfgate.ci.hosts import post_review
 from tfgate.model.diagnostics import TfgateError
-from tfgate.model.reviewed import encode_review_file
+from tfgate.model.reviewed import ReviewedStage, encode_review_file
 from tfgate.report.markdown import MARKER, marker
 
 REVIEW = empty_review()
+WORK = replace(REVIEW, stages=(ReviewedStage("deploy.a", "deploy", "deferred", binding={"definition": "d"}),))
 LATE = "2026-03-01T11:00:01Z"
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
     monkeypatch.setattr(rest, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("tfgate.ci.gitlab.MERGE_PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -118,6 +121,94 @@ def test_a_fast_forward_is_followed(gitlab, fetch):
     assert fetch(gitlab)[0] == REVIEW
 
 
+@pytest.mark.parametrize("squashed", [None, "squashed"])
+def test_an_automatic_rebase_is_followed_to_the_copy_of_the_last_commit_alone(gitlab, fetch, squashed):
+    gitlab.request |= {"merge_commit_sha": None, "squash_commit_sha": squashed}
+    gitlab.messages[MERGED] = squashed or HEAD
+    assert fetch(gitlab)[0] == REVIEW
+    gitlab.messages[MERGED] = "an earlier commit"
+    review, why = fetch(gitlab)
+    assert review is None and "Merge request 7 has that commit, but does not end with it" in why
+
+
+def test_a_rebase_drops_the_merges_that_end_a_request(gitlab, fetch):
+    gitlab.request["merge_commit_sha"] = None
+    gitlab.parents |= {HEAD: ["merge", "main"], "merge": ["work", "older_main"]}
+    gitlab.messages[MERGED] = "work"
+    assert fetch(gitlab)[0] == REVIEW
+    # The branch is at the request's own inner commit, which is no copy.
+    gitlab.parents["merge"][0] = MERGED
+    assert fetch(gitlab)[0] is None
+
+
+def test_a_merge_that_gitlab_is_still_recording_is_waited_for(gitlab, fetch, monkeypatch):
+    gitlab.request["state"] = "locked"
+    with pytest.raises(TfgateError, match="has not finished the merge"):
+        fetch(gitlab)
+    states = iter(["locked", "merged"])
+    monkeypatch.setattr("tfgate.ci.gitlab.time.sleep", lambda _: gitlab.request.update(state=next(states)))
+    assert fetch(gitlab)[0] == REVIEW
+
+
+def test_a_promotion_is_found_though_github_connects_the_commit_with_an_earlier_request(github, fetch):
+    github.related = [github.pull | {"number": 3, "base": github.pull["base"] | {"ref": "develop"}}]
+    assert fetch(github) == (REVIEW, "Using the review of pull request 7.")
+
+
+def test_a_queues_batch_takes_the_one_review_that_has_work(github, fetch):
+    github.queue_before(5, encode_review_file(WORK))
+    github.queue_before(6, encode_review_file(REVIEW))
+    github.closed.append(github.pull | {"number": 4, "merge_commit_sha": "of an earlier push"})
+    review, origin = fetch(github)
+    assert review == WORK
+    assert "review of pull request 5." in origin and "pull request 6" in origin and "4" not in origin
+
+
+def test_a_queues_batch_is_held_if_two_requests_have_work_or_one_has_no_review(github, fetch):
+    github.queue_before(5, encode_review_file(WORK))
+    review, why = fetch(github, WORK)
+    assert review is None and "pull request 5" in why and "one request at a time" in why
+    github.runs[-1]["conclusion"] = "failure"
+    review, why = fetch(github)
+    assert review is None and "last commit of pull request 5. Run 55: failure" in why
+
+
+@pytest.mark.parametrize("merged_as", ["merged-5", MERGED])
+def test_a_request_that_was_merged_inside_another_is_covered_by_that_ones_review(github, fetch, merged_as):
+    github.queue_before(5, encode_review_file(replace(WORK, salt="other")))
+    github.closed[0]["merge_commit_sha"] = merged_as
+    github.related.insert(0, github.closed[0])
+    github.commits = {5: ["head-5"], 7: ["head-5", HEAD]}
+    assert fetch(github, WORK) == (WORK, "Using the review of pull request 7.")
+
+
+def test_gitlab_takes_the_outer_of_two_requests_with_one_merge_commit(gitlab, fetch):
+    gitlab.related = [gitlab.request | {"iid": 5, "sha": "inner"}]
+    gitlab.parents[MERGED] = ["main", HEAD]
+    assert fetch(gitlab) == (REVIEW, "Using the review of merge request 7.")
+
+
+def test_a_missing_merge_commit_is_an_error(github, gitlab, fetch):
+    def assert_refused(service):
+        with pytest.raises(TfgateError, match=r"no merge_commit_sha for \w+ request 7"):
+            fetch(service)
+
+    github.pull["merge_commit_sha"] = None
+    assert_refused(github)
+    del github.pull["merge_commit_sha"], gitlab.request["merge_commit_sha"]
+    assert_refused(github)
+    assert_refused(gitlab)
+    github.related = []
+    assert_refused(github)
+
+
+@pytest.mark.parametrize("status", [403, 410, 500])
+def test_a_service_that_does_not_answer_is_not_taken_for_a_missing_review(service, fetch, status):
+    service.faults = [status] * 3
+    with pytest.raises(TfgateError, match=f"Cannot tell whether this commit has a review.* gave {status}"):
+        fetch(service)
+
+
 def test_a_merged_results_pipeline_counts_only_for_the_last_commit(gitlab, fetch):
     gitlab.pipelines[0] |= {"ref": "refs/merge-requests/7/merge", "sha": "trial"}
     gitlab.pipelines.append({"id": 51, "ref": "refs/merge-requests/7/train", "sha": "train"})
@@ -146,7 +237,7 @@ GITHUB_DOUBTS = {
     "expired": (lambda s: s.artifacts[0].update(expired=True), "expired"),
     "planned late": (lambda s: s.artifacts[0].update(created_at=LATE), "merged before"),
     "not an archive": (lambda s: setattr(s, "blob", lambda: b"text"), "holds no review.json"),
-    "no permission": (lambda s: s.faults.append(403), "gave 403"),
+    "planned again later": (lambda s: s.artifacts[0].update(updated_at=LATE), "merged before"),
 }
 GITLAB_DOUBTS = {
     "still open": (lambda s: s.request.update(state="opened"), "no merge request was merged"),
@@ -158,6 +249,7 @@ GITLAB_DOUBTS = {
     "a fork": (lambda s: s.request.update(source_project_id=13), "from a fork"),
     "an older commit": (lambda s: s.pipelines[0].update(sha="d" * 40), "has not succeeded"),
     "a branch pipeline": (lambda s: s.pipelines[0].update(ref="topic"), "has not succeeded"),
+    "a rebase without pipeline": (lambda s: s.jobs.clear(), "as after a rebase without pipeline"),
     "another job": (lambda s: s.jobs[0].update(name="tfgate:other:plan"), "has not succeeded"),
     "failed": (lambda s: s.jobs[0].update(status="failed"), "has not succeeded"),
     "planned late": (lambda s: s.jobs[0].update(finished_at=LATE), "merged before"),

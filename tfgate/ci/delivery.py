@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tfgate.ci.github import GitHub
 from tfgate.ci.gitlab import GitLab
-from tfgate.ci.hosts import Host
-from tfgate.ci.job_output import on_github
+from tfgate.ci.hosts import Fetched, Host, NoReview
+from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
@@ -17,6 +17,7 @@ from tfgate.model.documents import decode_versioned
 from tfgate.model.outcomes import count_changes, describe_change
 from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
+from tfgate.model.wording import some
 from tfgate.store.deliveries import Delivery, Pipeline, read_delivery, revise_delivery
 from tfgate.store.store import Store
 
@@ -24,7 +25,7 @@ from tfgate.store.store import Store
 def find_host(environ: Mapping[str, str]) -> Host:
     if on_github(environ):
         return GitHub(environ)
-    if "CI_API_V4_URL" in environ:
+    if on_gitlab(environ) or "CI_API_V4_URL" in environ:
         return GitLab(environ)
     raise TfgateError("This command is for a job on GitHub Actions or GitLab CI, and this is neither.")
 
@@ -35,13 +36,33 @@ def empty_review() -> ReviewFile:
 
 
 def fetch_review(host: Host, folder: str) -> tuple[ReviewFile | None, str]:
-    """The review of the merged request, and a sentence on where it came from or why there is none."""
+    """The review of the merged request, and a sentence on where it came from or why there is none.
+
+    A service that gives no clear answer raises an error, since there may well be a review.
+    """
     try:
-        fetched = host.merged_review(folder)
-        review = decode_versioned(fetched.data, ReviewFile, FORMAT_VERSION, f"The file of {fetched.origin}")
-    except TfgateError as error:
+        reviews = {fetched.origin: _decoded(fetched) for fetched in host.merged_reviews(folder)}
+    except NoReview as error:
         return None, f"There is no review file, so every change is held: {error}"
-    return review, f"Using the review of {fetched.origin}."
+    except TfgateError as error:
+        raise TfgateError(f"Cannot tell whether this commit has a review. {error}") from error
+    working = [origin for origin, review in reviews.items() if expected_work(review)]
+    if len(working) > 1:
+        return None, (
+            f"Every change is held: one push merged {some(working)}. Each has work to do, and none was "
+            "planned with the others. Have the merge queue merge one request at a time."
+        )
+    origin = working[0] if working else max(reviews, key=lambda name: len(reviews[name].selection or ()))
+    others = [name for name in reviews if name != origin]
+    beside = f" The same push merged {some(others)}, with nothing to apply." if others else ""
+    return reviews[origin], f"Using the review of {origin}.{beside}"
+
+
+def _decoded(fetched: Fetched) -> ReviewFile:
+    try:
+        return decode_versioned(fetched.data, ReviewFile, FORMAT_VERSION, f"The file of {fetched.origin}")
+    except TfgateError as error:
+        raise NoReview(str(error)) from error
 
 
 def code_of(held: Iterable[ReviewedStage]) -> str:

@@ -1,6 +1,7 @@
 """The generated files: where they are, what they remember, and whether they are up to date."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib import metadata
@@ -9,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from tfgate.ci import github_workflow, gitlab_pipeline
+from tfgate.ci.action_versions import asked_versions, keep_versions, record
 from tfgate.ci.pipeline_spec import (
     ENGINE_VERSIONS,
     NO_SOURCE,
@@ -21,6 +23,7 @@ from tfgate.ci.pipeline_spec import (
 from tfgate.files.repository import git
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode
+from tfgate.model.pipelines import UPLOAD
 from tfgate.model.platform import MANIFEST
 from tfgate.platform.manifest.pipelines import SOURCE_URL
 from tfgate.project.load import Project
@@ -62,6 +65,9 @@ def choose(
     """The manifest wins over recorded choices. Unless `checking`, this tfgate's own source does too."""
     settings = project.manifest.ci
     installed = None if checking else installed_source()
+    server = None if checking or system != "github" else _origin_host(project.tree.top)
+    # These are the names of GitHub's own service, and the SSH aliases that people give it.
+    is_own_server = server and not re.search(r"(^|\.)github(\.com([.-].*)?)?$|\.ghe\.com$", server)
     return Choices(
         system=system,
         folder=project.tree.folder,
@@ -70,6 +76,7 @@ def choose(
         engine=project.platform.settings.engine
         or (before.engine if before and before.engine in ENGINE_VERSIONS else project.flavour),
         source=settings.source or installed or (before.source if before else None),
+        enterprise_server=bool(is_own_server if server else before and before.enterprise_server),
     )
 
 
@@ -84,6 +91,13 @@ def installed_source() -> str | None:
     source = f"{origin['vcs_info']['vcs']}+{origin['url']}@{origin['vcs_info']['commit_id']}"
     source += f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
     return source if SOURCE_URL.fullmatch(source) else None
+
+
+def _origin_host(top: Path) -> str | None:
+    """None for a path, and for a name with no dot, which is an SSH alias."""
+    url = git(top, "config", "--get", "remote.origin.url") if (top / ".git").exists() else None
+    found = re.match(r"(?:\w+://)?(?:[^/@]*@)?([\w-]+(?:\.[\w-]+)+)[:/]", url or "")
+    return found[1].lower() if found else None
 
 
 def _default_branch(top: Path) -> str:
@@ -101,16 +115,21 @@ def has_store(project: Project) -> bool:
     return named and project.platform.settings.store != LOCAL
 
 
-def render(project: Project, choices: Choices) -> str:
+def render(project: Project, choices: Choices, before: str = "") -> str:
+    """`before` is the file as it is now."""
     manifest, writer = project.manifest, WRITERS[choices.system]
     most = manifest.ci.max_jobs or writer.max_jobs
     spec = PipelineSpec(project.platform, manifest.ci, manifest.schedules, choices, has_store(project), most)
+    is_github = choices.system == "github"
     header = yaml_comment(
-        "Generated from tfgate.hcl. Change its ci block and run tfgate ci again; edits here are lost."
+        "Generated from tfgate.hcl. Change its ci block and run tfgate ci again; edits here are lost"
+        + (", except to an action's version." if is_github else ".")
     )
-    header += f"{_CHOICES}{json.dumps(msgspec.to_builtins(choices))}\n\n"
+    asked = asked_versions(github_workflow.asked_actions(spec) if is_github else ())
+    header += f"{_CHOICES}{json.dumps(msgspec.to_builtins(choices))}\n{record(asked)}\n"
     header += "" if spec.has_store else yaml_comment(_NO_STORE) + "\n"
-    while len((text := header + writer.write(spec)).encode()) > writer.max_bytes:
+    kept = before if is_github else ""
+    while len((text := keep_versions(header + writer.write(spec), kept, asked)).encode()) > writer.max_bytes:
         if not choices.fan_out or spec.max_jobs == 1:
             raise TfgateError(
                 f"The pipeline would be over the limit of {writer.max_bytes:,} bytes."
@@ -129,6 +148,11 @@ def remarks(project: Project, choices: Choices) -> Iterator[str]:
         yield f"The pipeline does not install {choices.engine}. For that, set install_engine."
     if choices.system == "gitlab":
         yield "Set the masked CI variable TFGATE_GITLAB_TOKEN to an access token with the api scope."
+    if choices.enterprise_server and UPLOAD not in manifest.ci.github.actions:
+        yield (
+            f"origin looks like a GitHub Enterprise Server, so the workflow starts from {UPLOAD}@"
+            f"{github_workflow.SERVER_UPLOAD}. For another version, set actions in the github block."
+        )
     if local := [stage for stage, facts in project.stacks.items() if facts.backend in (None, "local")]:
         more = f" and {len(local) - 1:,} more" if len(local) > 1 else ""
         yield f"The state of {local[0]}{more} would be lost with the runner. Use a remote backend."
@@ -143,8 +167,14 @@ def remarks(project: Project, choices: Choices) -> Iterator[str]:
         return
     if choices.system == "gitlab":
         yield "Allow pipeline variables in the project's CI/CD settings: the continue job takes one."
+    elif choices.branch != _default_branch(project.tree.top):
+        yield (
+            f"Unless {choices.branch} is the default branch, commit this file to that too: GitHub takes "
+            "schedules, and offers a run by hand, only from there."
+        )
     for schedule in manifest.schedules:
         if choices.system == "gitlab":
-            yield f"Add a pipeline schedule for {schedule.name}: {schedule.cron} in {schedule.timezone}."
+            when = f"{schedule.cron} in {schedule.timezone}"
+            yield f"Add a pipeline schedule on {choices.branch} for {schedule.name}: {when}."
         elif not github_workflow.trigger_cron(schedule):
             yield f"{schedule.name} is left out: GitHub fires at most every five minutes. Use a cron."

@@ -3,15 +3,16 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from tfgate.ci.hosts import GITHUB_TOKEN, Fetched, Host, NoReview
+from tfgate.ci.hosts import GITHUB_TOKEN, Fetched, Host, NoReview, no_merge_commit
 from tfgate.ci.rest import MAX_BYTES, Api, ApiError
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.documents import decode, read_document
@@ -42,11 +43,21 @@ class _PullRequest(Struct):
     head: _Branch
     base: _Branch
     merged_at: datetime | None = None
-    merge_commit_sha: str | None = None
+    # Merged, squashed or rebased, this is the commit that the branch moved to. API 2026-03-10 drops it.
+    merge_commit_sha: str | UnsetType | None = UNSET
+
+
+class _PushedCommit(Struct):
+    id: str
+
+
+class _ListedCommit(Struct):
+    sha: str
 
 
 class _Event(Struct):
     pull_request: _PullRequest | None = None
+    commits: list[_PushedCommit] = []
 
 
 class _WorkflowRun(Struct):
@@ -67,6 +78,8 @@ class _Artifact(Struct):
     name: str
     expired: bool
     created_at: datetime | None = None
+    # On Enterprise Server, a rerun writes into the artifact that is there.
+    updated_at: datetime | None = None
 
 
 class _Artifacts(Struct):
@@ -90,6 +103,8 @@ class _DeploymentReview(Struct):
 
 
 class GitHub(Host):
+    system = "github"
+
     @cached_property
     def _api(self) -> Api:
         name = GITHUB_TOKEN if GITHUB_TOKEN in self.environ else "GITHUB_TOKEN"
@@ -106,18 +121,36 @@ class GitHub(Host):
         return f"/repos/{quote(self.variable('GITHUB_REPOSITORY'))}"
 
     @cached_property
+    def _event(self) -> _Event:
+        return decode(read_document(Path(self.variable("GITHUB_EVENT_PATH"))), _Event, "The job's event")
+
+    @property
     def _pull(self) -> _PullRequest:
-        event = read_document(Path(self.variable("GITHUB_EVENT_PATH")))
-        if (pull := decode(event, _Event, "The job's event").pull_request) is None:
+        if self._event.pull_request is None:
             raise TfgateError("This job was not started by a pull request.")
-        return pull
+        return self._event.pull_request
 
     def pipeline(self) -> Pipeline:
         series = f"{self.variable('GITHUB_SERVER_URL')} {self.variable('GITHUB_REPOSITORY_ID')}"
         return Pipeline(series, self.number("GITHUB_RUN_ID"), self.variable("GITHUB_SHA"))
 
-    def merged_review(self, folder: str) -> Fetched:
-        pull = self._merged_pull()
+    def branch(self) -> str | None:
+        return None if self.environ.get("GITHUB_REF_TYPE") == "tag" else self.variable("GITHUB_REF_NAME")
+
+    def merged_reviews(self, folder: str) -> list[Fetched]:
+        last = self._merged_pull()
+        # A merge queue moves the branch over several requests in one push.
+        earlier = {commit.id for commit in self._event.commits} - {last.merge_commit_sha}
+        others = [pull for pull in self._lately_merged if pull.merge_commit_sha in earlier] if earlier else []
+        # A request that the last one was built on is merged with it, and its review covers both.
+        inside = self._commits_of(last) if others else set()
+        return [self._fetch(last), *(self._fetch(pull) for pull in others if pull.head.sha not in inside)]
+
+    def _commits_of(self, pull: _PullRequest) -> set[str]:
+        path = f"{self._repository}/pulls/{pull.number}/commits"
+        return {commit.sha for commit in self._api.each(path, list[_ListedCommit])}
+
+    def _fetch(self, pull: _PullRequest) -> Fetched:
         origin = f"pull request {pull.number}"
         if pull.head.repo is None or pull.head.repo != pull.base.repo:
             raise NoReview(f"{origin} came from a fork, so it was never planned.")
@@ -131,16 +164,36 @@ class GitHub(Host):
         # Only the newest run counts, because the reviewers saw its comment.
         run = max(ours, key=lambda run: run.id, default=None)
         if run is None or run.conclusion != "success":
-            raise NoReview(f"{workflow} has not succeeded for the last commit of {origin}.")
+            state = f"Run {run.id}: {run.conclusion or 'not finished'}." if run else "It never ran."
+            raise NoReview(f"{workflow} has not succeeded for the last commit of {origin}. {state}")
         return Fetched(self._review_of(run, pull), origin)
 
     def _merged_pull(self) -> _PullRequest:
         commit, branch = self.variable("GITHUB_SHA"), self.variable("GITHUB_REF_NAME")
-        for pull in self._api.each(f"{self._repository}/commits/{quote(commit)}/pulls", list[_PullRequest]):
-            # Merged, squashed or rebased, merge_commit_sha names the commit that the branch moved to.
-            if pull.merged_at and (pull.merge_commit_sha, pull.base.ref) == (commit, branch):
-                return pull
-        raise NoReview(f"no pull request was merged into {branch} as {commit[:12]}.")
+        path = f"{self._repository}/commits/{quote(commit)}/pulls"
+        related = self._merged_here(self._api.each(path, list[_PullRequest]))
+        # Outside the default branch, that list can lack merged requests, or have only the commit's first.
+        found = [pull for pull in related if pull.merge_commit_sha == commit] or [
+            pull for pull in self._lately_merged if pull.merge_commit_sha == commit
+        ]
+        if found:
+            # Of requests that are built on each other, the last has the commits of all.
+            return max(found, key=lambda pull: len(self._commits_of(pull))) if found[1:] else found[0]
+        unclear = [pull for pull in related if not pull.merge_commit_sha]
+        if unclear := unclear or [pull for pull in self._lately_merged if pull.merge_commit_sha is UNSET]:
+            raise no_merge_commit(f"pull request {unclear[0].number}")
+        near = "".join(f" Pull request {p.number} was merged as {p.merge_commit_sha!s:.12}." for p in related)
+        raise NoReview(f"no pull request was merged into {branch} as {commit[:12]}.{near}")
+
+    @cached_property
+    def _lately_merged(self) -> list[_PullRequest]:
+        query = {"state": "closed", "base": self.branch(), "sort": "updated", "direction": "desc"}
+        pages = self._api.pages(f"{self._repository}/pulls", list[_PullRequest], **query)
+        # A queue merges at most 100 at once, and others may have been closed since.
+        return self._merged_here(pull for page in islice(pages, 2) for pull in page)
+
+    def _merged_here(self, pulls: Iterable[_PullRequest]) -> list[_PullRequest]:
+        return [pull for pull in pulls if pull.merged_at and pull.base.ref == self.branch()]
 
     def _review_of(self, run: _WorkflowRun, pull: _PullRequest) -> bytes:
         name = f"{REVIEW_ARTIFACT}-{pull.number}"
@@ -149,7 +202,8 @@ class GitHub(Host):
         artifact = max(named, key=lambda artifact: artifact.id, default=None)
         if artifact is None or artifact.expired:
             raise NoReview(f"the artifact {name} of run {run.id} is missing or has expired.")
-        if not (artifact.created_at and pull.merged_at and artifact.created_at <= pull.merged_at):
+        written = artifact.updated_at or artifact.created_at
+        if not (written and pull.merged_at and written <= pull.merged_at):
             raise NoReview(f"pull request {pull.number} was merged before its plan was shown.")
         archive = self._api.download(f"{self._repository}/actions/artifacts/{artifact.id}/zip")
         try:
@@ -191,4 +245,4 @@ class GitHub(Host):
             self._api.send("PATCH", f"{self._repository}/issues/comments/{replacing}", {"body": text})
 
     def how_to_continue(self, code: str) -> str:
-        return f"Run this workflow by hand, with the input continue set to {code}"
+        return f"Run this workflow by hand on {self.branch()}, with the input continue set to {code}"

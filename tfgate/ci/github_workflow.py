@@ -1,6 +1,8 @@
 """Writes the GitHub Actions workflow."""
 
+import json
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
@@ -18,14 +20,16 @@ from tfgate.ci.pipeline_spec import (
     yaml_block,
     yaml_comment,
 )
-from tfgate.model.pipelines import JobCredentials
+from tfgate.model.pipelines import ACTION_VERSIONS, CHECKOUT, ENGINE_ACTIONS, UPLOAD, JobCredentials
 from tfgate.model.schedules import Schedule
 
 _TOKEN = {GITHUB_TOKEN: "${{ github.token }}"}
 _BASE = '"origin/$GITHUB_BASE_REF"'
 _REVIEW = f'"$RUNNER_TEMP/{REVIEW_FILE}"'
 _ON_PULL_REQUEST = "github.event_name == 'pull_request'"
-_SETUP_ACTIONS = {"terraform": "hashicorp/setup-terraform@v4", "tofu": "opentofu/setup-opentofu@v2"}
+# GitHub Enterprise Server has only the first form of artifacts, which later versions do not write.
+SERVER_UPLOAD = "v3-node20"
+_NO_RELAY = "GitHub did not start the schedule. The branch {} needs this workflow too, with its schedules."
 _HANDOVER = """\
 How a review reaches the apply: the plan job keeps its review file as an artifact. After the merge, \
 `tfgate ci begin` asks GitHub which pull request made the commit. It takes the file only from this \
@@ -39,22 +43,29 @@ JobStep = Mapping[str, object]
 
 def write_workflow(spec: PipelineSpec) -> str:
     branch = {"branches": [spec.choices.branch]}
-    events: dict[str, object] = {"pull_request": branch}
+    events: dict[str, object] = {"pull_request": branch, "merge_group": branch}
     jobs = list(_pull_request_jobs(spec))
+    turn = "github.ref"
     if spec.has_store:
-        code = {
-            "description": "The code of what is held, to go on with it, or all, to plan every stage",
-            "type": "string",
-        }
-        events |= {"push": branch, "workflow_dispatch": {"inputs": {"continue": code}}}
-        jobs += _branch_jobs(spec)
         timed = [(schedule, cron) for schedule in spec.schedules if (cron := trigger_cron(schedule))]
+        inputs = {"continue": "The code of what is held, to go on with it, or all, to plan every stage"}
+        if timed:
+            inputs["schedule"] = "The name of a schedule, to run what is due of it instead"
+        typed = {name: {"description": text, "type": "string"} for name, text in inputs.items()}
+        events |= {"push": branch, "workflow_dispatch": {"inputs": typed}}
+        jobs += [*_branch_jobs(spec, bool(timed)), _refusing_job(spec, [s.name for s, _ in timed])]
         if timed:
             zones = dict.fromkeys((cron, schedule.timezone) for schedule, cron in timed)
             events["schedule"] = [without_empty({"cron": c, "timezone": z != "UTC" and z}) for c, z in zones]
-        jobs += (_schedule_job(spec, schedule, cron) for schedule, cron in timed)
+            jobs += [
+                *(_schedule_job(spec, schedule, cron) for schedule, cron in timed),
+                _relay_job(spec, timed),
+            ]
+            # Only the newest run waits in a queue, so a schedule in the branch's would drop a merge.
+            own = "inputs.schedule && format('{0} {1}', github.ref, inputs.schedule)"
+            turn = f"github.event.schedule || ({own}) || github.ref"
     name = "tfgate" if spec.choices.folder == "." else f"tfgate-{slug(spec.choices.folder)}"
-    queue = {"group": f"{name}-${{{{ github.event.schedule || github.ref }}}}", "cancel-in-progress": False}
+    queue = {"group": f"{name}-${{{{ {turn} }}}}", "cancel-in-progress": False}
     parts = [
         yaml_block({"name": name, "on": events, "permissions": {}} | without_empty({"env": spec.env})),
         yaml_block({"concurrency": queue}, "A cancelled engine can leave its state locked, or lose it."),
@@ -76,6 +87,27 @@ def trigger_cron(schedule: Schedule) -> str | None:
     return " ".join([minute, hour, day, month, weekday])
 
 
+def _replaced_actions(spec: PipelineSpec) -> dict[str, str]:
+    server = {UPLOAD: f"{UPLOAD}@{SERVER_UPLOAD}"} if spec.choices.enterprise_server else {}
+    return {**server, **spec.settings.github.actions}
+
+
+def _action(spec: PipelineSpec, name: str) -> str:
+    return _replaced_actions(spec).get(name, f"{name}@{ACTION_VERSIONS[name]}")
+
+
+def asked_actions(spec: PipelineSpec) -> list[object]:
+    """Each `uses` of the workflow that is not one of tfgate's defaults."""
+    steps = (*spec.settings.github.plan.setup, *spec.settings.github.apply.setup)
+    own = (step["uses"] for step in steps if isinstance(step, dict) and "uses" in step)
+    return [*_replaced_actions(spec).values(), *own]
+
+
+def _on_branch(spec: PipelineSpec, operator: str = "==") -> str:
+    branch = spec.choices.branch.replace("'", "''")
+    return f"github.ref {operator} 'refs/heads/{branch}'"
+
+
 def _run(name: str, command: str, **more: object) -> JobStep:
     """For tfgate's own commands, where "${{" can only be a user's text between single quotes."""
     # A cancellation signals only the step's first process, and tfgate must hear it to stop its engines.
@@ -85,7 +117,7 @@ def _run(name: str, command: str, **more: object) -> JobStep:
 
 def _installation(spec: PipelineSpec, with_engine: bool, history: bool = False) -> Iterator[JobStep]:
     checkout = {"persist-credentials": False} | ({"fetch-depth": 0} if history else {})
-    yield {"uses": "actions/checkout@v5", "with": checkout}
+    yield {"uses": _action(spec, CHECKOUT), "with": checkout}
     settings, engine = spec.settings, spec.choices.engine
     if settings.install is None:
         folder = "$RUNNER_TEMP/tfgate"
@@ -99,7 +131,7 @@ def _installation(spec: PipelineSpec, with_engine: bool, history: bool = False) 
     elif with_engine and settings.install_engine is None and spec.engine_version:
         # The wrapper would add its own lines to what the engine prints.
         inputs = {f"{engine}_version": spec.engine_version, f"{engine}_wrapper": False}
-        yield {"uses": _SETUP_ACTIONS[engine], "with": inputs}
+        yield {"uses": _action(spec, ENGINE_ACTIONS[engine]), "with": inputs}
 
 
 def _job(
@@ -127,27 +159,33 @@ def _pull_request_jobs(spec: PipelineSpec) -> Iterator[str]:
     steps = [
         *_installation(spec, with_engine=False, history=True),
         _run("Check", script([spec.tfgate("check"), spec.tfgate("ci", "--check")])),
-        _run("Review", summary, **{"if": f"${{{{ !cancelled() && !({own}) }}}}"}),
+        _run("Review", summary, **{"if": f"${{{{ !cancelled() && {_ON_PULL_REQUEST} && !({own}) }}}}"}),
     ]
-    job = _job(spec, {"if": _ON_PULL_REQUEST}, None, steps)
-    yield yaml_block({"check": job}, "It has no credentials, so it is all that runs for a fork.", 2)
+    job = _job(spec, {"if": f"{_ON_PULL_REQUEST} || github.event_name == 'merge_group'"}, None, steps)
+    why = "It has no credentials, so it is all that runs for a fork. A merge queue runs it again."
+    yield yaml_block({"check": job}, why, 2)
     access = spec.settings.github.plan
-    artifact = {
+    artifact: dict[str, object] = {
         "name": f"{REVIEW_ARTIFACT}-${{{{ github.event.pull_request.number }}}}",
         "path": f"${{{{ runner.temp }}}}/{REVIEW_FILE}",
         "if-no-files-found": "error",
-        "overwrite": True,
     }
+    upload = _action(spec, UPLOAD)
+    # Version 3 always overwrites, and has no such input.
+    artifact |= {} if re.search(r"@v3\b", upload) else {"overwrite": True}
     comment = script([f"{spec.review(_BASE, _REVIEW)} | tfgate ci comment -"])
     steps_of_plan = [
         *_installation(spec, with_engine=True, history=True),
         *access.setup,
         _run("Plan", spec.plan(_BASE, _REVIEW), env={"TFGATE_STORE": "local"}),
         _run("Comment", comment, **{"if": "${{ !cancelled() }}", "env": _TOKEN}),
-        {"uses": "actions/upload-artifact@v7", "with": artifact},
+        {"uses": upload, "with": artifact},
     ]
     head = {"if": f"{_ON_PULL_REQUEST} && {own}"}
-    yield yaml_block({"plan": _job(spec, head, access, steps_of_plan, {"pull-requests": "write"})}, indent=2)
+    job = _job(spec, head, access, steps_of_plan, {"pull-requests": "write"})
+    yield yaml_block(
+        {"plan": job}, "A merge queue skips it, which passes: nobody would see a plan made there.", 2
+    )
 
 
 def _working_job(
@@ -160,12 +198,13 @@ def _working_job(
     return _job(spec, head, access, [*_installation(spec, True), *access.setup, *steps], permissions)
 
 
-def _branch_jobs(spec: PipelineSpec) -> Iterator[str]:
+def _branch_jobs(spec: PipelineSpec, has_schedules: bool) -> Iterator[str]:
     later = spec.later_jobs(None)
     first = "begin" if spec.choices.fan_out else "apply"
     events = "(github.event_name == 'push' || github.event_name == 'workflow_dispatch')"
-    branch = spec.choices.branch.replace("'", "''")
-    head: dict[str, object] = {"if": f"{events} && github.ref == 'refs/heads/{branch}'"}
+    head: dict[str, object] = {
+        "if": f"{events} && {_on_branch(spec)}" + " && !inputs.schedule" * has_schedules
+    }
     env = _TOKEN | {"TFGATE_CONTINUE": "${{ inputs.continue }}"}
     steps = [_run("Fetch the review", spec.tfgate("ci", "begin", *WAIT), id="begin", env=env)]
     outputs = {"unasked": "${{ steps.begin.outputs.unasked }}"} if any(job.approval for job in later) else {}
@@ -210,10 +249,45 @@ def _approval_environment(spec: PipelineSpec, job: Job, first: str) -> str:
 
 def _schedule_job(spec: PipelineSpec, schedule: Schedule, cron: str) -> str:
     step = _run("Tick", spec.tfgate("tick", schedule.name, *WAIT))
-    job = _working_job(spec, {"if": f"github.event.schedule == '{cron}'"}, [step])
+    due = f"github.event.schedule == '{cron}' || inputs.schedule == '{schedule.name}'"
+    job = _working_job(spec, {"if": f"({due}) && {_on_branch(spec)}"}, [step])
     names = [other.name.lower() for other in spec.schedules]
     suffix = f"--{spec.schedules.index(schedule)}" if names.count(schedule.name.lower()) > 1 else ""
     return yaml_block({f"schedule-{schedule.name}{suffix}": job}, indent=2)
+
+
+def _relay_job(spec: PipelineSpec, timed: Iterable[tuple[Schedule, str]]) -> str:
+    """A checkout of the branch would not do: steps, environments and ID tokens go by the run's ref."""
+    steps = []
+    for schedule, cron in timed:
+        body = json.dumps({"ref": f"refs/heads/{spec.choices.branch}", "inputs": {"schedule": schedule.name}})
+        lines = [
+            'workflow="${GITHUB_WORKFLOW_REF%%@refs/*}"',
+            f"curl --silent --show-error --fail --retry 3 --data {shlex.quote(body)} \\",
+            "  --header 'Content-Type: application/json' --header @- \\",
+            '  "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/actions/workflows/${workflow##*/}/dispatches" \\',
+            f'  <<< "Authorization: Bearer ${GITHUB_TOKEN}" ||',
+            f"  {{ echo {shlex.quote(_NO_RELAY.format(spec.choices.branch))} >&2; exit 1; }}",
+        ]
+        due = f"${{{{ !cancelled() && github.event.schedule == '{cron}' }}}}"
+        steps.append(_run(f"Start {schedule.name}", script(lines), env=_TOKEN, **{"if": due}))
+    head = {"if": f"github.event_name == 'schedule' && {_on_branch(spec, '!=')}"}
+    job = _job(spec, head, None, steps) | {"permissions": {"actions": "write"}}
+    why = "GitHub fires a schedule on the default branch. If another is applied, this starts it there."
+    return yaml_block({"relay": job}, why, 2)
+
+
+def _refusing_job(spec: PipelineSpec, schedules: list[str]) -> str:
+    wrong, advice = _on_branch(spec, "!="), f"Nothing was run. Start this workflow on {spec.choices.branch}."
+    if schedules:
+        known = f"contains(fromJSON('{json.dumps(schedules)}'), inputs.schedule)"
+        wrong = f"({wrong} || (inputs.schedule && !{known}))"
+        advice += f" Its schedules are: {', '.join(schedules)}."
+    step = _run("Refuse", script([f"echo {shlex.quote(advice)} >&2", "exit 1"]))
+    job = _job(spec, {"if": f"github.event_name == 'workflow_dispatch' && {wrong}"}, None, [step])
+    return yaml_block(
+        {"refuse": job | {"permissions": {}}}, "A run by hand that starts nothing must not pass.", 2
+    )
 
 
 # The jobs stay below the 256 that a matrix may have, which is the smallest limit that GitHub states.

@@ -1,20 +1,26 @@
 """GitLab's REST API, as a job sees it."""
 
 import re
+import time
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 from urllib.parse import quote
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from tfgate.ci.hosts import GITLAB_TOKEN, Fetched, Host, NoReview
+from tfgate.ci.hosts import GITLAB_TOKEN, Fetched, Host, NoReview, no_merge_commit
 from tfgate.ci.jobs import slug
 from tfgate.ci.rest import Api, ApiError
+from tfgate.model.diagnostics import TfgateError
 from tfgate.store.deliveries import Pipeline
 
 # From the top of the repository.
 REVIEW_PATH = ".tfgate/review.json"
+# The seconds between looks at a request whose merge has moved the branch, and is not yet recorded.
+MERGE_PAUSES = (2.0, 4.0, 8.0, 16.0)
+# How many merges of the target branch into a request are looked past, at its end.
+_MAX_MERGES = 20
 
 
 def job_name(folder: str, job: str) -> str:
@@ -34,7 +40,7 @@ class _MergeRequest(Struct):
     # The last commit of its source branch.
     sha: str | None = None
     source_project_id: int | None = None
-    merge_commit_sha: str | None = None
+    merge_commit_sha: str | UnsetType | None = UNSET
     squash_commit_sha: str | None = None
     merged_at: datetime | None = None
 
@@ -46,7 +52,16 @@ class _Pipeline(Struct):
 
 
 class _Commit(Struct):
+    id: str
     parent_ids: list[str]
+    author_email: str = ""
+    authored_date: datetime | None = None
+    message: str = ""
+
+    def is_copy_of(self, other: "_Commit") -> bool:
+        """A rebase keeps a commit's author, its date and its message."""
+        mine, theirs = ((c.author_email, c.authored_date, c.message.strip()) for c in (self, other))
+        return self.id != other.id and self.authored_date is not None and mine == theirs
 
 
 class _Job(Struct):
@@ -64,6 +79,8 @@ class _Note(Struct):
 
 
 class GitLab(Host):
+    system = "gitlab"
+
     @cached_property
     def _api(self) -> Api:
         remedy = "A job's own token cannot write comments or list jobs. Give it one with the api scope."
@@ -83,8 +100,14 @@ class GitLab(Host):
         series = f"{self.variable('CI_SERVER_URL')} {self.number('CI_PROJECT_ID')}"
         return Pipeline(series, self.number("CI_PIPELINE_ID"), self.variable("CI_COMMIT_SHA"))
 
-    def merged_review(self, folder: str) -> Fetched:
-        request = self._merged_request()
+    def branch(self) -> str | None:
+        return self.environ.get("CI_COMMIT_BRANCH") or None
+
+    def merged_reviews(self, folder: str) -> list[Fetched]:
+        """A merge train merges its requests one by one, each with a pipeline."""
+        return [self._fetch(self._merged_request(), folder)]
+
+    def _fetch(self, request: _MergeRequest, folder: str) -> Fetched:
         origin, name = f"merge request {request.iid}", job_name(folder, "plan")
         if request.source_project_id != request.target_project_id:
             raise NoReview(f"{origin} came from a fork, so it was never planned.")
@@ -92,7 +115,10 @@ class GitLab(Host):
         jobs = self._api.each(f"{self._project}/pipelines/{pipeline.id}/jobs", list[_Job]) if pipeline else ()
         job = max((job for job in jobs if job.name == name), key=lambda job: job.id, default=None)
         if job is None or job.status != "success":
-            raise NoReview(f"{name} has not succeeded for the last commit of {origin}.")
+            state = (
+                f"Job {job.id}: {job.status}." if job else "It never ran, as after a rebase without pipeline."
+            )
+            raise NoReview(f"{name} has not succeeded for the last commit of {origin}. {state}")
         if not (job.finished_at and request.merged_at and job.finished_at <= request.merged_at):
             raise NoReview(f"{origin} was merged before its plan was shown.")
         try:
@@ -106,14 +132,49 @@ class GitLab(Host):
 
     def _merged_request(self) -> _MergeRequest:
         commit, branch = self.variable("CI_COMMIT_SHA"), self.variable("CI_COMMIT_BRANCH")
-        path = f"{self._project}/repository/commits/{quote(commit)}/merge_requests"
-        wanted = ("merged", commit, branch, self.number("CI_PROJECT_ID"))
-        for request in self._api.each(path, list[_MergeRequest]):
-            # A fast-forward makes no merge commit.
-            landed = request.merge_commit_sha or request.squash_commit_sha or request.sha
-            if (request.state, landed, request.target_branch, request.target_project_id) == wanted:
+        related = self._merged_with(commit, branch)
+        # A fast-forward makes no merge commit.
+        if found := [r for r in related if commit == (r.merge_commit_sha or r.squash_commit_sha or r.sha)]:
+            # A request that the merged one was built on can name the same commit.
+            parents = self._commit(commit).parent_ids if found[1:] else []
+            return next((request for request in found if request.sha in parents), found[0])
+        for request in related:
+            if request.merge_commit_sha is UNSET:
+                raise no_merge_commit(f"merge request {request.iid}")
+            if not request.merge_commit_sha and self._was_rebased_to(request, commit):
                 return request
-        raise NoReview(f"no merge request was merged into {branch} as {commit[:12]}.")
+        near = "".join(f" Merge request {r.iid} has that commit, but does not end with it." for r in related)
+        raise NoReview(f"no merge request was merged into {branch} as {commit[:12]}.{near}")
+
+    def _merged_with(self, commit: str, branch: str) -> list[_MergeRequest]:
+        """The requests into `branch` that GitLab connects with the commit."""
+        path = f"{self._project}/repository/commits/{quote(commit)}/merge_requests"
+        target = (branch, self.number("CI_PROJECT_ID"))
+        for pause in (0, *MERGE_PAUSES):
+            time.sleep(pause)
+            listed = self._api.each(path, list[_MergeRequest])
+            related = [r for r in listed if (r.target_branch, r.target_project_id) == target]
+            merged = [request for request in related if request.state == "merged"]
+            if merged or not any(request.state == "locked" for request in related):
+                return merged
+        raise TfgateError(f"GitLab has not finished the merge of {commit[:12]}.")
+
+    def _was_rebased_to(self, request: _MergeRequest, commit: str) -> bool:
+        """An automatic rebase or a merge train fast-forwards to a copy, which no field of the request names.
+
+        GitLab connects the copies of its earlier commits with the request too.
+        """
+        if not (sha := request.squash_commit_sha or request.sha):
+            return False
+        last = self._commit(sha)
+        # A rebase drops merges.
+        for _ in range(_MAX_MERGES):
+            if len(last.parent_ids) > 1:
+                last = self._commit(last.parent_ids[0])
+        return self._commit(commit).is_copy_of(last)
+
+    def _commit(self, sha: str) -> _Commit:
+        return self._api.get(f"{self._project}/repository/commits/{quote(sha)}", _Commit)
 
     def _last_pipeline(self, request: _MergeRequest) -> _Pipeline | None:
         """The pipeline that wrote the comment. A merge train's pipeline runs later, and has no plan."""
@@ -123,8 +184,7 @@ class GitLab(Host):
         if last is None or last.ref == head:
             return last if last and last.sha == request.sha else None
         # A merged results pipeline runs on a trial merge, whose last parent is the source.
-        trial = self._api.get(f"{self._project}/repository/commits/{quote(last.sha)}", _Commit)
-        return last if trial.parent_ids[-1:] == [request.sha] else None
+        return last if self._commit(last.sha).parent_ids[-1:] == [request.sha] else None
 
     def approver(self, environment: str) -> str | None:
         return self.variable("GITLAB_USER_LOGIN") if self.environ.get("CI_JOB_MANUAL") == "true" else None

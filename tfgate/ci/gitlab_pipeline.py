@@ -1,6 +1,7 @@
 """Writes the GitLab pipeline. It sets nothing global, so another pipeline can include it."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 
 from tfgate.ci.gitlab import REVIEW_PATH, job_name
@@ -27,6 +28,10 @@ _REVIEW = f'"$PWD/{REVIEW_PATH}"'
 _ON_MERGE_REQUEST = '$CI_PIPELINE_SOURCE == "merge_request_event"'
 # Every job gets the token, and no stage has a use for it.
 _NO_TOKEN = f"env -u {GITLAB_TOKEN}"
+# A GIT_DEPTH of the project's beats the job's, and the plan needs the commit that the request started from.
+_HISTORY = 'if [ "$(git rev-parse --is-shallow-repository)" = true ]; then git fetch --quiet --unshallow; fi'
+_COPY = "TFGATE_SET_"
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _HANDOVER = """\
 How a review reaches the apply: the plan job keeps its review file as an artifact. After the merge, \
 `tfgate ci begin` asks GitLab which merge request made the commit. It takes the file only from this \
@@ -68,19 +73,40 @@ def _runner_settings(
 ) -> dict[str, object]:
     """A job with no `access` gets no ID tokens, environment or setup steps."""
     gitlab = spec.settings.gitlab
+    given = {**spec.settings.env, **(access.env if access else {})}
+    copies = _copies(given)
+    exports = [f'export {name.removeprefix(_COPY)}="${name}"; unset {name}' for name in copies]
     return without_empty(
         {
             "image": gitlab.image or IMAGE,
             "tags": list(gitlab.tags),
             "id_tokens": access and {name: {"aud": audience} for name, audience in gitlab.id_tokens.items()},
             "environment": access and access.environment and _environment(access.environment),
-            "variables": {**spec.env, **(access.env if access else {}), **variables},
+            "variables": {**spec.env, **given, **variables, **copies},
             "before_script": [
+                *([script(exports)] if exports else ()),
                 *_installation(spec, access is not None),
                 *(access.setup if access else ()),
             ],
         }
     )
+
+
+def _copies(variables: Mapping[str, str]) -> dict[str, str]:
+    """A variable of the project or its group beats the job's, so the job exports each from a copy.
+
+    GitLab expands the copy as it would the variable, and no shell reads the value.
+    """
+    names = [name for name in variables if re.fullmatch(_NAME, name)]
+
+    def copied(name: str) -> str:
+        def reference(found: re.Match[str]) -> str:
+            other = found[1] or found[2]
+            return f"${{{_COPY}{other}}}" if other in names and other != name else found[0]
+
+        return re.sub(rf"\$\$|\$({_NAME})|\$\{{({_NAME})\}}", reference, variables[name])
+
+    return {_COPY + name: copied(name) for name in names}
 
 
 def _environment(name: str) -> dict[str, str]:
@@ -103,8 +129,11 @@ def _merge_request_jobs(spec: PipelineSpec) -> Iterator[str]:
         "stage": "test",
         "rules": [{"if": f'{ours} && {own} && $CI_MERGE_REQUEST_EVENT_TYPE != "merge_train"'}],
         "interruptible": False,
-        **_runner_settings(spec, spec.settings.gitlab.plan, history | {"TFGATE_STORE": "local"}),
+        **_runner_settings(spec, spec.settings.gitlab.plan, history),
         "script": [
+            # As a variable of the job, it would lose to one of the project.
+            "export TFGATE_STORE=local",
+            _HISTORY,
             f"mkdir -p {posixpath.dirname(REVIEW_PATH)} && rm -f {REVIEW_PATH}",
             f"planned=0; {_NO_TOKEN} {spec.plan(_BASE, _REVIEW)} || planned=$?",
             script([f"{spec.review(_BASE, _REVIEW)} | tfgate ci comment -"]),
@@ -168,7 +197,7 @@ def _schedule_jobs(spec: PipelineSpec) -> Iterator[str]:
     job = {"extends": _template(spec), "rules": [rule], "needs": [], "script": [tick]}
     times = (f"  {schedule.name}: {schedule.cron} in {schedule.timezone}" for schedule in spec.schedules)
     comment = "\n".join(
-        ["GitLab keeps schedules outside this file. Add these as pipeline schedules:", *times]
+        [f"GitLab keeps schedules outside this file. Add these, on the branch {spec.choices.branch}:", *times]
     )
     yield _named(spec, "tick", job, comment)
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -14,7 +15,7 @@ TOKENS = GITHUB_TOKEN, GITLAB_TOKEN = "TFGATE_GITHUB_TOKEN", "TFGATE_GITLAB_TOKE
 
 
 class NoReview(TfgateError):
-    """Why no review file can be trusted for this commit."""
+    """Why no review file can be trusted for this commit. Any other error leaves that question open."""
 
 
 class Fetched(Struct, frozen=True):
@@ -25,6 +26,7 @@ class Fetched(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Host(ABC):
+    system: ClassVar[str]
     environ: Mapping[str, str]
 
     def variable(self, name: str, remedy: str = "") -> str:
@@ -41,8 +43,15 @@ class Host(ABC):
     def pipeline(self) -> Pipeline: ...
 
     @abstractmethod
-    def merged_review(self, folder: str) -> Fetched:
-        """The review file of the request that made this commit. Raises NoReview if there is none."""
+    def branch(self) -> str | None:
+        """The branch that the job was started for. None for a tag."""
+
+    @abstractmethod
+    def merged_reviews(self, folder: str) -> list[Fetched]:
+        """The review file of the request that made this commit, and then of any that were merged with it.
+
+        Raises NoReview if one of them has none.
+        """
 
     @abstractmethod
     def approver(self, environment: str) -> str | None:
@@ -61,6 +70,13 @@ class Host(ABC):
 
     @abstractmethod
     def how_to_continue(self, code: str) -> str: ...
+
+
+def no_merge_commit(origin: str) -> TfgateError:
+    return TfgateError(
+        f"The API gives no merge_commit_sha for {origin}, so nothing shows which commit it was merged as. "
+        "This server may need a newer tfgate."
+    )
 
 
 def post_review(host: Host, text: str) -> str:

@@ -21,7 +21,7 @@ WAIT = ("--lock-timeout", "30m")
 NO_SOURCE = "Set the CI variable TFGATE_SOURCE, or source in the ci block, to the URL to install tfgate from"
 
 
-class Choices(Struct, frozen=True, kw_only=True):
+class Choices(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Settings from flags or this machine. The pipeline records them, so any machine can check it."""
 
     system: System
@@ -31,6 +31,8 @@ class Choices(Struct, frozen=True, kw_only=True):
     branch: str
     engine: str
     source: str | None
+    # Whether the repository is on a GitHub Enterprise Server.
+    enterprise_server: bool = False
 
 
 @dataclass(frozen=True)

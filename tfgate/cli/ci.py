@@ -127,7 +127,7 @@ def _write(project: Project, path: Path, system: System, fan_out: bool | None) -
         raise TfgateError(
             f"{name} is not this project's generated pipeline. Delete it, or use --out {other}."
         )
-    text = render(project, choices)
+    text = render(project, choices, read_pipeline(path) if before else "")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
     show(printable(f"Wrote {name}."))
@@ -139,7 +139,8 @@ def _is_current(project: Project, path: Path, system: System, fan_out: bool | No
     refuse_errors(project)
     before, name = recorded_choices(path), os.path.relpath(path)
     choices = choose(project, system, fan_out, before, checking=True)
-    wanted, found = render(project, choices), read_pipeline(path) if before else ""
+    found = read_pipeline(path) if before else ""
+    wanted = render(project, choices, found)
     if wanted == found:
         show(printable(f"{name} is up to date."))
         return True

@@ -1,26 +1,25 @@
 """The commands that a pipeline's jobs run."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 from msgspec.structs import replace
 
+from tfgate.ci.branch import refuse_other_branch
 from tfgate.ci.delivery import Deliverer, code_of, empty_review, fetch_review, find_host, held_lines
 from tfgate.ci.hosts import TOKENS, Host, post_review
 from tfgate.ci.job_output import add_summary, set_output
 from tfgate.ci.jobs import job_ids
-from tfgate.cli.hosted import FoldedLogs, tell_github
+from tfgate.cli.hosted import WhileNewest, tell_github
 from tfgate.cli.options import FILE, given_variables, lock_timeout_option
 from tfgate.cli.output import show, show_report
 from tfgate.cli.running import open_manifest, run_unattended
 from tfgate.gate.approvals import project_approvals
 from tfgate.gate.decision import Permission
 from tfgate.history.runs import find_run, recorded_report
-from tfgate.model.diagnostics import WrongUsage
-from tfgate.model.nodes import Node
+from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import StageGraph
 from tfgate.model.reviewed import ReviewFile, encode_review_file
 from tfgate.platform.selectors import select_one, select_stages
@@ -39,21 +38,12 @@ CODE = "TFGATE_CONTINUE"
 EVERYTHING = "all"
 
 
-class _WhileNewest(FoldedLogs):
-    def __init__(self, deliverer: Deliverer) -> None:
-        super().__init__(can_ask=False)
-        self._deliverer = deliverer
-
-    def began(self, run_id: str, nodes: Sequence[Node]) -> None:
-        """The stages are claimed by now. A newer pipeline may have run them while this one waited."""
-        self._deliverer.current()
-
-
 def _open() -> tuple[Host, Project, Deliverer]:
     exit_on_sigterm()
     host = find_host(dict(os.environ))
     project = open_manifest(given_variables())
     refuse_errors(project)
+    refuse_other_branch(project, host)
     # No stage has a use for them.
     for name in (CODE, *TOKENS):
         os.environ.pop(name, None)
@@ -100,8 +90,7 @@ def begin(lock_timeout: float) -> int:
     elif (begun := deliverer.begun()) and begun.reviewed:
         _say("This pipeline already has its review.")
     else:
-        review, origin = fetch_review(host, project.tree.folder)
-        _say(origin)
+        review = _merged_review(host, project, deliverer)
         if review is None or _is_first(graph, deliverer, review):
             return _plan_everything(host, project, deliverer, lock_timeout)
         deliverer.begin(review, True)
@@ -114,6 +103,19 @@ def begin(lock_timeout: float) -> int:
         _say(f"Nothing new stands behind {', '.join(unasked)}, so this change needs no such approval.")
         set_output("unasked", f",{','.join(ids[stage] for stage in unasked)},", os.environ)
     return 0
+
+
+def _merged_review(host: Host, project: Project, deliverer: Deliverer) -> ReviewFile | None:
+    try:
+        review, origin = fetch_review(host, project.tree.folder)
+    except TfgateError as error:
+        # The branch has moved all the same, so no older pipeline may go on.
+        if not deliverer.begun():
+            deliverer.begin(empty_review(), False)
+        ways = "Nothing was applied. Run this job again or, to plan every stage with no review:"
+        raise TfgateError(f"{error}\n{ways}\n  {host.how_to_continue(EVERYTHING)}") from error
+    _say(origin)
+    return review
 
 
 def _is_first(graph: StageGraph, deliverer: Deliverer, review: ReviewFile) -> bool:
@@ -179,7 +181,7 @@ def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lo
         permission=Permission(auto_approve=project.manifest.ci.apply_deferred),
         lock_timeout=lock_timeout,
     )
-    finished = execute(project, options, dict(os.environ), _WhileNewest(deliverer))
+    finished = execute(project, options, dict(os.environ), WhileNewest(deliverer.current))
     report = finished.report
     tell_github(report, project)
     show_report(report, "text")
@@ -267,7 +269,13 @@ def fetch(out: Path) -> int:
       tfgate ci fetch-review --out review.json
     """
     host = find_host(os.environ)
-    review, origin = fetch_review(host, open_manifest(given_variables(), required=False).tree.folder)
+    folder = open_manifest(given_variables(), required=False).tree.folder
+    try:
+        review, origin = fetch_review(host, folder)
+    except TfgateError:
+        # A step that goes on all the same must not find an earlier job's file.
+        out.write_bytes(encode_review_file(empty_review()))
+        raise
     out.write_bytes(encode_review_file(review or empty_review()))
     _say(origin)
     return 0

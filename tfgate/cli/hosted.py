@@ -1,6 +1,7 @@
 """Runs inside a CI job, whose disk is gone afterwards: all that a person needs goes to the job's page."""
 
 import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import click
 
 from tfgate.ci.job_output import add_summary, annotations, log_group, on_github
 from tfgate.cli.progress import Lines
+from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome, Report, describe_change
 from tfgate.project.load import Project
 from tfgate.report.run_text import status_word
@@ -21,6 +23,18 @@ class FoldedLogs(Lines):
         with suppress(OSError), self._writing:
             if log := _public_log(outcome):
                 self._write(log_group(f"Log of {outcome.id}: {status_word(outcome.status)}", log, os.environ))
+
+
+class WhileNewest(FoldedLogs):
+    """`refuse_if_older` raises once a newer pipeline has begun."""
+
+    def __init__(self, refuse_if_older: Callable[[], object]) -> None:
+        super().__init__(can_ask=False)
+        self._refuse_if_older = refuse_if_older
+
+    def began(self, run_id: str, nodes: Sequence[Node]) -> None:
+        """The stages are claimed by now. A newer pipeline may have run them while this job waited."""
+        self._refuse_if_older()
 
 
 def _public_log(outcome: Outcome) -> str:

@@ -1,24 +1,30 @@
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import Any
 
 import click
 
+from tfgate.ci.branch import refuse_other_branch
 from tfgate.ci.delivery import find_host, refuse_old_commit
 from tfgate.ci.job_output import on_github, on_gitlab
+from tfgate.cli.hosted import WhileNewest, tell_github
 from tfgate.cli.options import format_option, lock_timeout_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
 from tfgate.cli.running import open_manifest, run_unattended
 from tfgate.cron.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
+from tfgate.model.outcomes import Report
 from tfgate.model.platform import MANIFEST
+from tfgate.model.schedules import Schedule
 from tfgate.model.wording import counted
 from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
+from tfgate.project.load import Project
 from tfgate.report.text import printable
-from tfgate.run.runner import project_store
+from tfgate.run.options import Options
+from tfgate.run.runner import execute, project_store
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
@@ -64,9 +70,7 @@ def tick_command(names: tuple[str, ...], variables: Variables, format_: str, **f
     if request.start and not names and len(declared) > 1:
         raise WrongUsage(f"Name the schedules to backfill, from: {', '.join(declared)}.")
     schedules = [declared[name] for name in dict.fromkeys(names or declared)]
-    if any(s.auto_approve for s in schedules) and (on_github(os.environ) or on_gitlab(os.environ)):
-        refuse_old_commit(project_store(project, os.environ), find_host(os.environ).pipeline())
-    ticker = Ticker(project, os.environ, request, lambda options: run_unattended(project, options).report)
+    ticker = Ticker(project, os.environ, request, _runner(project, schedules, request))
     ticks = []
     for ticked in ticker.tick(schedules):
         ticks.append(ticked)
@@ -78,6 +82,27 @@ def tick_command(names: tuple[str, ...], variables: Variables, format_: str, **f
     else:
         show(printable("\n".join(_lines(ticks))))
     return exit_code(ticks)
+
+
+def _runner(project: Project, schedules: Sequence[Schedule], request: Request) -> Callable[[Options], Report]:
+    """What carries out a run. A hosted job is refused if it has another branch's code, or an old commit's."""
+    if not (on_github(os.environ) or on_gitlab(os.environ)):
+        return lambda options: run_unattended(project, options).report
+    host = find_host(os.environ)
+    if not request.dry_run:
+        refuse_other_branch(project, host)
+
+    def refuse_if_older() -> None:
+        if any(schedule.auto_approve for schedule in schedules):
+            refuse_old_commit(project_store(project, os.environ), host.pipeline())
+
+    def run(options: Options) -> Report:
+        report = execute(project, options, dict(os.environ), WhileNewest(refuse_if_older)).report
+        tell_github(report, project)
+        return report
+
+    refuse_if_older()
+    return run
 
 
 def _lines(ticks: Sequence[Ticked]) -> Iterator[str]:

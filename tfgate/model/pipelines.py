@@ -4,6 +4,16 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+CHECKOUT, UPLOAD = "actions/checkout", "actions/upload-artifact"
+ENGINE_ACTIONS = {"terraform": "hashicorp/setup-terraform", "tofu": "opentofu/setup-opentofu"}
+# The actions that a generated workflow uses, with the version that a new one starts from.
+ACTION_VERSIONS = {
+    CHECKOUT: "v5",
+    UPLOAD: "v7",
+    ENGINE_ACTIONS["terraform"]: "v4",
+    ENGINE_ACTIONS["tofu"]: "v2",
+}
+
 
 class JobCredentials(Struct, frozen=True):
     """How a job gets its credentials."""
@@ -19,6 +29,8 @@ class GitHubSettings(Struct, frozen=True):
     permissions: Mapping[str, str] = {}
     plan: JobCredentials = JobCredentials()
     apply: JobCredentials = JobCredentials()
+    # What stands for each of tfgate's own actions, as OWNER/NAME@VERSION.
+    actions: Mapping[str, str] = {}
 
 
 class GitLabSettings(Struct, frozen=True):

@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from tfgate.model.diagnostics import did_you_mean
-from tfgate.model.pipelines import CiSettings, GitHubSettings, GitLabSettings, JobCredentials
+from tfgate.model.pipelines import ACTION_VERSIONS, CiSettings, GitHubSettings, GitLabSettings, JobCredentials
 from tfgate.model.schedules import Schedule
 from tfgate.model.values import Value, is_known
 from tfgate.platform.manifest.arguments import BlockArguments, settle
 
 # The only user name that is no credential is that of git over SSH.
 SOURCE_URL = re.compile(r"(git\+https://|https://|git\+ssh://(git@)?)[^/@\s]+/[^\s?;]+")
+_ACTION = re.compile(r"(\w[\w.-]*(/[\w.-]+)+@)?\w[\w./+-]*", re.ASCII)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -53,9 +54,18 @@ def _github(block: BlockArguments) -> GitHubSettings:
     permissions = block.texts_by_name("permissions")
     if not {"read", "write"}.issuperset(permissions.values()):
         raise block.fault("permissions", 'gives each scope "read" or "write".')
-    return GitHubSettings(
-        _lines(block, "runs_on") or GitHubSettings().runs_on, permissions, *_credentials(block)
-    )
+    runs_on = _lines(block, "runs_on") or GitHubSettings().runs_on
+    return GitHubSettings(runs_on, permissions, *_credentials(block), _actions(block))
+
+
+def _actions(block: BlockArguments) -> dict[str, str]:
+    given = block.texts_by_name("actions")
+    for name, value in given.items():
+        if name not in ACTION_VERSIONS:
+            raise block.fault("actions", f"has {name}, which is none of {', '.join(ACTION_VERSIONS)}.")
+        if not _ACTION.fullmatch(value):
+            raise block.fault("actions", f"gives {name} a tag, a commit, or OWNER/NAME@VERSION in its place.")
+    return {name: value if "@" in value else f"{name}@{value}" for name, value in given.items()}
 
 
 def _gitlab(block: BlockArguments) -> GitLabSettings:

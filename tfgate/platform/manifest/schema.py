@@ -48,7 +48,7 @@ _ACCESS = ("setup", "env", "environment", "plan_setup", "plan_env", "plan_enviro
 _CI = BlockShape(
     ("branch", "source", "install", "install_engine", "engine_version", "env", "apply_deferred", "max_jobs"),
     blocks={
-        "github": BlockShape(("runs_on", "permissions", *_ACCESS)),
+        "github": BlockShape(("runs_on", "permissions", "actions", *_ACCESS)),
         "gitlab": BlockShape(("image", "tags", "id_tokens", *_ACCESS)),
     },
 )
