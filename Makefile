@@ -50,8 +50,8 @@ lint: .venv/ready
 	.venv/bin/python tools/install_programs.py .tools/peers terragrunt tflint
 	touch $@
 
-# Only the tests of Mermaid, GitLab and the page's scripts use these, and `make test` skips those without them.
+# Only the tests of Azure, Mermaid, GitLab and the page's scripts use these, and `make test` skips those without them.
 .tools/node/ready: Makefile
 	npm install --prefix .tools/node --no-package-lock --no-audit --no-fund --no-update-notifier \
-	  @biomejs/biome@2.6.12 gitlab-ci-local@4.63 jsdom@26 mermaid@11
+	  @biomejs/biome@2.6.12 azurite@3.35 gitlab-ci-local@4.63 jsdom@26 mermaid@11
 	touch $@
