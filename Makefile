@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 ENGINE_ON_PATH := $(shell command -v terraform || command -v tofu)
 
-.PHONY: demo demo-review test faults bench lint
+.PHONY: demo demo-review test engines faults bench lint
 
 DEMO := PATH="$(BIN):$(if $(ENGINE_ON_PATH),,$(CURDIR)/.tools/engines/bin:)$$PATH" CHECKPOINT_DISABLE=1 tfgate -C fixtures/demo
 MOVED := --var subnet_cidr=10.20.7.0/24
@@ -17,6 +17,15 @@ demo-review: demo
 
 test: .venv/ready .tools/engines/ready .tools/services/ready
 	.venv/bin/pytest -n auto --dist worksteal $(ARGS)
+
+# The oldest supported engines, one in between, and whatever is newest when these are installed.
+VERSIONS := terraform-1.5.7 terraform-1.10 terraform-newest opentofu-1.9 opentofu-newest
+engines: .venv/ready .tools/engines/ready $(VERSIONS:%=.tools/versions/%/ready)
+	ENGINES="$(VERSIONS:%=.tools/versions/%)" .venv/bin/pytest -n auto tests/engine/test_versions.py $(ARGS)
+
+.tools/versions/%/ready: | .venv/ready
+	.venv/bin/python tools/install_programs.py $(@D) "$(subst -, ,$(subst -newest.*,,$*.*))"
+	touch $@
 
 # `make test` runs a part of these.
 faults: .venv/ready .tools/engines/ready .tools/services/ready
