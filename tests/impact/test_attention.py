@@ -5,6 +5,8 @@ import pytest
 from tests.impact.reviewing import layered, named, review_of
 from tests.platforms import block, chain, stack
 from tfgate.impact.subjects import subject_of
+from tfgate.model.outcomes import Change
+from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.report.review_formats import render
 
 NETWORK = 'locals { cidr = "10.0" }\nresource "aws_vpc" "v" { cidr_block = local.cidr }\noutput "id" { value = aws_vpc.v.id }\n'
@@ -151,3 +153,54 @@ def test_a_plan_is_out_of_date_by_the_manifest_and_not_by_a_variable_that_was_le
         {"tfgate.hcl": manifest.replace("= var.v", "= upper(var.v)") + block("stack", "t", 'path = "t"')}
     )
     assert edits("--var", "v=b") == ["definition changed"] and planned(sandbox)["unplanned"] == ["stack.t"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "stale"),
+    [
+        (lambda project: (project.root / "s/pages/b.txt").unlink(), ["stack.s"]),
+        (lambda project: project.edit("tfgate.hcl", "when = false", "when = true"), ["stack.t"]),
+        (lambda project: project.edit("tfgate.hcl", '"true"', '"false"'), ["stack.s"]),
+        (lambda project: (project.root / "s/pages/built.txt").unlink(), []),
+    ],
+)
+def test_other_edits_after_a_plan(sandbox, edit, stale):
+    manifest = block("stack", "s", 'path = "s"') + block("stack", "t", 'path = "t"', "when = false")
+    manifest += block("check", "c", "gates = [stack.s]", 'run = ["true"]')
+    code = stack('[for name in fileset("pages", "*") : file("pages/${name}")]')
+    files = {f"s/pages/{name}.txt": "" for name in ("a", "b", "built")}
+    sandbox.write(
+        {"tfgate.hcl": manifest, "s/main.tf": code, "t/main.tf": stack(), ".gitignore": "built.txt", **files}
+    )
+    sandbox.commit().tfgate("plan", "--out", "r.json", code=0)
+    edit(sandbox)
+    assert [stage["id"] for stage in planned(sandbox)["plan"] if stage["out_of_date"]] == stale
+
+
+def test_a_rule_that_is_replaced_to_open_it_is_named_and_its_values_come_before_a_long_list(sandbox):
+    trivial = [
+        Change(f"a_b.n{n}", "update", attributes=("x",), values=(f"~ x = {n} → 0" * 20,)) for n in range(400)
+    ]
+    opened = Change(
+        "aws_security_group_rule.r",
+        "replace",
+        True,
+        values=('~ cidr_blocks = ["10.0.0.0/8"] → ["0.0.0.0/0"]',),
+    )
+    policy = Change(
+        "aws_iam_policy.p",
+        "update",
+        attributes=("policy",),
+        values=('~ policy.Action = "s3:Get" → "s3:Put"',),
+    )
+    changes = (Change("a_b.other", "replace", True), *trivial, opened, policy)
+    plan = ReviewFile(
+        operation="apply",
+        salt="",
+        stages=(ReviewedStage("stack.app", "stack", "succeeded", changes=changes),),
+    )
+    review = review_of(chain(sandbox), base=None, plan=plan)
+    assert 'aws_security_group_rule.r, which adds "0.0.0.0/0"' in review.attention[0].reason
+    assert '"s3:Put"' in render(review, "markdown") and "more lines are left out" in render(
+        review, "markdown"
+    )

@@ -52,7 +52,8 @@ def test_values_need_a_flag_or_a_setting_and_one_line_says_so(edited):
 @pytest.mark.parametrize(("ci", "is_shown"), [("", True), ("true", False)])
 def test_a_terminal_shows_them_unless_it_is_a_ci_job(edited, ci, is_shown):
     terminal = Terminal(edited, "plan", env={"CI": ci})
-    terminal.expect("3 succeeded")
+    terminal.expect("Critical path")
+    terminal.expect("s: 3 succeeded")
     assert terminal.process.wait(60) == 0
     assert (CHANGED in terminal.screen, NO_VALUES in terminal.screen) == (is_shown, not is_shown)
 
@@ -189,3 +190,16 @@ def test_a_failed_run_keeps_its_place_its_error_and_the_way_on(project):
     assert "after the failure of stack.s" in status.stages["deploy.tidy"]["reason"]
     assert "canary" not in project.tfgate("status", "--format", "markdown").out
     follow(project.write({"s/canary": ""}), status, 0)
+
+
+def test_a_secret_is_masked_after_its_rotation_and_however_the_code_encodes_it(sandbox):
+    manifest = 'variable "pw" { sensitive = true }\n' + block(
+        "stack", "s", 'path = "s"', "inputs = { pw = var.pw }"
+    )
+    value = '{ dsn = "db://host/${var.pw}/name", nested = jsonencode([jsonencode([var.pw])]), data = base64encode(var.pw) }'
+    code = 'variable "pw" {}\nresource "terraform_data" "key" { for_each = toset([var.pw]) }' + stack(value)
+    sandbox.write({"tfgate.hcl": manifest, "s/main.tf": code})
+    sandbox.tfgate("apply", "--auto-approve", "--var", "pw=canary-first", code=0)
+    shown = sandbox.tfgate("plan", "--values", "--var", "pw=canary&${second}", code=0).out
+    assert "input.dsn" in shown and "canary" not in shown and "Y2FuYXJ5" not in shown
+    assert "canary" not in sandbox.tfgate("logs", "stack.s").out

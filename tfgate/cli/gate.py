@@ -29,6 +29,7 @@ from tfgate.process.supervisor import Stopped, Supervisor
 from tfgate.report.changes import NO_VALUES, has_values_to_show
 from tfgate.report.run_text import change_lines, quoted, verdict_lines
 from tfgate.terraform.formats.differences import value_lines
+from tfgate.terraform.formats.effects import replaced_texts
 from tfgate.terraform.formats.plans import parse_plan
 
 
@@ -105,6 +106,8 @@ def gate_command(
     verdicts = [secrets.mask_verdict(verdict) for verdict in dict.fromkeys(verdicts + outside)]
     changes = [secrets.mask_change(change.summary) for change in plan.changes]
     if values := values or is_on_terminal(format_):
+        for old, new in replaced_texts(plan):
+            secrets.add_replaced(old, new)
         pairs = zip(changes, plan.changes, strict=True)
         changes = [replace(change, values=value_lines(planned, secrets.mask)) for change, planned in pairs]
     denied = denial(verdicts)

@@ -37,6 +37,7 @@ from tfgate.project.load import Project
 from tfgate.project.secrets import learn_stack_variables
 from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
 from tfgate.terraform.formats.backends import HCP_BACKENDS, creates_state_on_reading
+from tfgate.terraform.formats.effects import replaced_texts
 from tfgate.terraform.formats.plans import Plan, parse_plan
 from tfgate.terraform.formats.snapshots import (
     Snapshot,
@@ -356,6 +357,8 @@ class StackDriver:
         parsed = parse_plan(json_file.read_bytes(), "The engine's plan") if json_file else None
         snapshot = snapshot or self.state()
         self._drivers.secrets.add(*snapshot.secrets, *parsed.secrets if parsed else ())
+        for old, new in replaced_texts(parsed) if parsed and self._drivers.secrets else ():
+            self._drivers.secrets.add_replaced(old, new)
         return snapshot, parsed
 
     def apply(self, saved: SavedPlan) -> str:

@@ -33,7 +33,7 @@ from tfgate.model.reviewed import Preview, ReviewedStage, TargetState
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.store.records import Receipt
-from tfgate.terraform.formats.drift import differing, moved_values, to_text
+from tfgate.terraform.formats.effects import differing, moved_values, to_text
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.formats.lock_files import LOCK_FILE
 from tfgate.terraform.formats.plans import Plan, PlannedChange

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tfgate.impact.model import Attention, PlannedStage, Reached, Review
 from tfgate.impact.settled import is_stopped, settled
-from tfgate.impact.subjects import subject_of
+from tfgate.impact.subjects import changes_access, subject_of
 from tfgate.impact.verdict import is_real
 from tfgate.model.globs import without_keys
 from tfgate.model.graphs import grouped, reachable
@@ -112,9 +112,13 @@ def _from_plan(stage: PlannedStage) -> Iterator[_Reason]:
     kept = grouped((subject_of(c.address, c.attributes), c) for c in real if not c.destructive)
     if data := [change for change in kept.get("data", ()) if change.action != "create"]:
         yield reason(_Kind.DATA, len(data), f"It would {_first(data, ', which holds data')}.")
-    if access := sorted(kept.get("access", ()), key=lambda c: (not _opened(c), c.action == "create")):
+    # A rule is often replaced to change it. That it is replaced has been said, and what it opens has not.
+    reopened = [c for c in real if c.destructive and changes_access(c) and _opened(c)]
+    if access := sorted(
+        [*reopened, *kept.get("access", ())], key=lambda c: (not _opened(c), c.action == "create")
+    ):
         opened = _opened(access[0])
-        text = f"It changes access: {_first(access, f', to allow {some(opened)}' * bool(opened))}."
+        text = f"It changes access: {_first(access, f', which adds {some(opened)}' * bool(opened))}."
         yield reason(_Kind.ACCESS, len(access) + 1000 * bool(opened), text)
     if failed := [
         w.address or w.place for w in stage.warnings if w.summary == "Check block assertion failed"
@@ -131,7 +135,7 @@ def _first(changes: Sequence[Change], note: str) -> str:
 
 
 def _opened(change: Change) -> list[str]:
-    """The values that let anyone in or allow anything, where a change has its values and adds such a one."""
+    """The values that stand for anyone or anything, where a change has its values and adds such a one."""
     old, new = list[str](), list[str]()
     for line in change.values:
         before, _, after = line.partition(" = ")[2].rpartition(" → ")

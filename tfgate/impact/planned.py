@@ -17,6 +17,7 @@ from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.model.values import is_known
 from tfgate.platform.source import ENVIRONMENT_PREFIX, Variables
 from tfgate.project.load import Project
+from tfgate.scheduler.triggers import WHEN_IS_FALSE
 from tfgate.terraform.formats.filenames import is_terraform_file
 
 
@@ -29,11 +30,13 @@ def planned_stages(plan: ReviewFile, project: Project, variables: Variables) -> 
         name = found.part.name
         if found.how == "changed" or found.part.kind not in FILES or is_terraform_file(name):
             return True
-        return found.how == "is new" and name not in fingerprints.ignored
+        return name not in (fingerprints.ignored if found.how == "is new" else plan.ignored)
 
     def stage(entry: ReviewedStage) -> PlannedStage:
         if entry.id not in project.platform.stages:
             edits = ["it is no longer in the manifest"] * bool(entry.changes)
+        elif entry.reason == WHEN_IS_FALSE and "definition" in kinds:
+            edits = ["its when is now true"] * (project.platform.stages[entry.id].when is True)
         else:
             found = edits_since(entry, plan.salt, fingerprints, kinds) if entry.binding else []
             edits = [str(difference) for difference in found if counts(difference)]
@@ -55,4 +58,4 @@ def _comparable(plan: ReviewFile, project: Project, variables: Variables) -> Kin
     is_same = plan.manifest == digest(project.tree.digest(MANIFEST), plan.salt)
     if is_same and declared and not (is_given and all(is_known(v.value) or v.ephemeral for v in declared)):
         return FILES
-    return FILES | {"definition", "prerequisites", "policy", "limits", "engine setting"}
+    return FILES | {"definition", "prerequisites", "gates", "policy", "limits", "engine setting"}

@@ -77,6 +77,8 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
     selection: tuple[str, ...] | None = None
     # A digest of the manifest's text, which tells an edit to it from a variable that was left out.
     manifest: str = ""
+    # The bound files that git ignores, which another clone need not have.
+    ignored: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:

@@ -1,9 +1,12 @@
 """Masks the sensitive values that a run has learnt of."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from itertools import pairwise
+from urllib.parse import quote_plus
 
 from msgspec.structs import replace
 
@@ -12,6 +15,7 @@ from tfgate.model.outcomes import Change, EngineWarning, Outcome, Verdict
 MASK = "***"
 # Shorter values are masked only where they stand alone, or they would eat ordinary words.
 _SHORT = 4
+_MAX_SEARCHED = 100_000
 # A password or a token in a URL, which an engine quotes when it cannot reach a backend.
 _IN_URL = re.compile(
     r"(://[^\s/:@]{0,200}:)[^\s/@]+(?=@)"
@@ -84,6 +88,14 @@ class Secrets:
     def add_computed(self, value: object) -> None:
         """The value of an expression that uses a secret. Text that contains one is masked well enough."""
         self.add_masked([text for _, text in _members(value) if self.mask(text) == text])
+
+    def add_replaced(self, old: str, new: str) -> None:
+        """What stood where a secret stands now is its earlier value, which nothing marks any more."""
+        around = self.mask(new).split(MASK)
+        for before, after in pairwise(around):
+            left, right = re.escape(before[-8:]) or "^", re.escape(after[:3]) or "$"
+            found = re.findall(f"{left}(.{{6,}}?){right}", old, re.S) if len(old) < _MAX_SEARCHED else []
+            self.add_masked([text for text in found if text not in new])
 
     def appear_in(self, value: object) -> bool:
         """Whether the value must be kept out of the store."""
@@ -203,13 +215,27 @@ def _by_spelling(text: str) -> dict[str, str]:
 
 
 def _spellings(text: str) -> Iterator[str]:
-    """As it is, as it looks between quotes, and line by line, since engines indent long values."""
-    if text.strip():
-        yield text.strip()
-        yield json.dumps(text.strip(), ensure_ascii=False)[1:-1]
-        yield json.dumps(text.strip())[1:-1]
-        yield json.dumps(text.strip(), ensure_ascii=False)[1:-1].translate(_GO_ESCAPES)
-        yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= 2 * _SHORT)
+    """As it is, as the usual encodings have it, and line by line, since engines indent long values."""
+    if not (text := text.strip()):
+        return
+    found = {text}
+    # JSON is often put inside JSON, which an engine quotes once more.
+    for _ in range(3):
+        found |= {escaped for spelling in found for escaped in _between_quotes(spelling)}
+    yield from found
+    yield from (spelling.replace("${", "$${").replace("%{", "%%{") for spelling in found)
+    yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= 2 * _SHORT)
+    if len(text) >= 2 * _SHORT:
+        yield quote_plus(text, errors="replace")
+        # It can start at any of three places in a group of base64, and its ends mix with their neighbours.
+        data = text.encode(errors="replace")
+        for skip in range(3):
+            yield base64.b64encode(data[skip:][: (len(data) - skip) // 3 * 3]).decode()
+
+
+def _between_quotes(text: str) -> set[str]:
+    plain = json.dumps(text, ensure_ascii=False)[1:-1]
+    return {plain, plain.translate(_GO_ESCAPES), json.dumps(text)[1:-1]}
 
 
 def _pattern(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tfgate.impact.subjects import subject_of
 from tfgate.model.globs import INSTANCE_KEY, without_keys
 from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import Change, EngineWarning, Verdict, count_changes, describe_change
@@ -36,9 +37,7 @@ def shown_changes(changes: Iterable[Change]) -> Iterator[ShownChange]:
         values = () if change.action in ("delete", "forget") else change.values
         return replace(change, address=without_keys(change.address), values=values)
 
-    for same, alike in grouped(
-        (shape(c), c) for c in sorted(changes, key=lambda c: not c.destructive)
-    ).items():
+    for same, alike in grouped((shape(c), c) for c in sorted(changes, key=_place)).items():
         if len(alike) < _MANY:
             yield from (ShownChange(c, 1, describe_change(c), c.values) for c in alike)
             continue
@@ -54,6 +53,11 @@ def shown_changes(changes: Iterable[Change]) -> Iterator[ShownChange]:
             break_on_hyphens=False,
         )
         yield ShownChange(same, len(alike), heading, [*lines, *same.values])
+
+
+def _place(change: Change) -> tuple[bool, bool]:
+    """What decides access or holds data comes next, since a long list is cut at its end."""
+    return not change.destructive, not subject_of(change.address, change.attributes)
 
 
 def change_items(stage: str, changes: Sequence[Change], note: str = "") -> list[Item]:

@@ -202,6 +202,7 @@ def _reasons(receipts: Receipts, graph: StageGraph, stage: str) -> Iterator[str]
     yield from receipts.staleness(graph.stages[stage], ignored).own
     for edge in graph.edges_into[stage]:
         check = graph.stages[edge.source]
-        is_build = check.kind == "check" and edge.has("artifacts") and check.id in receipts.stored
+        is_taken = edge.has("artifacts") or edge.has("needs")
+        is_build = is_taken and check.id in receipts.stored and _builds(graph.stages, [check.id])
         if is_build and any(found.part.kind in FILES for found in receipts.edits(check)):
-            yield f"{check.id} has not built it since its files changed"
+            yield f"{check.id} has not run since its files changed"

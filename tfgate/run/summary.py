@@ -92,6 +92,7 @@ def review_file(
             continues=gate.reviews.continued,
             notes=tuple(removed),
             selection=reached_stages(run, outcomes),
+            ignored=tuple(sorted(gate.fingerprints.ignored)),
             manifest=digest(run.project.tree.digest(MANIFEST), gate.bindings.salt),
         )
 

@@ -1,6 +1,8 @@
 """Old and new values, as a reviewer reads them."""
 
+import base64
 import json
+from urllib.parse import quote_plus
 
 import pytest
 from hypothesis import given, settings
@@ -60,6 +62,14 @@ def rule(port, *cidrs):
         ("x" * 999 + "a", "x" * 999 + "b", [f'~ a = "…{"x" * 20}a" → "…{"x" * 20}b"']),
         (f"db://{SECRET}@one", f"db://{SECRET}@two", ['~ a = "db://***@one" → "db://***@two"']),
         ("https://u:first@host", "https://u:second@host", ["~ a = (a secret in it changes)"]),
+        ({"Block": {}}, {"Allow": {}}, ["+ a.Allow = {}", "- a.Block = {}"]),
+        ('{"x": null}', '{"x": []}', ["+ a.x = []"]),
+        (
+            f"x\n{'y' * 999}a",
+            f"x\n{'y' * 999}b",
+            ["~ a = (several lines)", f"-   …{'y' * 20}a", f"+   …{'y' * 20}b"],
+        ),
+        ("a", quote_plus(SECRET), ['~ a = "a" → "***"']),
         ({}, {SECRET: 1}, ['+ a["***"] = 1']),
     ],
 )
@@ -91,13 +101,19 @@ def test_a_huge_change_says_how_much_is_left_out():
     assert len(shown) == MAX_LINES + 1 and shown[-1].startswith("# 4,700 more lines")
 
 
+@pytest.mark.parametrize("start", ["", "a", "ab"])
+def test_a_secret_inside_base64(start):
+    [line] = lines({}, {"user_data": base64.b64encode(f"{start}{SECRET} and more".encode()).decode()})
+    assert "***" in line and len(line.partition("***")[0]) <= len('+ user_data = "abcd')
+
+
 LEAVES = st.sampled_from([1, 2, True, "a", "b\nc", SECRET, f"x{SECRET}\ny", "x" * 400 + SECRET])
 VALUES = st.recursive(
     LEAVES,
     lambda inner: (
         st.lists(inner, min_size=1, max_size=3)
         | st.dictionaries(st.sampled_from(["k", "l", SECRET]), inner, min_size=1)
-        | st.lists(inner, min_size=1, max_size=2).map(json.dumps).filter(lambda text: "\\\\" not in text)
+        | st.lists(inner, min_size=1, max_size=2).map(json.dumps).filter(lambda text: "\\" * 8 not in text)
     ),
     max_leaves=8,
 )

@@ -54,7 +54,9 @@ def _of_stage(pair: Comparison, stage: str, changed: bool) -> Iterator[Weakening
             how = "is now switched off by when" if new.when is False else "may now be skipped by when"
             yield weakening("when", new, "when", f"{stage} {how}.")
         elif new.kind not in READ_ONLY_KINDS and old.when is not True and new.when is not False:
-            yield weakening("when", new, "when", f"{stage} may now run where when kept it from running.")
+            yield weakening(
+                "when", new, "when", f"{stage} may now run in cases where its when argument skipped it."
+            )
     if old.exclusive and old.exclusive != new.exclusive:
         message = f"{stage} no longer holds the exclusive name {old.exclusive}."
         yield weakening("exclusive", new, "exclusive", message)

@@ -44,7 +44,7 @@ from tfgate.run.stages.preview import (
 from tfgate.run.turn import Turn
 from tfgate.run.values import StageValues
 from tfgate.store import journal
-from tfgate.terraform.formats.drift import split_drift
+from tfgate.terraform.formats.effects import split_drift
 from tfgate.terraform.formats.snapshots import Snapshot
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from difflib import SequenceMatcher
 from itertools import takewhile
@@ -67,6 +67,8 @@ class _Writer:
     mask: Callable[[str], str]
     # The paths that force a replacement.
     forcing: Sequence[Sequence[Any]]
+    # A provider swaps null and empty at will. Inside a JSON text each means something.
+    is_in_json: bool = False
 
     def change(self, change: PlannedChange) -> Iterator[str]:
         action, values = change.summary.action, change.difference
@@ -76,6 +78,13 @@ class _Writer:
             yield from self.differences(("value",), before, after)
             return
         before, after = before or {}, after or {}
+        if (
+            change.type == "terraform_data"
+            and isinstance(values.before_sensitive, dict)
+            and "output" in before
+        ):
+            # It copies its input without the marks.
+            before["output"] = _marked(before["output"], values.before_sensitive.get("input"))
         if action == "deploy":
             yield from (f"~ {name} is now {self._short(value)}" for name, value in after.items())
             return
@@ -91,7 +100,8 @@ class _Writer:
             yield f"{'~' if before else '+'} {', '.join(later)} = {_UNKNOWN}"
 
     def differences(self, path: Path, old: Any, new: Any) -> Iterator[str]:
-        if _spelling(old) == _spelling(new) or (None in (old, new) and old in _EMPTY and new in _EMPTY):
+        is_swap = None in (old, new) and old in _EMPTY and new in _EMPTY and not self.is_in_json
+        if is_swap or _spelling(old) == _spelling(new):
             return
         if old is None or new is None:
             yield from self._whole("+" if old is None else "-", path, new if old is None else old)
@@ -101,7 +111,10 @@ class _Writer:
             )
         elif isinstance(old, dict) and isinstance(new, dict):
             for name in sorted(old | new):
-                yield from self.differences((*path, name), old.get(name), new.get(name))
+                if name in old and name in new:
+                    yield from self.differences((*path, name), old[name], new[name])
+                elif (only := (old | new)[name]) is not None or self.is_in_json:
+                    yield from self._whole("-" if name in old else "+", (*path, name), only)
         elif isinstance(old, list) and isinstance(new, list):
             yield from self._lists(path, old, new)
         elif isinstance(old, str) and isinstance(new, str):
@@ -137,14 +150,16 @@ class _Writer:
             if isinstance(new, dict)
             else {}
         )
-        if same := {n: v for n, v in same.items() if v not in (*_EMPTY, False) and not isinstance(v, dict)}:
+        if same := {
+            n: v for n, v in same.items() if v not in _EMPTY and v is not False and not isinstance(v, dict)
+        }:
             text = self._short(same)[2:-2]
             yield f"# {self._name(path)} keeps {text[: 2 * _WIDTH]}{'…' * (len(text) > 2 * _WIDTH)}"
 
     def _texts(self, path: Path, old: str, new: str) -> Iterator[str]:
         documents = self._document(old), self._document(new)
         if None not in documents:
-            inside = list(self.differences(path, *documents))
+            inside = list(replace(self, is_in_json=True).differences(path, *documents))
             yield from inside or [self._line("~", path, "(the same JSON, written another way)")]
             return
         old, new = self.mask(old), self.mask(new)
@@ -155,26 +170,29 @@ class _Writer:
             before, after = old.split("\n"), new.split("\n")
             for edit, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
                 if edit != "equal":
-                    yield from (f"-   {_cut(line)}" for line in before[a:b])
-                    yield from (f"+   {_cut(line)}" for line in after[c:d])
+                    pairs = [_from_difference(*pair) for pair in zip(before[a:b], after[c:d], strict=False)]
+                    gone, come = (
+                        [p[0] for p in pairs] + before[a + len(pairs) : b],
+                        [p[1] for p in pairs] + after[c + len(pairs) : d],
+                    )
+                    yield from (
+                        *(f"-   {_cut(line)}" for line in gone),
+                        *(f"+   {_cut(line)}" for line in come),
+                    )
         else:
-            # Long texts are cut so that the place where they part is still shown.
-            same = sum(1 for _ in takewhile(bool, map(eq, old, new)))
-            skip = max(same - 20, 0) * (max(len(old), len(new)) > _MAX_TEXT)
-            old, new = (_quoted("…" * bool(skip) + text[skip:]) for text in (old, new))
-            yield self._line("~", path, f"{old} → {new}")
+            yield self._line("~", path, " → ".join(map(_quoted, _from_difference(old, new))))
 
     def _whole(self, sign: str, path: Path, value: Any) -> Iterator[str]:
-        if isinstance(value, str):
-            value = self._document(value) or value
-        if isinstance(value, str) and "\n" in (text := self.mask(value)).strip():
+        if isinstance(value, str) and (document := self._document(value)):
+            yield from replace(self, is_in_json=True)._whole(sign, path, document)
+        elif isinstance(value, str) and "\n" in (text := self.mask(value)).strip():
             yield self._line(sign, path, "(several lines)")
             yield from (f"{sign}   {_cut(line)}" for line in text.splitlines())
         elif len(short := self._short(value)) <= _WIDTH or not isinstance(value, dict | list):
             yield self._line(sign, path, short)
         else:
             for step, item in sorted(value.items()) if isinstance(value, dict) else enumerate(value):
-                if isinstance(step, int) or item not in _EMPTY:
+                if isinstance(step, int) or self.is_in_json or item not in (None, "", []):
                     yield from self._whole(sign, (*path, step), item)
 
     def _document(self, text: str) -> Any:
@@ -215,6 +233,13 @@ class _Writer:
 
     def _line(self, sign: str, path: Path, text: str) -> str:
         return f"{sign} {self._name(path)} = {text}{'  # forces replacement' * self._forces(path)}"
+
+
+def _from_difference(old: str, new: str) -> tuple[str, str]:
+    """Texts that are too long to show whole start just before the place where they part."""
+    same = sum(1 for _ in takewhile(bool, map(eq, old, new)))
+    skip = max(same - 20, 0) * (max(len(old), len(new)) > _MAX_TEXT)
+    return ("…" + old[skip:], "…" + new[skip:]) if skip else (old, new)
 
 
 def _cut(text: str) -> str:

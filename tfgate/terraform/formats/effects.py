@@ -1,4 +1,4 @@
-"""What a change sets, as against what has moved outside the code."""
+"""What the changes of a plan set, as against what has moved outside the code."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -67,3 +67,13 @@ def _undoes(change: PlannedChange, drift: Change | None) -> bool:
     unknown = change.difference.after_unknown if isinstance(change.difference.after_unknown, dict) else {}
     written = {name for name in change.summary.attributes if unknown.get(name) is not True}
     return drift.action == "delete" or written <= set(drift.attributes)
+
+
+def replaced_texts(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each value that a change replaces, with its new one, as texts."""
+    for change in plan.changes:
+        for _, before, after in differing(change.difference):
+            if isinstance(before, str) and isinstance(after, str):
+                yield before, after
+            elif isinstance(before, list) and isinstance(after, list):
+                yield to_text(before), to_text(after)
