@@ -36,11 +36,6 @@ _NO_BACKEND = re.compile(
     r"|Unable to access object|Failed to read organization|connect: connection refused|no such host"
     r"|does not exist|doesn't exist|NotFound|NoSuchBucket"
 )
-# What a backend says when it may not write the empty state of a new workspace. A plan takes no other lock.
-CANNOT_CREATE_STATE = re.compile(
-    r'failed to lock [\w ]*state|writing\s+"gs://\S*"\s+failed|failed to upload state|cannot create resource',
-    re.I,
-)
 
 
 class EngineError(NamedTuple):

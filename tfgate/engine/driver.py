@@ -1,8 +1,6 @@
 """Drives the engine for one stack: its state, a plan and an apply. It needs no run, claim or loop."""
 
 import json
-import math
-import re
 import shutil
 import signal
 import tempfile
@@ -15,8 +13,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tfgate.engine.diagnostics import CANNOT_CREATE_STATE
-from tfgate.engine.init import NEEDS_INIT, Opens, initialise, is_current, stamp_of
+from tfgate.engine.backends import has_remote_execution, init_without_writing, is_new_workspace, lock_flag
+from tfgate.engine.init import NEEDS_INIT, initialise, is_current, stamp_of
 from tfgate.engine.modules import confirm_modules, refresh_modules
 from tfgate.engine.preview.copy import Differences, make_copy
 from tfgate.engine.preview.output import plain_json, plain_text
@@ -36,7 +34,7 @@ from tfgate.process.supervisor import Exit, Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_stack_variables
 from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
-from tfgate.terraform.formats.backends import HCP_BACKENDS, creates_state_on_reading
+from tfgate.terraform.formats.backends import HCP_BACKENDS
 from tfgate.terraform.formats.effects import replaced_texts
 from tfgate.terraform.formats.plans import Plan, parse_plan
 from tfgate.terraform.formats.snapshots import (
@@ -49,8 +47,6 @@ from tfgate.terraform.formats.snapshots import (
 
 T = TypeVar("T")
 _HAS_CHANGES = 2
-# A stack that reads a workspace ahead of its turn can lock it for a moment, to create it.
-_LEAST_LOCK_WAIT = 10
 
 
 class StateNotSaved(EngineFailed):
@@ -188,72 +184,34 @@ class StackDriver:
 
     def initialise(self, force: bool = False) -> None:
         assert self.stage.stack
-        stage, data = self.stage.id, self._data
+        stage, data, only_reads = self.stage.id, self._data, not self._drivers.will_apply
         backend_config = [str(item) for item in self.stage.stack.backend_config]
         self.modules()
         with data.lock, file_lock(data.path.with_name(f"{data.path.name}.lock")):
             is_due = force or not is_current(self.cli, stamp_of(self.cli, self.facts, backend_config))
             if is_due and not data.lacks_state:
-                self._run_init(
-                    partial(initialise, self.cli, self._drivers.project, stage, backend_config, self._home)
-                )
+                init = partial(initialise, self.cli, self._drivers.project, stage, backend_config, self._home)
+                if not only_reads:
+                    init()
+                elif not init_without_writing(self.cli, self.facts.backend, init):
+                    data.lacks_state = True
                 data.is_fresh = True
             if not data.lacks_state:
                 data.address = self._confirmed_address()
             if data.lacks_state is None:
-                data.lacks_state = self._is_new_workspace()
+                data.lacks_state = only_reads and is_new_workspace(self.cli, self.facts.backend)
         other = self._drivers.writers.setdefault(data.address.label, stage) if data.address.known else stage
         if other != stage:
             raise TfgateError(f"it would write {data.address.label}, which is the state of {other}")
 
-    def _run_init(self, init: Callable[[Opens], None]) -> None:
-        """On some backends an init creates the default workspace's state, which a plan's role may not do."""
-        tries: list[Opens] = ["default", "own"] if self.cli.workspace != "default" else ["default"]
-        for opens in tries:
-            try:
-                return init(opens)
-            except EngineFailed as error:
-                is_missing = (
-                    opens == "own" and f'workspace "{self.cli.workspace}" does not exist' in error.errors
-                )
-                if not (is_missing or self._could_not_create_state(error, "default")):
-                    raise
-        init("none")
-        self._data.lacks_state = True
-
-    def _could_not_create_state(self, error: EngineFailed, workspace: str) -> bool:
-        is_possible = not self._drivers.will_apply and creates_state_on_reading(self.facts.backend, workspace)
-        return is_possible and not error.exit.cause and bool(CANNOT_CREATE_STATE.search(error.errors))
-
-    def _is_new_workspace(self) -> bool:
-        """The engine lists the default workspace whether or not it has a state."""
-        workspace = self.cli.workspace or "default"
-        if self._drivers.will_apply or workspace == "default":
-            return False
-        if not creates_state_on_reading(self.facts.backend, workspace):
-            return False
-        listed = self.cli.run("workspace list", env={"TF_WORKSPACE": None})[1]
-        return workspace not in (line.removeprefix("*").strip() for line in listed.splitlines())
-
     def runs_remotely(self) -> bool:
-        """No code says a workspace's execution mode. Under remote execution the engine refuses this plan."""
-        if self.facts.backend not in HCP_BACKENDS:
-            return False
-        flags = (
-            "-input=false",
-            "-lock=false",
-            "-parallelism=1",
-            "-refresh=false",
-            "-target=terraform_data.tfgate_none",
+        return self.facts.backend in HCP_BACKENDS and self._after_init(
+            partial(has_remote_execution, self.cli)
         )
-        said = self._after_init(lambda: self.cli.run("plan", *flags, accept=(0, 1)))[1]
-        return bool(re.search(r"Custom parallelism|^Running plan in", said, re.M))
 
     def _lock_flags(self) -> list[str]:
-        """Under remote execution the timeout also cancels a queued run, so there is none by default."""
-        least = 0 if self.facts.backend in HCP_BACKENDS else _LEAST_LOCK_WAIT
-        seconds = math.ceil(max(self._drivers.lock_timeout, least))
-        return [f"-lock-timeout={seconds}s"] if self._drivers.will_apply else ["-lock=false"]
+        drivers = self._drivers
+        return [lock_flag(self.facts.backend, drivers.lock_timeout) if drivers.will_apply else "-lock=false"]
 
     def _confirmed_address(self) -> StateAddress:
         """The engine's record of its backend must agree with what the code was read to say."""

@@ -163,6 +163,7 @@ class Turn:
         self.services.store.write(
             journal.void_receipts([stored] if stored else [], why) | self._put_entry(self.entry)
         )
+        self.services.claim.confirm_after_wait()
         self.details.attempts = 1
 
     def begin_change(
@@ -179,6 +180,7 @@ class Turn:
             records |= self.services.gate.live_code_records(stage.id, self.progress.seen[stage.id], was_live)
         started = Unfinished(stage.id, self.run.id, self.entry.turn, state and store.digest(state), receipt)
         store.write(records | journal.mark_unfinished(started))
+        self.services.claim.confirm_after_wait()
         self.is_changing = True
 
     def end(self, outcome: Outcome) -> None:
