@@ -66,7 +66,10 @@ def test_a_disk_that_fills_up_stops_the_run(sandbox):
 def test_minio_stopping_stops_the_run(sandbox, tmp_path):
     minio = Minio(tmp_path / "minio")
     try:
-        sandbox.env |= minio.env | {"TFGATE_STORE": f"s3://{minio.bucket()}"}
+        sandbox.env |= minio.env | {
+            "TFGATE_STORE": f"s3://{minio.bucket()}",
+            "TFGATE_STORE_RETRY_SECONDS": "1",
+        }
         process = sandbox.write(two_steps("touch up; " + until("go"))).start(
             "apply", "--auto-approve", "--format", "json"
         )

@@ -49,7 +49,9 @@ def _session(profile: str | None, region: str) -> Any:
     from botocore.session import Session
 
     # A profile that is named here wins over keys in the environment, as one in a `backend` block does.
-    session = Session(profile=profile)
+    # Unlike botocore, Terraform prefers AWS_PROFILE, and takes an empty variable for none.
+    variable = first_set("AWS_PROFILE", "AWS_DEFAULT_PROFILE") or None
+    session = Session({"profile": (None, variable, None, None)}, profile=profile)
     # botocore does not read AWS_REGION, and STS needs a region.
     region = region or session.get_config_variable("region") or "us-east-1"
     session.set_config_variable("region", region)

@@ -127,9 +127,10 @@ class ObjectStorage:
 
         def attempt() -> bool:
             nonlocal is_repeat
-            # A busy object on GCS refuses every write with 429. Only a read shows that another has won.
-            if is_repeat and self._unless_absent(partial(self._read, key)) != expected:
-                return False
+            # Only a read shows whether the write landed and its answer was lost, or whether another
+            # writer has won an object for which GCS answers nothing but 429.
+            if is_repeat and (found := self._unless_absent(partial(self._read, key))) != expected:
+                return found is not None and found.data == data
             is_repeat = True
             try:
                 self._send(partial(self._put, key, data, "create" if expected is None else expected.version))

@@ -29,7 +29,7 @@ class Storage(Protocol):
 
     def swap(self, key: str, data: bytes, expected: Stored | None) -> bool:
         """Write only if the key is still as it was read. None expects it to be absent.
-        False can also follow a write that landed, if its answer was lost."""
+        False can also follow a write that landed, if its answer was lost and another write followed."""
 
     def keys(self, folder: str) -> list[str]:
         """The sorted keys that start with the folder and a slash."""

@@ -32,8 +32,9 @@ class Store:
         self.salt = decode_versioned(found.data, Format, FORMAT_VERSION, f"The store {storage.name}").salt
 
     def _create(self) -> Stored:
-        data = msgspec.json.encode(Format(FORMAT_VERSION, os.urandom(16).hex()))
-        if self.storage.swap("format", data, None) and self.storage.swap("format", data, None):
+        # The two differ, so that the first is never taken for a second write whose answer was lost.
+        first, second = (msgspec.json.encode(Format(FORMAT_VERSION, os.urandom(16).hex())) for _ in range(2))
+        if self.storage.swap("format", first, None) and self.storage.swap("format", second, None):
             self.storage.write({"format": None})
             raise StoreError(f"The store {self.storage.name} ignores conditional writes, which claims need.")
         found = self.storage.get("format")
@@ -65,8 +66,8 @@ class Store:
         self.storage.write({k: None if r is None else msgspec.json.encode(r) for k, r in records.items()})
 
     def revise(self, key: str, shape: type[T], change: Callable[[T | None], T]) -> T:
-        """`change` runs again whenever another writer came first, or the answer to a write was lost.
-        It must therefore be safe to apply to its own result."""
+        """`change` runs again whenever another writer came first. It must be safe to apply to its own result,
+        since that writer may have built on a write of ours whose answer was lost."""
         for attempt in range(200):
             stored = self.storage.get(key)
             found = self.parse(key, stored, shape) if stored else None
