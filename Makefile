@@ -30,7 +30,7 @@ engines: .venv/ready .tools/engines/ready $(VERSIONS:%=.tools/versions/%/ready)
 # `make test` runs a part of these.
 faults: .venv/ready .tools/engines/ready .tools/services/ready
 	ALL_FAULTS=1 .venv/bin/pytest -n auto tests/store/test_faults.py tests/promise \
-	  tests/run/stages/test_preview_properties.py $(ARGS)
+	  tests/run/stages/test_preview_properties.py tests/store/test_objects.py tests/store/test_claims.py $(ARGS)
 
 bench: .venv/ready .tools/engines/ready .tools/services/ready .tools/peers/ready
 	PATH="$(BIN):$(CURDIR)/.tools/engines/bin:$(CURDIR)/.tools/peers/bin:$$PATH" python -m bench $(ARGS)
