@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.engine.test_versions import ENCRYPTED
 from tests.platforms import (
     EVERYTHING,
     block,
@@ -136,6 +137,36 @@ def test_a_stack_that_took_a_secret_of_a_deploy_is_destroyed(project, wiring):
     assert state(project, "s")["resources"] == []
 
 
+def test_a_stand_in_has_the_type_of_its_variable(sandbox):
+    code = 'variable "token" { type = object({ n = number, tags = map(string) }) }' + stack("var.token.n + 1")
+    deploy = TOKEN.replace('\\"made-up-token\\"', '{\\"n\\": 1, \\"tags\\": {}}')
+    one(sandbox, code, "inputs = { token = deploy.d.outputs.token }", more=deploy).tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    sandbox.tfgate("destroy", *EVERYTHING, code=0)
+
+
+def test_a_lost_input_from_the_environment_beats_the_variable_files(sandbox, tmp_path):
+    code = (
+        use_mirror(sandbox, tmp_path, "local")
+        + 'variable "token" {}\ndata "local_file" "f" { filename = var.token }'
+    )
+    one(sandbox, code + stack(), "inputs = { token = deploy.d.outputs.token }", more=TOKEN)
+    sandbox.write({"s/made-up-token": "", "s/terraform.tfvars": 'token = "missing"'}).tfgate(
+        "apply", "--auto-approve", code=0
+    )
+    sandbox.tfgate("destroy", *EVERYTHING, env={"TF_VAR_token": "made-up-token"}, code=0)
+
+
+def test_a_lost_passphrase_is_asked_for(sandbox):
+    sandbox.env["TFGATE_ENGINE"] = "tofu"
+    deploy = TOKEN.replace("made-up-token", "made-up-long-token")
+    one(sandbox, ENCRYPTED + stack(), "inputs = { passphrase = deploy.d.outputs.token }", more=deploy)
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    assert "Set TF_VAR_passphrase" in sandbox.json("destroy", *EVERYTHING, code=1).stages["stack.s"]["reason"]
+    sandbox.tfgate("destroy", *EVERYTHING, env={"TF_VAR_passphrase": "made-up-long-token"}, code=0)
+
+
 def test_a_provider_never_gets_a_stand_in(sandbox, tmp_path):
     code = (
         use_mirror(sandbox, tmp_path, "tls") + 'provider "tls" {\n proxy { url = "http://${var.token}" }\n}\n'
@@ -163,13 +194,26 @@ def test_a_plan_of_new_workspaces_writes_no_state_and_its_review_is_applied(proj
         "needs = [stack.top]",
         more=block("stack", "top", 'path = "top"', 'workspace = "w"'),
     )
-    project.write({"top/main.tf": s3_backend(minio, bucket, "top") + stack("abspath(path.module)")})
+    project.write({"top/main.tf": s3_backend(minio, bucket, "top") + stack('fileset(".", "*")')})
     planned = project.json("plan", "--out", "r.json", code=0)
     assert [stage["previewed"] for stage in planned.stages.values()] == [False, True]
     project.tfgate("drift", code=3)
     assert objects(minio, bucket) == [] and not list(project.root.glob("*/terraform.tfstate*"))
     project.tfgate("apply", "--plan", "r.json", code=0)
     project.tfgate("plan", "--detailed-exitcode", code=0)
+
+
+def test_a_backend_in_json_syntax_is_left_out_of_the_copy_too(project, minio):
+    project.env |= minio.env
+    bucket = minio.bucket()
+    settings = {"bucket": bucket, "key": "s", "use_path_style": True, "endpoints": {"s3": minio.url}}
+    settings |= dict.fromkeys(
+        ("skip_credentials_validation", "skip_requesting_account_id", "skip_metadata_api_check"), True
+    )
+    one(project, stack(), 'workspace = "w"').write(
+        {"s/b.tf.json": json.dumps({"terraform": {"backend": {"s3": settings}}})}
+    )
+    assert project.json("plan", code=0).stages["stack.s"]["changes"] and objects(minio, bucket) == []
 
 
 class ReadOnlyBucket(BaseHTTPRequestHandler):

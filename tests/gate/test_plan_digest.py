@@ -107,3 +107,16 @@ def test_an_ephemeral_value_that_the_plan_holds_is_named(sandbox, wiring):
 
     assert "Declare role with ephemeral = true" in applied('variable "role" {}')["evidence"][-1]
     assert applied('variable "role" { ephemeral = true }')["status"] == "succeeded"
+
+
+def test_an_object_that_goes_is_bound_by_all_that_its_state_has():
+    def gone(stored):
+        return plan_digest(plan(["delete"], stored, None), [], [], Path("/project"), 2)
+
+    assert gone(DATABASE) == gone(DATABASE | {"unset": []}) != gone(DATABASE | {"size": 11})
+
+
+def test_an_output_that_is_merely_equal_to_what_moved_is_bound_and_counts_as_unapplied():
+    found = plan(["no-op"], DATABASE | LATER, DATABASE | LATER, True, ("unrelated", "dusk"))
+    assert plan_digest(found, [], [], Path("/project"), 2) != NO_CHANGES
+    assert [change.name for change in split_drift(found, False, lambda name: False)[1]] == ["db"]

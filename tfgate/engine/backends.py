@@ -47,7 +47,10 @@ def is_new_workspace(cli: Cli, backend: str | None) -> bool:
     """Whether opening it would create it. The engine lists the default one whether or not it has a state."""
     if cli.workspace in (None, "default") or not creates_state_on_reading(backend, str(cli.workspace)):
         return False
-    listed = cli.run("workspace list", env={"TF_WORKSPACE": None})[1]
+    listed = cli.run("workspace list", env={"TF_WORKSPACE": None, "TF_LOG": "warn", "TF_LOG_PATH": None})[1]
+    # The s3 backend only logs that it was not allowed to list them.
+    if "Unable to list" in listed:
+        return False
     return cli.workspace not in (line.removeprefix("*").strip() for line in listed.splitlines())
 
 

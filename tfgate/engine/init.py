@@ -55,7 +55,7 @@ def initialise(
     shutil.rmtree(cli.data, ignore_errors=True)
     cli.data.mkdir(parents=True)
     if facts.backend == "local" and facts.address.known and not _strands_a_state(cli, project):
-        presume_local_backend(cli.data, facts.local_settings)
+        _presume_backend(cli.data, facts.local_settings)
     arguments = ["-backend=false"] if opens == "none" else _backend_arguments(backend_config, cli.data)
     arguments.insert(0, "-input=false")
     if facts.has_remote_modules:
@@ -97,7 +97,7 @@ def _folder(cli: Cli, project: Project) -> str:
     return os.path.relpath(cli.folder, project.tree.root)
 
 
-def presume_local_backend(data: Path, settings: Mapping[str, str]) -> None:
+def _presume_backend(data: Path, settings: Mapping[str, str]) -> None:
     """A first init offers to migrate any local state in the folder, even one that is already in place.
 
     So the data directory starts out knowing its backend. The engine still checks that against the code.

@@ -33,10 +33,10 @@ from tfgate.model.reviewed import Preview, ReviewedStage, TargetState
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.store.records import Receipt
-from tfgate.terraform.formats.effects import differing, moved_values, to_text
+from tfgate.terraform.formats.effects import differing, moved_values, stored_values, to_text
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.formats.lock_files import LOCK_FILE
-from tfgate.terraform.formats.plans import Plan, PlannedChange
+from tfgate.terraform.formats.plans import DESTRUCTIVE, Plan, PlannedChange
 
 # What stands for the digest of a plan with no changes. Review files hold a digest of this text.
 NO_CHANGES = "no changes"
@@ -73,11 +73,11 @@ def plan_digest(
     `taken` has the outputs that it uses from each state, or None for a read that is postponed. Version 1 of a
     reviewed stage has all the values of each change.
     """
-    moved = moved_values(plan)
+    moved, stored = moved_values(plan), stored_values(plan)
     changes = [
         [c.summary.address, c.summary.previous_address, c.deposed, c.difference if version == 1 else effect]
         for c in plan.changes
-        if (effect := _effect(c, moved)) or version == 1
+        if (effect := _effect(c, moved, stored)) or version == 1
     ]
     if not changes and plan.changes:
         return NO_CHANGES
@@ -89,24 +89,30 @@ def plan_digest(
     return digest(text.replace(str(root), "."))
 
 
-def _effect(change: PlannedChange, moved: Collection[str]) -> list[object]:
+def _effect(
+    change: PlannedChange, moved: Collection[tuple[str, str]], stored: Callable[[PlannedChange], object]
+) -> list[object]:
     """Which object a change is about, and what it sets. What it leaves alone may move by itself."""
     values, action = change.difference, change.summary.action
     # A part that is to become unknown is one that the provider looks after, so its old value may move too.
     sets = [
         (path, None if isinstance(after, Unknown) else to_text(before), to_text(after))
         for path, before, after in differing(values)
-        if not (action == "output" and before is not None and to_text(after) in moved)
+        if not (action == "output" and (to_text(before), to_text(after)) in moved)
     ]
     if action == "output" and values.actions == ("update",) and not sets and values.before != values.after:
         return []
     before = values.before if isinstance(values.before, dict) else {}
     identity = {name: before[name] for name in ("id", "arn") if before.get(name)}
     effect: list[object] = [values.actions, values.importing, values.replace_paths, identity]
-    if action in ("delete", "forget"):
-        return [*effect, identity or before]
+    # An id need not tell one object from the next, so one that goes is bound whole.
+    effect += [stored(change)] if action in DESTRUCTIVE else []
     # A new object gets all of its values, also those that the old one had.
-    return [*effect, sets, values.after if action == "replace" else None]
+    return [
+        *effect,
+        sets if values.after is not None else None,
+        values.after if action == "replace" else None,
+    ]
 
 
 class Bindings:

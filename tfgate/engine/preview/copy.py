@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tfgate.engine.init import presume_local_backend
 from tfgate.engine.modules import MODULES, listed_modules
 from tfgate.engine.preview.rewriting import Rewriter, Wanted
 from tfgate.engine.preview.scaffolding import FutureRead
@@ -53,17 +52,13 @@ def make_copy(
         files = [ConfigFile(n, decode((folder / n).read_bytes(), n)) for n in names if (folder / n).is_file()]
         rewriter.rewrite(copied(folder), files, wanted)
 
-    private = {"path": str(place / "empty.tfstate"), "workspace_dir": str(place / "workspaces")}
-    if differences.has_no_state:
-        # Override files are merged in the order of their names.
-        backend = {"terraform": {"backend": {"local": private}}}
-        rewriter.files[copied(root) / "~tfgate_override.tf.json"] = json.dumps(backend)
-
     own = [path for path in map(Path.resolve, written) if path.is_relative_to(original)]
     rewritten = (
         original / p.relative_to(rewriter.copy) for p in rewriter.files if p.is_relative_to(rewriter.copy)
     )
     _link(original, rewriter.copy, {root, *(path.parent for path in (*own, *rewritten))})
+    for name in ("terraform.tfstate", "terraform.tfstate.d") if differences.has_no_state else ():
+        (copied(root) / name).unlink(missing_ok=True)
     for path in filter(Path.is_file, own):
         copied(path).unlink(missing_ok=True)
         shutil.copy2(path, copied(path))
@@ -85,7 +80,6 @@ def make_copy(
     (data / MODULES).write_text(json.dumps({"Modules": modules}))
     if differences.has_no_state:
         (data / "terraform.tfstate").unlink(missing_ok=True)
-        presume_local_backend(data, private)
     # HCP Terraform would keep the plan of the copy, and offer to apply it.
     env = {**cli.env, "TF_FORCE_LOCAL_BACKEND": "1"}
     return replace(cli, folder=copied(root), data=data, log=place / "log", env=env), rewriter
@@ -95,6 +89,7 @@ def _by_module(differences: Differences, folders: Mapping[str, Path]) -> dict[Pa
     """By folder, since all the calls of a module share its files."""
     wanted = {folder: Wanted() for folder in folders.values()}
     wanted[folders[""]].variables = differences.variables
+    wanted[folders[""]].drops_backend = differences.has_no_state
 
     def locate(resource: str) -> tuple[Wanted, tuple[str, ...]]:
         *calls, _, kind, name = resource.split(".")

@@ -30,6 +30,7 @@ class Wanted:
     reads: dict[tuple[str, ...], list[FutureRead]] = field(default_factory=dict)
     # The data sources that are to be read at apply.
     postponed: set[tuple[str, ...]] = field(default_factory=set)
+    drops_backend: bool = False
 
 
 @dataclass
@@ -61,6 +62,14 @@ class Rewriter:
             wanted.reads = {labels: reads for labels, reads in wanted.reads.items() if labels in declared}
         for original in files:
             file = self._with_real_paths(_with_new_references(original, wanted), added)
+            if wanted.drops_backend and "backend" in file.text:
+                settings = (
+                    inner
+                    for block in file.blocks()
+                    if block.type == "terraform"
+                    for inner in block.body.blocks
+                )
+                file = file.with_edits(file.cut(inner) for inner in settings if inner.type == "backend")
             if self.has_unknowns and "provider" in file.text:
                 file = self._with_provider_tests(folder, file)
             blocks = file.blocks() if wanted.variables or wanted.reads or wanted.postponed else ()

@@ -19,7 +19,7 @@ _WIDTH = 90
 _MAX_TEXT = 300
 _UNKNOWN, _SENSITIVE = "(known after apply)", "(sensitive value)"
 # What tells a reader which object is going.
-_IDENTIFYING = ("id", "name", "identifier", "bucket", "arn", "tags", "input")
+_IDENTIFYING = ("id", "name", "identifier", "bucket", "key", "filename", "arn", "tags", "input")
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 Path = tuple[str | int, ...]

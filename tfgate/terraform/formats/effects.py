@@ -1,7 +1,8 @@
 """What the changes of a plan set, as against what has moved outside the code."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -33,13 +34,36 @@ def split_drift(
 
 
 def _follows(output: PlannedChange, plan: Plan) -> bool:
-    moved = moved_values(plan)
-    return all(to_text(after) in moved for _, _, after in differing(output.difference))
+    moved, sets = moved_values(plan), [(before, after) for _, before, after in differing(output.difference)]
+    return bool(sets) and all((to_text(before), to_text(after)) in moved for before, after in sets)
 
 
-def moved_values(plan: Plan) -> set[str]:
-    """The new value of each attribute that has changed outside the code."""
-    return {to_text(after) for change in plan.drift for _, _, after in differing(change.difference)}
+def moved_values(plan: Plan) -> set[tuple[str, str]]:
+    """The old and new text of each attribute that has changed outside the code. A flag could be any flag."""
+    pairs = ((before, after) for change in plan.drift for _, before, after in differing(change.difference))
+    telling = (pair for pair in pairs if not any(isinstance(value, bool | None) for value in pair))
+    return {(to_text(before), to_text(after)) for before, after in telling}
+
+
+def stored_values(plan: Plan) -> Callable[[PlannedChange], Sequence[object]]:
+    """An object as its state has it, before the refresh. Nothing in that moves by itself."""
+    drifted = {(change.summary.address, change.deposed): change for change in plan.drift}
+
+    def stored(change: PlannedChange) -> Sequence[object]:
+        address = change.summary.address, change.deposed
+        before = drifted.get(address, change).difference.before
+        # Providers swap null and empty as they refresh.
+        return sorted((path, text) for path, text in _leaves(before, "") if text not in ("null", '""'))
+
+    return stored
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, f"{path}.{step}")
+    else:
+        yield path, to_text(value)
 
 
 def to_text(value: Value) -> str:

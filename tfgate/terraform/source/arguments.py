@@ -107,7 +107,7 @@ class RootArguments:
                 return Unknown(f"TF_VAR_{name}", unmarked(text)) if GAP in text else text
         except InvalidInput:
             pass
-        return _parsed(text, f"TF_VAR_{name}")
+        return parsed_value(text, f"TF_VAR_{name}")
 
     def _strongest(self, layers: list[Layer], name: str) -> Value:
         for layer in reversed(layers):
@@ -135,7 +135,7 @@ class RootArguments:
             return self._named_file(item, "backend_config")
         if isinstance(item, Unknown):
             return {name: Unknown(item.why, unmarked(text))}
-        return {name: _parsed(text, name) if name in (*COLLECTION_SETTINGS, "workspaces") else text}
+        return {name: parsed_value(text, name) if name in (*COLLECTION_SETTINGS, "workspaces") else text}
 
     def _named_file(self, written: str | Unknown, argument: str) -> Layer:
         return written if isinstance(written, Unknown) else self._file(self.root.path(written), argument)
@@ -167,7 +167,7 @@ class RootArguments:
         return Unknown(file)
 
 
-def _parsed(text: str, origin: str) -> Value:
+def parsed_value(text: str, origin: str) -> Value:
     try:
         return Unknown(origin) if GAP in text else evaluate(parse_expression(text, origin), Scope({}, origin))
     except InvalidInput:
