@@ -95,7 +95,7 @@ def test_a_changed_deploy_is_a_change_and_an_unchanged_one_is_not(sandbox):
     shown = sandbox.tfgate("plan", "--detailed-exitcode", "--out", "r.json", "--var", "image=b", code=3).out
     assert "Plan: 2 to deploy" in shown and "run deploy.app (var.image)" in shown
     assert (
-        "planned: 2 to deploy" in sandbox.json("review", "--base", "HEAD", "--plan", "r.json").json["verdict"]
+        "would run 2 deploys" in sandbox.json("review", "--base", "HEAD", "--plan", "r.json").json["verdict"]
     )
 
 
