@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import chain
 
 from tfgate.changes.fingerprint import CODE, FILES, Fingerprint, Kinds, Part, by_label, pick
 from tfgate.changes.references import referenced_by_modules, referenced_by_scripts
@@ -43,6 +44,7 @@ class Fingerprints:
         self.ignored: set[str] = set()
         self._taken: dict[str, Fingerprint] = {}
         self._gates = cache(lambda kinds: Fold(self.above, lambda stage: self._as_gate(stage, kinds)))
+        self._version_lines = cache(partial(_version_lines, project.tree))
         self._policy_code = cache(lambda policy: policy_fingerprint(project, policy, project.tree))
 
     def read_now(self, stages: Iterable[str]) -> dict[str, Fingerprint]:
@@ -100,9 +102,17 @@ class Fingerprints:
             parts[Part("limits")] = [str(platform.settings.max_destroy)]
             if "policy" in kinds and (policies := [p for p in platform.policies if stage_id in p.stages]):
                 parts[Part("policy")] = digest([self._policy(policy, kinds & CODE) for policy in policies])
-            if "engine setting" in kinds and (engine := _engine_setting(self._project, stage)):
+            if "engine setting" in kinds and (engine := self._engine_setting(stage)):
                 parts[Part("engine setting")] = engine
         return pick(parts, kinds)
+
+    def _engine_setting(self, stage: Stage) -> list[str]:
+        """What the repository says about the engine: the manifest, and the files of a version manager."""
+        project, folders = self._project, [stage.path or "."]
+        while folders[-1] != ".":
+            folders.append(parent(folders[-1]))
+        found = [project.platform.settings.engine, project.manifest.ci.engine_version]
+        return [text for text in chain(found, *map(self._version_lines, folders)) if text]
 
     def _policy(self, policy: PolicyBlock, kinds: Kinds) -> str:
         project = self._project
@@ -177,15 +187,11 @@ def _file_parts(tree: Tree, files: set[str], referenced: set[str]) -> dict[Part,
     return {part: found for part in sorted(parts) if (found := tree.content_digest(part.name))}
 
 
-def _engine_setting(project: Project, stage: Stage) -> list[str]:
-    """What the repository says about the engine: the manifest, and the files of a version manager."""
-    found = [project.platform.settings.engine, project.manifest.ci.engine_version]
-    folder = stage.path or "."
-    while True:
-        with suppress(TfgateError):
-            for name in sorted(set(project.tree.entries(folder)).intersection(_VERSION_FILES)):
-                lines = _ENGINE_LINE.findall(project.tree.read(join(folder, name)) or b"")
-                found += (line.decode(errors="replace").strip() for line in lines)
-        if folder == ".":
-            return [text for text in found if text]
-        folder = parent(folder)
+def _version_lines(tree: Tree, folder: str) -> list[str]:
+    """What the files of a version manager in one folder say about the engine."""
+    found: list[str] = []
+    with suppress(TfgateError):
+        for name in sorted(set(tree.entries(folder)).intersection(_VERSION_FILES)):
+            lines = _ENGINE_LINE.findall(tree.read(join(folder, name)) or b"")
+            found += (line.decode(errors="replace").strip() for line in lines)
+    return found

@@ -68,7 +68,7 @@ def lazy_engine(configured: str | None, environ: Mapping[str, str], root: Path) 
     A version manager chooses it by folder. Folders that give a manager the same to go by share one answer.
     """
     lock, known = threading.Lock(), dict[object, Engine]()
-    choice = cache(partial(_version_choice, root))
+    choice = cache(partial(_version_choice, root, cache(_has_choosing_file)))
 
     def engine(stage: Stage) -> Engine:
         folder, own = root / (stage.path or "."), stage.env if isinstance(stage.env, Mapping) else {}
@@ -84,12 +84,10 @@ def lazy_engine(configured: str | None, environ: Mapping[str, str], root: Path) 
     return engine
 
 
-def _version_choice(root: Path, folder: Path) -> tuple[object, ...]:
+def _version_choice(root: Path, has_file: Callable[[Path], bool], folder: Path) -> tuple[object, ...]:
     """The nearest folder with a version manager's file, and the stack's own required_version."""
     above = (place for place in (folder, *folder.parents) if place != root)
-    nearest = next(
-        (p for p in takewhile(lambda p: p not in root.parents, above) if _has_choosing_file(p)), None
-    )
+    nearest = next((p for p in takewhile(lambda p: p not in root.parents, above) if has_file(p)), None)
     code = (
         path.read_bytes()
         for path in sorted(folder.glob("*.tf*"))
