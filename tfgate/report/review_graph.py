@@ -39,6 +39,10 @@ def review_drawing(review: Review, most_stages: int | None = None, most_edges: i
         relevant = [e for e in edges if e.change != "unchanged" or (e.source, e.target) in routes]
     shown = sorted(relevant[:most_edges], key=lambda edge: (edge.source, edge.target))
     resources = Counter(item.stage for item in review.reach if item.kind in ("resource", "remote module"))
+    # A current plan says how many change, where the reach could only say how many might.
+    known = settled(review)
+    for planned in (stage for stage in review.plan or () if stage.id in known and stage.kind == "stack"):
+        resources[planned.id] = sum(change.action not in ("output", "read") for change in planned.changes)
     plan_words = _plan_words(review)
     boxes = [
         _box(stage, resources[stage.id], bool(review.base), plan_words.get(stage.id))
@@ -89,7 +93,7 @@ def has_new_cycle(review: Review) -> bool:
 
 def _box(stage: StageReview, resources: int, has_base: bool, plan_word: str | None) -> Box:
     note = "" if stage.change == "unchanged" else f"\n{stage.change.replace('downstream', 'only waits')}"
-    if note and resources and plan_word != "plans clean":
+    if note and resources:
         note += f", {counted(resources, 'resource')}"
     style = _STYLES[stage.change] if has_base else "plain"
     if plan_word:
