@@ -99,6 +99,7 @@ class Shown:
     at: int
     # None for a deploy, and for a stack that could not be planned yet.
     change: dict | None
+    previewed: bool = False
 
 
 @dataclass(eq=False)
@@ -179,7 +180,9 @@ class Model:
 
     def abandoned(self, platform, states):
         """The folders of the stacks that have left the manifest with resources."""
-        holding = {key for (key, at), state in self.made.items() if state.ids or (key, at) in states}
+        # No run has seen a state that was put back after its loss was accepted.
+        seen = {at: state for at, state in self.made.items() if state != NO_STATE}
+        holding = {key for (key, at), state in seen.items() if state.ids or (key, at) in states}
         return sorted(holding - {stack.key for stack in platform.stages("stack")})
 
     def is_current(self, stage, run, events=None):
@@ -292,5 +295,5 @@ class Model:
                 listed = {item["address"] for item in outcome.get("changes", ())}
                 needed = difference(run.states.get(place(stage), NO_STATE).values, platform.wanted(stage))
                 change = {address: pair for address, pair in needed.items() if address in listed}
-            shown[stage.id] = Shown(platform, len(self.runs), change)
+            shown[stage.id] = Shown(platform, len(self.runs), change, outcome["previewed"])
         return shown

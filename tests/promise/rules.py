@@ -80,6 +80,10 @@ def a_review_binds_what_it_showed(model, run):
         gates = (above for above in platform.above(stage) if not above.changes_things)
         return platform.code(stage), platform.wanted(stage), platform.codes(gates)
 
+    def effect(shown, change):
+        """A preview binds the action and the new values, and not the old ones."""
+        return {a: (old is None, new) for a, (old, new) in change.items()} if shown.previewed else change
+
     review = model.review(run)
     for stage, _ in run.acts if review else ():
         shown = review.shown.get(stage.id)
@@ -87,7 +91,7 @@ def a_review_binds_what_it_showed(model, run):
             yield f"the review does not cover {stage.id}"
         elif bound(shown.platform, stage.key) != bound(run.platform, stage.key):
             yield f"{stage.id} or a gate above it has changed since the review"
-        elif shown.change not in (None, run.change(stage)):
+        elif shown.change is not None and effect(shown, shown.change) != effect(shown, run.change(stage)):
             yield f"{stage.id} made {run.change(stage)}, and the review showed {shown.change}"
     if run.rewrote_review:
         yield "the file given to --plan was written over"
