@@ -10,7 +10,6 @@ from tfgate.model.globs import without_keys
 from tfgate.model.graphs import reachable, reverse
 from tfgate.run.stages.deferral import pending_outputs
 from tfgate.run.turn import Turn
-from tfgate.terraform.source.resources import resource_graph
 
 
 def guessed_blocks(turn: Turn) -> Collection[str] | None:
@@ -18,9 +17,9 @@ def guessed_blocks(turn: Turn) -> Collection[str] | None:
     waits = [name for name in turn.details.waits_for if not turn.progress.is_planned_output(name)]
     if not waits:
         return ()
-    inspector, entries = turn.run.project.inspector, list(_entries(turn))
+    entries = list(_entries(turn))
     try:
-        graph = resource_graph(inspector.module_graphs, inspector.reader.read(turn.stage.path or "."))
+        graph = turn.run.project.inspector.resource_graph(turn.stage.path or ".")
     except TfgateError:
         return None
     starts = [[block for source, block in entries if source == name] or [name] for name in waits]

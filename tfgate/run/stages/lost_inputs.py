@@ -13,7 +13,6 @@ from tfgate.model.values import Unknown, Value, is_known
 from tfgate.run.turn import Turn
 from tfgate.terraform.source.arguments import parsed_value
 from tfgate.terraform.source.modules import Module
-from tfgate.terraform.source.resources import resource_graph
 
 _STAND_IN = "unused-by-destroy"
 _GONE = "comes from a stage whose outputs are gone, or were secret and not kept"
@@ -29,7 +28,7 @@ def with_lost_inputs(turn: Turn, stage: Stage) -> Stage:
     inputs, env = stage.stack.inputs, stage.env
     if isinstance(inputs, Unknown) or isinstance(env, Unknown):
         raise TfgateError(f"its {'env' if isinstance(env, Unknown) else 'inputs argument'} {_GONE}")
-    root, given = turn.run.project.inspector.reader.read(stage.path or "."), turn.run.environ
+    root, given = turn.run.project.inspector.module(stage.path or "."), turn.run.environ
 
     def text(key: str, value: Value) -> str:
         name = key.removeprefix(_PREFIX)
@@ -66,7 +65,7 @@ def _type(root: Module, variable: str) -> Type:
 
 def _decides_a_destroy(turn: Turn, root: Module, variable: str) -> bool:
     """Whether the backend, a provider, a data source or code that is not here could use it."""
-    graph, node = resource_graph(turn.run.project.inspector.module_graphs, root), f"var.{variable}"
+    graph, node = turn.run.project.inspector.resource_graph(root.folder), f"var.{variable}"
     reached = reachable(reverse(graph.prerequisites()), [node] if node in graph.nodes else [])
     settings = [d for d in root.unnamed if d.block.type == "terraform"]
     if graph.faults or any(d.may_mention(name) for d in settings for name in (node, *reached)):

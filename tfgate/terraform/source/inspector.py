@@ -19,6 +19,8 @@ from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, 
 
 if TYPE_CHECKING:
     from tfgate.terraform.source.arguments import RootArguments
+    from tfgate.terraform.source.modules import Module
+    from tfgate.terraform.source.resources import ResourceGraph
 
 T = TypeVar("T")
 
@@ -107,6 +109,17 @@ class Inspector(Codebase):
 
         with self._lock:
             yield RootArguments(TrackedReads(self), self.reader.read(folder), stack, env)
+
+    def module(self, folder: str) -> "Module":
+        with self._lock:
+            return self.reader.read(folder)
+
+    def resource_graph(self, folder: str) -> "ResourceGraph":
+        """Stages take their turns on threads, and only one at a time may build a module's graph."""
+        from tfgate.terraform.source.resources import resource_graph
+
+        with self._lock:
+            return resource_graph(self.module_graphs, self.reader.read(folder))
 
     def read_arguments(self, folder: str, stack: Stack, env: Environment, read: Read) -> Mapping[str, Value]:
         from tfgate.terraform.source.reads import read_arguments
