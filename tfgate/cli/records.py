@@ -11,6 +11,7 @@ from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
 from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
+from tfgate.model.platform import Settings
 from tfgate.model.values import Unknown
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import load_manifest
@@ -21,22 +22,22 @@ from tfgate.store import journal
 from tfgate.store.store import Store, open_store, store_location
 
 
-def open_record(variables: Variables) -> Store:
-    """Opens the store. The manifest is read only to learn where the store is."""
-    configured = None
+def open_record(variables: Variables) -> tuple[Store, Settings | None]:
+    """Opens the store. The manifest is read only to learn where that is, and its settings come along."""
+    settings = None
     if not os.environ.get("TFGATE_STORE"):
         manifest = load_manifest(WorkTree(Path.cwd()), variables)
-        configured = manifest.platform.settings.store
+        settings = manifest.platform.settings
         for block in (block for block in manifest.blocks if block.type == "settings"):
             if isinstance(store := BlockArguments(manifest.evaluation, block).value("store"), Unknown):
                 raise TfgateError(f"settings.store needs {store.why or 'a variable'}. Give it with --var.")
-    return open_store(Path.cwd(), store_location(configured, os.environ))
+    return open_store(Path.cwd(), store_location(settings.store if settings else None, os.environ)), settings
 
 
-def _shows_values(variables: Variables) -> bool:
+def _shows_values(settings: Settings | None, variables: Variables) -> bool:
     """With TFGATE_STORE, the record can be read where no manifest loads."""
     try:
-        return load_manifest(WorkTree(Path.cwd()), variables).platform.settings.show_values
+        return (settings or load_manifest(WorkTree(Path.cwd()), variables).platform.settings).show_values
     except TfgateError:
         return False
 
@@ -57,9 +58,9 @@ def status_command(
       tfgate status --format html > run.html
       tfgate status --format junit > report.xml
     """
-    store = open_record(variables)
+    store, settings = open_record(variables)
     report = recorded_report(store, find_run(store, run_id), with_all_unknown=run_id is None)
-    values = values or is_on_terminal(format_) or _shows_values(variables)
+    values = values or is_on_terminal(format_) or _shows_values(settings, variables)
     report = recorded_with_errors(Path.cwd(), report, values)
     if format_ == "markdown":
         from tfgate.report.run_document import run_markdown
@@ -85,7 +86,7 @@ def logs_command(stage: str, run_id: str | None, variables: Variables) -> int:
     Example:
       tfgate logs stack.database
     """
-    store = open_record(variables)
+    store, _ = open_record(variables)
     known: dict[str, None] = {}
     for head in [find_run(store, run_id)] if run_id else journal.heads(store):
         known |= dict.fromkeys(node.id for node in head.nodes)

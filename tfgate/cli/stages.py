@@ -103,7 +103,7 @@ def resolve_command(stage: str, succeeded: bool, by: str | None, variables: Vari
       tfgate resolve deploy.service --succeeded
     """
     project = open_manifest(variables, required=False)
-    store = open_record(variables)
+    store, _ = open_record(variables)
     # A stage that has left the manifest can still be unknown, or hold resources.
     removed = [*journal.unfinished(store), *read_other_states(store, project.platform.stages)]
     stage_id = next((name for name in removed if stage in (name, name.replace('"', ""))), None)

@@ -209,9 +209,9 @@ class StackDriver:
             partial(has_remote_execution, self.cli)
         )
 
-    def _lock_flags(self) -> list[str]:
+    def _lock_flag(self) -> str:
         drivers = self._drivers
-        return [lock_flag(self.facts.backend, drivers.lock_timeout) if drivers.will_apply else "-lock=false"]
+        return lock_flag(self.facts.backend, drivers.lock_timeout) if drivers.will_apply else "-lock=false"
 
     def _confirmed_address(self) -> StateAddress:
         """The engine's record of its backend must agree with what the code was read to say."""
@@ -266,7 +266,7 @@ class StackDriver:
 
     def plan(self, destroy: bool = False, always_parse: bool = False) -> SavedPlan:
         file = self._folder / "plan.tfplan"
-        flags = *self._lock_flags(), *["-destroy"] * destroy
+        flags = self._lock_flag(), *["-destroy"] * destroy
         planned = self._after_init(lambda: None if self._data.lacks_state else _plan(self.cli, file, *flags))
         if planned is None:
             # Nothing is applied in such a run, so no file is needed.
@@ -323,7 +323,7 @@ class StackDriver:
         """Gives its output. Raises StateNotSaved, or EngineFailed when the state says how far it got."""
         offset = logs.size_of(self.cli.log)
         try:
-            flags = "-input=false", *self._lock_flags(), str(saved.file)
+            flags = "-input=false", self._lock_flag(), str(saved.file)
             return self.cli.run(
                 "apply", *flags, env=self._encryption_environment(), reserve=room_for_state(saved.file)
             )[1]

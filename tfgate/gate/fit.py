@@ -31,7 +31,7 @@ class Outlines:
     """`root` is the project's folder, which differs from one clone to the next."""
 
     def __init__(self, salt: str, root: str) -> None:
-        self._salt, self._root = salt, root
+        self._root = root
         self._digest = cache(lambda text, is_secret: slow_digest(text, salt, 13 if is_secret else 6))
 
     def digest(self, name: str, value: Value, is_secret: bool = False) -> str:

@@ -31,9 +31,7 @@ class ReviewRecord:
         use = use or ReviewUse(self.position)
         head = journal.read_head(self._store, use.jobs_of)
         if head and not use.applied_by:
-            recorded = {
-                s: e.outcome for s, e in journal.entries(self._store, head.run_id).items() if e.outcome
-            }
+            recorded = journal.recorded_outcomes(self._store, head.run_id)
             if {o.status for o in replay(head.nodes, recorded, False).values()} <= {"succeeded", "skipped"}:
                 return replace(use, applied_by=head.run_id)
         return replace(use, jobs_of=self._run_id) if self._is_job else use

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tfgate.impact.model import Attention, PlannedStage, Reached, Review
-from tfgate.impact.settled import is_stopped, settled
+from tfgate.impact.settled import dependents, is_stopped, settled
 from tfgate.impact.subjects import changes_access, subject_of
 from tfgate.impact.verdict import is_real
 from tfgate.model.globs import without_keys
@@ -49,6 +49,7 @@ def attention(review: Review, gone: Sequence[Reached]) -> list[Attention]:
     """`gone` holds the blocks that the change removes."""
     known = settled(review)
     reach = grouped((r.stage, r) for r in review.reach if is_real(r) and r.stage not in known)
+    removed = grouped((item.stage, item.address) for item in gone if is_real(item))
     reasons = [
         *(_Reason(_Kind.WEAKENED, False, 0, item.subject, item.message) for item in review.weakened),
         *(reason for stage in review.plan or () for reason in _from_plan(stage)),
@@ -56,7 +57,11 @@ def attention(review: Review, gone: Sequence[Reached]) -> list[Attention]:
             _Reason(_Kind.NO_PLAN, False, 0, s, "It is edited, and the plan does not cover it.")
             for s in review.unplanned
         ),
-        *(reason for stage, found in reach.items() for reason in _from_code(stage, found, gone)),
+        *(
+            reason
+            for stage, found in reach.items()
+            for reason in _from_code(stage, found, removed.get(stage, ()))
+        ),
         *_removed_stacks(review),
         *_behind(review, known),
     ]
@@ -145,10 +150,10 @@ def _opened(change: Change) -> list[str]:
     return [value for value in dict.fromkeys(new) if new.count(value) > old.count(value)]
 
 
-def _from_code(stage: str, reach: Sequence[Reached], gone: Sequence[Reached]) -> Iterator[_Reason]:
+def _from_code(stage: str, reach: Sequence[Reached], removed: Sequence[str]) -> Iterator[_Reason]:
     # What only a lookup leads to counts for less.
     size = sum(1 if item.by_lookup else 10 for item in reach)
-    if removed := [item.address for item in gone if item.stage == stage and is_real(item)]:
+    if removed:
         text = f"It no longer has {some(removed, 2)}, which an apply would delete."
         yield _Reason(_Kind.DESTROYED, True, len(removed), stage, text)
     reach = sorted((r for r in reach if r.address not in removed), key=lambda r: (not r.edit, r.by_lookup))
@@ -185,9 +190,7 @@ def _behind(review: Review, known: set[str]) -> Iterator[_Reason]:
     """For each stack that changes, how many others wait for it."""
     planned = {s.id for s in review.plan or () if s.kind == "stack" and s.changes and s.id in known}
     edited = {r.stage for r in review.reach if r.edit and r.stage not in known}
-    stacks = {stage.id: stage for stage in review.stages if stage.kind == "stack"}
-    edges = ((e.source, e.target) for e in review.edges if e.change != "removed")
-    below = grouped(edges, (stage.id for stage in review.stages))
+    stacks, below = [stage.id for stage in review.stages if stage.kind == "stack"], dependents(review)
     # In run order, the first ones have the most behind them.
     for stage in [stage for stage in stacks if stage in planned or stage in edited][: 4 * MOST]:
         if count := len(reachable(below, [stage]).intersection(stacks) - {stage}):

@@ -8,12 +8,17 @@ def is_stopped(stage: PlannedStage) -> bool:
     return stage.status in ("failed", "unknown", "held", "blocked")
 
 
+def dependents(review: Review) -> dict[str, list[str]]:
+    edges = ((edge.source, edge.target) for edge in review.edges if edge.change != "removed")
+    return grouped(edges, (stage.id for stage in review.stages))
+
+
 def settled(review: Review) -> set[str]:
     """The stages whose plan or preview is current, so that nothing about them has to be guessed."""
     if not review.plan:
         return set()
     stale = [*review.unplanned, *(stage.id for stage in review.plan if stage.out_of_date)]
-    edges = ((edge.source, edge.target) for edge in review.edges if edge.change != "removed")
-    below = grouped(edges, (*stale, *(stage.id for stage in review.stages)))
+    # A stage of the plan may have left the manifest since.
+    below = {stage: list[str]() for stage in stale} | dependents(review)
     planned = (s.id for s in review.plan if s.changes or s.status in ("succeeded", "not_started"))
     return set(planned).difference(stale, reachable(below, stale))

@@ -184,8 +184,7 @@ def _last_endings(store: Store, stages: set[str]) -> Iterator[tuple[str, Status]
         if head.operation == "apply" and (
             found := stages.intersection(node.id for node in head.nodes if node.selected)
         ):
-            recorded = {s: e.outcome for s, e in journal.entries(store, head.run_id).items() if e.outcome}
-            outcomes = replay(head.nodes, recorded, False)
+            outcomes = replay(head.nodes, journal.recorded_outcomes(store, head.run_id), False)
             yield from ((stage, outcomes[stage].status) for stage in found)
             stages = stages - found
 

@@ -130,8 +130,10 @@ class Receipts:
     def deploy_edits(self, stage: Stage) -> list[Difference]:
         """As `edits`, with each variable that changed its definition named."""
         edits, then = self.edits(stage), self.stored[stage.id].definition
+        if not any(found.part.kind == "definition" for found in edits):
+            return edits
         changed = [name for name, now in self._definition_parts(stage).items() if then.get(name, now) != now]
-        if not (changed and any(found.part.kind == "definition" for found in edits)):
+        if not changed:
             return edits
         parts = (Part("definition") if name == "definition" else Part("result", name) for name in changed)
         return [Difference(p, "changed") for p in parts] + [e for e in edits if e.part.kind != "definition"]

@@ -92,9 +92,12 @@ def recorded_with_errors(root: Path, report: Report, values: bool) -> Report:
 
 def reviewed_with_values(root: Path, review: ReviewFile) -> ReviewFile | None:
     """None on any machine but the one that made the plan."""
+    kept = list(_kept(root, f"*/report-{review.id}.json"))
+    if not kept:
+        return None
     # A stage that a held run never showed has the values of the review that the run went on from.
-    ids = [name for name in (review.id, *reversed(review.continues)) if name.isalnum()]
-    kept = [report for name in ids for report in _kept(root, f"*/report-{name}.json")]
+    earlier = (name for name in reversed(review.continues) if name.isalnum())
+    kept += (report for name in earlier for report in _kept(root, f"*/report-{name}.json"))
 
     def stage(entry: ReviewedStage) -> ReviewedStage:
         for full in (o for report in kept for o in report.stages if o.id == entry.id):
@@ -103,5 +106,4 @@ def reviewed_with_values(root: Path, review: ReviewFile) -> ReviewFile | None:
                 return replace(entry, changes=full.changes, warnings=full.warnings) if is_same else entry
         return entry
 
-    is_here = any(_kept(root, f"*/report-{review.id}.json"))
-    return replace(review, stages=tuple(map(stage, review.stages))) if is_here else None
+    return replace(review, stages=tuple(map(stage, review.stages)))

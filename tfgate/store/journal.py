@@ -51,6 +51,11 @@ def entries(store: Store, run_id: str) -> dict[str, Entry]:
     return {entry.stage: entry for entry in store.read_many(store.storage.keys(f"entries/{run_id}"), Entry)}
 
 
+def recorded_outcomes(store: Store, run_id: str) -> dict[str, Outcome]:
+    """Of the stages whose turn has ended."""
+    return {stage: entry.outcome for stage, entry in entries(store, run_id).items() if entry.outcome}
+
+
 def entry_of(store: Store, run_id: str, stage: str) -> Entry | None:
     return store.read(key_of(f"entries/{run_id}", stage), Entry)
 

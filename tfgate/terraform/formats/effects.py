@@ -26,15 +26,16 @@ def split_drift(
     # Outputs and reads follow the resources that drifted.
     only_follow = bool(drift) and all(change.summary.action in ("output", "read") for change in others)
     if only_follow and not undone:
+        moved = moved_values(plan)
         others = [change for change in others if change.summary.action == "output"]
-        others = [c for c in others if is_used(c.name) or not (code_was_applied or _follows(c, plan))]
+        others = [c for c in others if is_used(c.name) or not (code_was_applied or _follows(c, moved))]
     elif only_follow or (code_was_applied and touched):
         others, undone = [], touched
     return [replace(c.summary, needs_change=c.summary.address in undone) for c in plan.drift], others
 
 
-def _follows(output: PlannedChange, plan: Plan) -> bool:
-    moved, sets = moved_values(plan), [(before, after) for _, before, after in differing(output.difference)]
+def _follows(output: PlannedChange, moved: set[tuple[str, str]]) -> bool:
+    sets = [(before, after) for _, before, after in differing(output.difference)]
     return bool(sets) and all((to_text(before), to_text(after)) in moved for before, after in sets)
 
 
