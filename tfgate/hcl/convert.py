@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import islice
 
 from tfgate.hcl.limits import MAX_DEPTH, PastLimit, check_size, measure
-from tfgate.model.values import BadValue, Namespace, Number, Unknown, Value, ValueSet, tidy
+from tfgate.model.values import BadValue, Namespace, Number, Unknown, Value, ValueSet, spelling_of, tidy
 
 _NUMBER = r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"
 # Go's encoder keeps JSON safe to put in HTML.
@@ -168,22 +168,28 @@ def concatenate(parts: Iterable[Value]) -> str | Unknown:
     """One string, or the known pieces around each unknown part."""
     pieces: list[list[str]] = [[]]
     why, length = "", 0
+    spelt: list[str] = []
+    has_names = False
     for part in parts:
         if isinstance(part, Unknown):
             why = why or part.why
+            spelt.append(spelling_of(part))
+            has_names |= bool(part.spelling)
+            length += len(part.spelling)
             first, *rest = part.pieces if len(part.pieces) > 1 else ("", "")
             pieces[-1].append(first)
             pieces.extend([piece] for piece in rest)
             length += sum(map(len, part.pieces))
         else:
             pieces[-1].append(text := to_string(part))
+            spelt.append(text)
             length += len(text)
         check_size(len(pieces), length)
     head, *others = ("".join(piece) for piece in pieces)
     if not others:
         return head
     known = (head, *filter(None, others[:-1]), others[-1])
-    return Unknown(why, known if any(known) else ())
+    return Unknown(why, known if any(known) else (), "".join(spelt) if has_names else "")
 
 
 def to_json(value: Value) -> str:

@@ -19,8 +19,8 @@ READ_ONLY_KINDS = (*TEST_KINDS, "approval")
 # Any other kind runs a command that changes things, so a new kind passes the gate unless it is listed above.
 DEPLOY_KINDS = tuple(kind for kind in KINDS if kind not in (*READ_ONLY_KINDS, "stack"))
 Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
-# "state" is a read found in Terraform code. It explains an edge of a manifest, and never declares one.
-Reason = Literal["needs", "gates", "outputs", "artifacts", "state"]
+# "state" and "lookup" are found in Terraform code. They explain an edge of a manifest, and never declare one.
+Reason = Literal["needs", "gates", "outputs", "artifacts", "state", "lookup"]
 
 
 def instance_id(family: str, key: str | None) -> str:
@@ -39,6 +39,11 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     via: str = ""
     # Inside try() or can(), so that a missing output is no error.
     guarded: bool = False
+    # For a lookup: what it asks for, and the block that creates that.
+    object: str = ""
+    creator: str = ""
+    creator_file: str = ""
+    creator_line: int = 0
 
     @property
     def carries_data(self) -> bool:

@@ -16,13 +16,15 @@ class Unknown:
 
     A partly known string keeps `pieces`: the known text around each gap, so that
     "vpc-${x}.tfstate" is ("vpc-", ".tfstate"). `why` names what is missing, such as "var.region".
+    `spelling` is the same text with a name in its gaps, where they have one. See `named_gap`.
     """
 
-    __slots__ = ("pieces", "why")
+    __slots__ = ("pieces", "spelling", "why")
 
-    def __init__(self, why: str = "", pieces: tuple[str, ...] = ()) -> None:
+    def __init__(self, why: str = "", pieces: tuple[str, ...] = (), spelling: str = "") -> None:
         self.why = why
         self.pieces = pieces
+        self.spelling = spelling
 
     def select(self, key: "Value", guarded: bool) -> "Value":
         """An attribute or element. `guarded` is true inside try(), can() or lookup() with a default."""
@@ -30,6 +32,15 @@ class Unknown:
 
     def __repr__(self) -> str:
         return f"Unknown({self.why!r}, {self.pieces!r})"
+
+
+def named_gap(name: str = "") -> str:
+    """A gap in a spelling. Two gaps with one name hold the same text, and one with no name can hold any."""
+    return f"\x01{name}\x02"
+
+
+def spelling_of(value: Unknown) -> str:
+    return value.spelling or named_gap().join(value.pieces if len(value.pieces) > 1 else ("", ""))
 
 
 class Namespace:

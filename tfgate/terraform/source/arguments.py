@@ -51,11 +51,18 @@ def _workspace(module: Module, stack: Stack) -> str | Unknown:
 
 
 class RootArguments:
-    def __init__(self, tracked: TrackedReads, module: Module, stack: Stack, env: Environment) -> None:
+    def __init__(
+        self,
+        tracked: TrackedReads,
+        module: Module,
+        stack: Stack,
+        env: Environment,
+        instance: type[ModuleInstance] = ModuleInstance,
+    ) -> None:
         self._tracked = tracked
         self._env = env
         self.root = Root(tracked, module, _workspace(module, stack))
-        self.top = ModuleInstance(self.root, module, self._variable)
+        self.top = instance(self.root, module, self._variable)
         self.findings: list[Finding] = []
         self.faults: list[ArgumentFault] = []
         self.files: list[str] = []

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tfgate.model.diagnostics import Finding
 from tfgate.terraform.formats.addresses import READ_TYPES, Match, StateAddress
+from tfgate.terraform.formats.objects import Objects
 from tfgate.terraform.formats.texts import Text
 
 # These read a state, compute from their arguments, or describe the caller.
@@ -95,6 +96,8 @@ class StackFacts(Struct, frozen=True, array_like=True, gc=False):
     has_encryption: bool = False
     findings: tuple[Finding, ...] = ()
     faults: tuple[ArgumentFault, ...] = ()
+    # What it creates in a cloud under a name, and what it looks up there.
+    objects: Objects = Objects()
 
 
 class FileInputs(Struct, frozen=True, array_like=True, gc=False):

@@ -208,7 +208,7 @@ class ModuleInstance:
         def given(name: str, _: Declaration) -> Value:
             return self.argument(call, name, names) if call.expr(name) else NOT_GIVEN
 
-        child = ModuleInstance(self.root, module, given, (self, call.block.labels[0]))
+        child = type(self)(self.root, module, given, (self, call.block.labels[0]))
         child.may_not_exist = self.may_not_exist or key is ANY_KEY
         return child
 
@@ -270,7 +270,7 @@ class ModuleInstance:
             if wanted(nested, over):
                 yield nested, over, names
             for key, value in self.root.loop_elements(self.evaluate(over.expr, top.file, names)):
-                inner: Names = {**names, _iterator(nested): {"key": key, "value": value}}
+                inner: Names = {**names, iterator_of(nested): {"key": key, "value": value}}
                 for content in nested.body.blocks:
                     yield from self._arguments(top, content, inner, wanted)
 
@@ -280,7 +280,7 @@ def _untracked(value: Value) -> Value:
         return {key: _untracked(item) for key, item in value.items()}
     if isinstance(value, list):
         return type(value)(map(_untracked, value))
-    return Unknown(value.why, value.pieces) if isinstance(value, Unknown) else value
+    return Unknown(value.why, value.pieces, value.spelling) if isinstance(value, Unknown) else value
 
 
 def _chooses_between_strings(expr: Expr) -> bool:
@@ -289,7 +289,7 @@ def _chooses_between_strings(expr: Expr) -> bool:
     )
 
 
-def _iterator(dynamic: Block) -> str:
+def iterator_of(dynamic: Block) -> str:
     named = dynamic.body.attributes.get("iterator")
     return named.expr.root if named and isinstance(named.expr, Traversal) else dynamic.labels[0]
 

@@ -124,9 +124,11 @@ class ModuleReader:
 
     def child_folder(self, module: Module, source: str) -> str | None:
         """The folder that a module call's source names, or None when the engine would fetch it."""
-        if not is_local_source(source):
+        path = source.replace("\\", "/")
+        # Only init fills its download folder, so a call into that is a call of a remote module.
+        if not is_local_source(source) or "/.terraform/" in path:
             return None
-        return posixpath.normpath(join(module.folder, source.replace("\\", "/")))
+        return posixpath.normpath(join(module.folder, path))
 
     def child(self, module: Module, call: Declaration) -> Module | None:
         """The module that a call names with a literal, local source."""
@@ -251,8 +253,8 @@ def _conflict(module: Module, where: Declaration, message: str, remedy: str) -> 
 def _merged(base: Declaration, override: Declaration) -> Declaration:
     """Arguments replace whole, and so does each type of nested block but `lifecycle`, which merges."""
     old, new = base.block.body, override.block.body
-    replaced = set(map(_nested_type, new.blocks))
-    blocks = [block for block in old.blocks if _nested_type(block) not in replaced]
+    replaced = set(map(nested_type, new.blocks))
+    blocks = [block for block in old.blocks if nested_type(block) not in replaced]
     for block in new.blocks:
         before = next((b for b in old.blocks if b.type == block.type == "lifecycle"), None)
         if before:
@@ -264,5 +266,5 @@ def _merged(base: Declaration, override: Declaration) -> Declaration:
     return Declaration(base.file, block, None, {**base.overridden, **moved})
 
 
-def _nested_type(block: Block) -> str:
+def nested_type(block: Block) -> str:
     return block.labels[0] if block.type == "dynamic" and block.labels else block.type

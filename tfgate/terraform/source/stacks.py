@@ -6,6 +6,7 @@ from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown
 from tfgate.terraform.formats.addresses import state_address
 from tfgate.terraform.formats.filenames import config_names
+from tfgate.terraform.formats.objects import Objects
 from tfgate.terraform.source.arguments import RootArguments
 from tfgate.terraform.source.codebase import Environment, TrackedReads
 from tfgate.terraform.source.facts import (
@@ -19,6 +20,7 @@ from tfgate.terraform.source.facts import (
 )
 from tfgate.terraform.source.instances import ModuleInstance
 from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in, literal_source
+from tfgate.terraform.source.objects import find_objects
 from tfgate.terraform.source.reads import find_reads
 from tfgate.terraform.source.resource_audit import resource_findings
 from tfgate.terraform.source.root import MAX_INSTANCES, TooManyInstances
@@ -123,6 +125,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         has_providers=closure.has_providers,
         has_encryption=any(map(_sets_encryption, module.unnamed)),
         reads=reads,
+        objects=find_objects(tracked, module, stack, env) if closure.has_providers else Objects(),
         findings=(*closure.findings, *arguments.findings),
         faults=tuple(arguments.faults),
         local_settings={

@@ -1,0 +1,171 @@
+"""What identifies an object, from the arguments of its block or from its values in a plan.
+
+The generic rule: a data source finds the resource of its own type that has its name, where no other argument
+that names a container differs. `object_types.py` has the exceptions.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from tfgate.model.values import Unknown, Value, named_gap, spelling_of
+from tfgate.terraform.formats.object_types import ALIASES, TYPES, ObjectType
+
+# Longer than any cloud allows for a name or a tag.
+_LONGEST = 2048
+_PLAIN = ObjectType()
+_KUBERNETES = ObjectType(("metadata.name",))
+# For each provider, the arguments that name a container.
+_WITHIN = {
+    "aws": re.compile(r"vpc_id|(cluster|database|event_bus|function)_name|(rest_api|user_pool|zone)_id"),
+    "azurerm": re.compile(
+        r"(?!display_|sku_|.*(user|admin|host|dns|computer|publisher))\w+_name"
+        r"|(key_vault|namespace|server|storage_account|queue|topic|data_factory|workspace)_id"
+    ),
+    "google": re.compile(r"location|region|zone|instance|dataset_id|managed_zone|network|router|cluster"),
+}
+_GOOGLE_PROJECT = re.compile(r"(?:^|/)projects/([^/-][^/]*)/|@(.+)\.iam\.gserviceaccount\.com$")
+
+
+class Arguments(NamedTuple):
+    """The names of a block's arguments and nested blocks, and a way to get each. Blocks come as a list."""
+
+    names: Collection[str]
+    get: Callable[[str], Value]
+
+    def at(self, path: str) -> Value:
+        first, *rest = path.split(".")
+        value = self.get(first) if first in self.names else None
+        for step in rest:
+            # Of several assume_role blocks, the last is the one that the provider ends with.
+            value = value[-1] if isinstance(value, list) and value else value
+            if not isinstance(value, Unknown):
+                value = value.get(step) if isinstance(value, dict) else None
+        return value
+
+
+class Identity(NamedTuple):
+    name: str
+    within: dict[str, str]
+    # What the block's own arguments change in its provider's scope.
+    scope: dict[str, str]
+    tags: dict[str, tuple[str, ...]]
+
+
+def provider_of(type_: str) -> str:
+    return type_.partition("_")[0]
+
+
+@cache
+def canonical(type_: str) -> str:
+    return re.sub(r"_v\d+$", "", type_) if type_.startswith("kubernetes_") else ALIASES.get(type_, type_)
+
+
+@cache
+def rule_for(type_: str) -> ObjectType:
+    """With `names` and `creators` filled in."""
+    rule = TYPES.get(type_) or (_KUBERNETES if type_.startswith("kubernetes_") else _PLAIN)
+    words = type_.split("_")[1:]
+    ends = ("_".join(words[start:]) for start in range(len(words)))
+    own = (f"{end}_{kind}" for end in ends for kind in ("name", "id", "identifier"))
+    return rule._replace(
+        names=rule.names or (("name",) if rule.tagged else ("name", *own)),
+        creators=rule.creators or (type_,),
+        extent="account" if type_.startswith("aws_iam_") else rule.extent,
+    )
+
+
+def spelt(value: Value) -> str:
+    """Empty for what is absent or is no text."""
+    if isinstance(value, Unknown):
+        text = spelling_of(value)
+    else:
+        text = str(value).lower() if isinstance(value, int) else value if isinstance(value, str) else ""
+    return text if len(text) <= _LONGEST else named_gap()
+
+
+def written_name(type_: str, arguments: Arguments) -> str:
+    return next(filter(None, (spelt(arguments.at(path)) for path in rule_for(type_).names)), "")
+
+
+def plain_name(type_: str, written: str) -> str:
+    """The one form of a name that can be written in several."""
+    pattern = rule_for(type_).pattern
+    found = re.fullmatch(pattern, written, re.DOTALL) if pattern else None
+    # Azure ignores case.
+    return found[1] if found else written.lower() if type_.startswith("azure") else written
+
+
+def is_provided(type_: str, written: str) -> bool:
+    provided = rule_for(type_).provided
+    return bool(provided and re.match(provided, written))
+
+
+def identity_of(type_: str, written: str, arguments: Arguments, is_lookup: bool) -> Identity:
+    rule, provider = rule_for(type_), provider_of(type_)
+    identity = Identity(plain_name(type_, written), {}, {}, {})
+    is_container = _WITHIN.get(provider)
+    for argument in arguments.names:
+        is_wanted = argument in rule.within or (is_container and is_container.fullmatch(argument))
+        if is_wanted and argument not in rule.names[:1] and (text := spelt(arguments.get(argument))):
+            identity.within[argument] = _container(provider, text)
+    if provider == "kubernetes" and type_ != "kubernetes_namespace":
+        identity.within["namespace"] = spelt(arguments.at("metadata.namespace")) or "default"
+    elif provider == "google":
+        in_name = _GOOGLE_PROJECT.search(written)
+        if project := (in_name[1] or in_name[2]) if in_name else spelt(arguments.at("project")):
+            identity.scope["project"] = project
+    elif provider == "aws":
+        if region := spelt(arguments.at("region")):
+            identity.scope["region"] = region
+        if type_ == "aws_route53_zone":
+            identity.within["private_zone"] = _is_private(arguments)
+        if rule.tagged:
+            identity.tags.update(tags_in(arguments.at("tags")) | tags_in(arguments.at("instance_tags")))
+        if is_lookup:
+            return _with_filters(identity, arguments.at("filter"))
+    return identity
+
+
+def _container(provider: str, text: str) -> str:
+    """An id or a path ends with the name."""
+    name = text.rstrip("/").rpartition("/")[2]
+    return name.lower() if provider == "azurerm" else name
+
+
+def _is_private(zone: Arguments) -> str:
+    network = zone.at("vpc") or zone.at("vpc_id")
+    if isinstance(network, Unknown):
+        return named_gap()
+    return "true" if network else spelt(zone.at("private_zone")) or "false"
+
+
+def tags_in(tags: Value) -> dict[str, tuple[str, ...]]:
+    found = tags.items() if isinstance(tags, dict) else ()
+    return {key: (text,) for key, value in found if (text := spelt(value))}
+
+
+def _with_filters(identity: Identity, filters: Value) -> Identity:
+    for name, values in _filters(filters):
+        if name.startswith("tag:"):
+            identity.tags[name.removeprefix("tag:")] = values
+        elif name == "vpc-id" and len(values) == 1:
+            identity.within["vpc_id"] = values[0]
+        elif name in ("group-name", "prefix-list-name", "name", "Name") and len(values) == 1:
+            identity = identity._replace(name=identity.name or values[0])
+    return identity
+
+
+def _filters(blocks: Value) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for block in blocks if isinstance(blocks, list) else ():
+        if isinstance(block, dict) and isinstance(name := block.get("name"), str):
+            values = block.get("values")
+            yield name, tuple(map(spelt, values)) if isinstance(values, list) else (named_gap(),)
+
+
+def scope_for(type_: str, provider: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """The part of a scope in which the names of this type are unique."""
+    extent = rule_for(type_).extent
+    scope = {} if extent == "global" else {**provider, **own}
+    return {key: text for key, text in scope.items() if key != "region" or extent == "region"}

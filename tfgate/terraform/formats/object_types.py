@@ -1,0 +1,280 @@
+"""The types whose objects are not named by the generic rule of `identities.py`. This file is data."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+# How far a name is unique: everywhere, in an account or project, or in one region of that.
+Extent = Literal["global", "account", "region"]
+
+
+class ObjectType(NamedTuple):
+    """For a resource type, and for the data source of that name."""
+
+    # The arguments that can hold the name. A dot leads into a nested block.
+    names: tuple[str, ...] = ()
+    extent: Extent = "region"
+    # Its first group is the name, in a longer form such as an ARN.
+    pattern: str = ""
+    # The names of objects that the cloud itself provides.
+    provided: str = ""
+    # Whether a lookup can go by tags.
+    tagged: bool = False
+    # Arguments that tell two objects of one name apart, beside those of the generic rule.
+    within: tuple[str, ...] = ()
+    # For a data source: the resource types that create its object, the nearest first.
+    creators: tuple[str, ...] = ()
+    # The lookup gives any number of objects, and does not fail on none.
+    plural: bool = False
+    # The last words of the sources of remote modules that create one, and the inputs that hold its name.
+    modules: str = ""
+    inputs: tuple[str, ...] = ()
+
+
+_T = ObjectType
+_ARN_END = r"arn:.*[:/]([^:/]+)"
+_PATH_END = r".*/([^/]+)"
+_SECRET = r"arn:.*?:secret:(.+?)(?:-[A-Za-z0-9]{6})?"
+_GOOGLE_SECRET = r"projects/[^/]+/secrets/([^/]+).*"
+
+TYPES: Mapping[str, ObjectType] = {
+    # AWS
+    "aws_acm_certificate": _T(("domain", "domain_name"), modules="acm|acm_request_certificate"),
+    "aws_api_gateway_domain_name": _T(("domain_name",)),
+    "aws_cloudfront_cache_policy": _T(extent="account", provided="Managed-"),
+    "aws_cloudfront_origin_request_policy": _T(extent="account", provided="Managed-"),
+    "aws_cloudfront_response_headers_policy": _T(extent="account", provided="Managed-"),
+    "aws_cloudwatch_log_group": _T(modules="log_group"),
+    "aws_cognito_user_pools": _T(creators=("aws_cognito_user_pool",), plural=True),
+    "aws_db_instance": _T(("db_instance_identifier", "identifier"), modules="rds"),
+    "aws_dynamodb_table": _T(modules="dynamodb"),
+    "aws_ec2_managed_prefix_list": _T(provided=r"com\.amazonaws\.", tagged=True),
+    "aws_ec2_transit_gateway": _T(tagged=True, modules="transit_gateway"),
+    "aws_ec2_transit_gateway_route_table": _T(tagged=True),
+    "aws_ec2_transit_gateway_vpc_attachment": _T(tagged=True),
+    "aws_ec2_transit_gateway_peering_attachment": _T(tagged=True),
+    "aws_ecr_image": _T(("repository_name",), creators=("aws_ecr_repository",)),
+    "aws_ecr_repository": _T(modules="ecr", inputs=("repository_name", "name", "image_names")),
+    "aws_ecs_cluster": _T(("cluster_name", "name"), pattern=_ARN_END, modules="ecs"),
+    "aws_ecs_service": _T(("service_name", "name")),
+    "aws_ecs_task_definition": _T(("task_definition", "family")),
+    "aws_efs_file_system": _T(("creation_token",), tagged=True),
+    "aws_eip": _T(tagged=True),
+    "aws_eks_cluster": _T(modules="eks", inputs=("cluster_name", "name")),
+    "aws_eks_cluster_auth": _T(creators=("aws_eks_cluster",)),
+    "aws_elasticache_cluster": _T(("cluster_id",)),
+    "aws_iam_group": _T(("group_name", "name"), "account", modules="iam_group_with_policies"),
+    "aws_iam_instance_profile": _T(extent="account"),
+    "aws_iam_openid_connect_provider": _T(
+        ("url", "arn"), "account", r"(?:https://|arn:.*?:oidc-provider/)(.+?)/?"
+    ),
+    "aws_iam_policy": _T(("name", "arn"), "account", _ARN_END, r"arn:.*:iam::aws:"),
+    "aws_iam_role": _T(
+        extent="account",
+        provided="AWSServiceRoleFor|AWSReservedSSO_",
+        modules=r"iam_(assumable_|eks_|github_oidc_)?role(_with_(oidc|saml)|_for_service_accounts(_eks)?)?",
+        inputs=("role_name", "name"),
+    ),
+    "aws_iam_user": _T(("user_name", "name"), "account"),
+    "aws_identitystore_group": _T(
+        ("display_name", "alternate_identifier.unique_attribute.attribute_value"), "global"
+    ),
+    "aws_instance": _T(tagged=True, modules="ec2_instance"),
+    "aws_instances": _T(creators=("aws_instance",), tagged=True, plural=True),
+    "aws_internet_gateway": _T(tagged=True),
+    "aws_kms_alias": _T(
+        pattern=r"(?:arn:.*:)?alias/(.+)",
+        provided="alias/aws/",
+        modules="kms|kms_key",
+        inputs=("aliases", "alias", "alias_name"),
+    ),
+    "aws_kms_key": _T(
+        ("key_id",), "region", r"(?:arn:.*:)?alias/(.+)", "alias/aws/", creators=("aws_kms_alias",)
+    ),
+    "aws_lambda_function": _T(("function_name",), pattern=_ARN_END, modules="lambda"),
+    "aws_lambda_layer_version": _T(("layer_name",)),
+    "aws_lb": _T(tagged=True, modules="alb|nlb"),
+    "aws_nat_gateway": _T(tagged=True),
+    "aws_nat_gateways": _T(creators=("aws_nat_gateway",), tagged=True, plural=True),
+    "aws_organizations_organizational_unit": _T(extent="global"),
+    "aws_ram_resource_share": _T(extent="global"),
+    "aws_rds_cluster": _T(
+        ("cluster_identifier",), modules="rds_aurora", inputs=("cluster_identifier", "name")
+    ),
+    "aws_route53_resolver_query_log_config": _T(extent="global"),
+    "aws_route53_resolver_rule": _T(extent="global"),
+    "aws_route53_zone": _T(
+        extent="account", pattern=r"(.+)\.", modules="route53(_zones)?", inputs=("zones", "name")
+    ),
+    "aws_route_table": _T(tagged=True),
+    "aws_route_tables": _T(creators=("aws_route_table",), tagged=True, plural=True),
+    "aws_s3_bucket": _T(("bucket",), "global", modules="s3", inputs=("bucket", "bucket_name")),
+    "aws_s3_object": _T(("key",), "global", within=("bucket",)),
+    "aws_secretsmanager_secret": _T(
+        ("name", "arn"), pattern=_SECRET, modules="secrets?_?manager", inputs=("secrets", "name")
+    ),
+    "aws_secretsmanager_secret_version": _T(
+        ("secret_id",),
+        pattern=_SECRET,
+        creators=("aws_secretsmanager_secret_version", "aws_secretsmanager_secret"),
+    ),
+    "aws_security_group": _T(tagged=True, provided="default$"),
+    "aws_security_groups": _T(creators=("aws_security_group",), tagged=True, plural=True),
+    "aws_sns_topic": _T(modules="sns|notify_slack", inputs=("sns_topic_name", "name")),
+    "aws_sqs_queue": _T(modules="sqs"),
+    "aws_ssm_parameter": _T(
+        pattern=r"(?:arn:.*?:parameter)?([^:]+)(?::[\w.-]+)?",
+        provided="/aws/",
+        modules="ssm_parameter_store",
+        inputs=("name", "parameter_write"),
+    ),
+    "aws_ssm_parameters_by_path": _T(
+        ("path",), provided="/aws/", creators=("aws_ssm_parameter",), plural=True
+    ),
+    "aws_ssoadmin_permission_set": _T(extent="global"),
+    "aws_subnet": _T(tagged=True),
+    "aws_subnet_ids": _T(creators=("aws_subnet",), tagged=True, plural=True),
+    "aws_subnets": _T(creators=("aws_subnet",), tagged=True, plural=True),
+    "aws_vpc": _T(tagged=True),
+    "aws_vpc_endpoint": _T(tagged=True),
+    "aws_vpcs": _T(creators=("aws_vpc",), tagged=True, plural=True),
+    "aws_wafv2_ip_set": _T(within=("scope",)),
+    "aws_wafv2_web_acl": _T(within=("scope",)),
+    # Azure
+    "azuread_application": _T(("display_name",)),
+    "azuread_group": _T(("display_name",)),
+    "azuread_service_principal": _T(("display_name",), creators=("azuread_application",)),
+    "azurerm_api_management": _T(modules="apim|apimanagement_service"),
+    "azurerm_app_service": _T(creators=("azurerm_app_service", "azurerm_linux_web_app")),
+    "azurerm_container_registry": _T(extent="global", modules="acr|containerregistry_registry"),
+    "azurerm_cosmosdb_account": _T(extent="global", modules="cosmos(db)?(_account)?"),
+    "azurerm_eventhub_namespace": _T(extent="global", modules="event_?hub"),
+    "azurerm_function_app": _T(creators=("azurerm_function_app", "azurerm_linux_function_app")),
+    "azurerm_key_vault": _T(extent="global", modules="keyvault(_vault)?"),
+    "azurerm_key_vault_certificate_data": _T(creators=("azurerm_key_vault_certificate",)),
+    "azurerm_key_vault_secret": _T(creators=("azurerm_key_vault_secret", "azurerm_key_vault_certificate")),
+    "azurerm_kubernetes_cluster": _T(
+        modules="aks|containerservice_managedcluster", inputs=("cluster_name", "name")
+    ),
+    "azurerm_linux_function_app": _T(creators=("azurerm_linux_function_app", "azurerm_function_app")),
+    "azurerm_linux_web_app": _T(
+        creators=("azurerm_linux_web_app", "azurerm_app_service"), modules="app_service_webapp"
+    ),
+    "azurerm_log_analytics_workspace": _T(modules="log_analytics|operationalinsights_workspace"),
+    "azurerm_postgresql_flexible_server": _T(modules="postgres(_flexible)?_server"),
+    "azurerm_private_dns_zone": _T(modules="network_privatednszone", inputs=("name", "domain_name")),
+    "azurerm_redis_cache": _T(extent="global", modules="redis"),
+    "azurerm_resource_group": _T(modules="resources_resourcegroup"),
+    "azurerm_storage_account": _T(extent="global", modules="storage_storageaccount"),
+    "azurerm_user_assigned_identity": _T(
+        modules=r"(github_)?(federated|managed)_identity(_with_github)?|managedidentity_userassignedidentity"
+    ),
+    "azurerm_virtual_network": _T(
+        modules="vnet|network|network_virtualnetwork", inputs=("name", "vnet_name")
+    ),
+    # Google Cloud
+    "google_artifact_registry_docker_image": _T(
+        ("repository_id",), creators=("google_artifact_registry_repository",)
+    ),
+    "google_artifact_registry_repository": _T(
+        ("repository_id",), modules="artifact_registry", inputs=("repository_id", "name")
+    ),
+    "google_bigquery_dataset": _T(("dataset_id",), modules="bigquery"),
+    "google_compute_network": _T(
+        pattern=_PATH_END,
+        provided="default$",
+        modules="network|(net_|network_)?vpc",
+        inputs=("network_name", "name"),
+    ),
+    "google_compute_subnetwork": _T(
+        ("name", "self_link"),
+        pattern=_PATH_END,
+        provided="default$",
+        modules="network|(net_|network_)?vpc|subnets",
+        inputs=("subnets",),
+    ),
+    "google_container_cluster": _T(modules=r"kubernetes_engine(_\w+_cluster\w*)?|gke(_cluster\w*)?"),
+    "google_dns_managed_zone": _T(modules="(cloud_)?dns"),
+    "google_kms_crypto_key": _T(within=("key_ring",)),
+    "google_kms_key_ring": _T(modules="kms", inputs=("keyring",)),
+    "google_project": _T(("project_id",), "global", modules="project_factory", inputs=("project_id", "name")),
+    "google_pubsub_topic": _T(modules="pubsub", inputs=("topic", "name")),
+    "google_secret_manager_secret": _T(
+        ("secret_id",), pattern=_GOOGLE_SECRET, modules="secret_manager", inputs=("secrets", "name")
+    ),
+    "google_secret_manager_secret_version": _T(
+        ("secret",),
+        pattern=_GOOGLE_SECRET,
+        creators=("google_secret_manager_secret_version", "google_secret_manager_secret"),
+    ),
+    "google_secret_manager_secret_version_access": _T(
+        ("secret",),
+        pattern=_GOOGLE_SECRET,
+        creators=("google_secret_manager_secret_version", "google_secret_manager_secret"),
+    ),
+    "google_service_account": _T(
+        ("account_id",),
+        pattern=r"(?:.*/)?([^/@]+)(?:@.*)?",
+        modules="(iam_)?service_accounts?",
+        inputs=("account_id", "names", "name"),
+    ),
+    "google_sql_database_instance": _T(modules=r"sql_db_(postgresql|mysql|mssql)|cloudsql_instance"),
+    "google_storage_bucket": _T(
+        extent="global", modules="cloud_storage|simple_bucket|gcs", inputs=("name", "names")
+    ),
+    "google_storage_bucket_object": _T(extent="global", within=("bucket",)),
+    "google_storage_bucket_object_content": _T(
+        extent="global", within=("bucket",), creators=("google_storage_bucket_object",)
+    ),
+    # Others
+    "kubernetes_namespace": _T(("metadata.name",), provided="(default|kube-system|kube-public)$"),
+    "vault_generic_secret": _T(("path",)),
+    "vault_kv_secret": _T(("path",)),
+    "vault_kv_secret_v2": _T(within=("mount",)),
+}
+
+# Older names of a type.
+ALIASES: Mapping[str, str] = {
+    "aws_alb": "aws_lb",
+    "aws_alb_target_group": "aws_lb_target_group",
+    "aws_s3_bucket_object": "aws_s3_object",
+}
+
+# For each provider, the settings that say where its objects live. A dot leads into a nested block.
+SCOPES: Mapping[str, Mapping[str, tuple[str, ...]]] = {
+    "aws": {
+        "account": ("assume_role.role_arn", "assume_role_with_web_identity.role_arn", "allowed_account_ids"),
+        "profile": ("profile",),
+        "region": ("region",),
+    },
+    "azuread": {"tenant": ("tenant_id",)},
+    "azurerm": {"subscription": ("subscription_id",)},
+    "google": {"project": ("project",)},
+    "kubernetes": {"cluster": ("host",), "context": ("config_context",), "kubeconfig": ("config_path",)},
+    "vault": {"server": ("address",), "namespace": ("namespace",)},
+}
+# The variables in a stack's `env` that stand in for those settings.
+SCOPE_VARIABLES: Mapping[str, Mapping[str, str]] = {
+    "aws": {"profile": "AWS_PROFILE", "region": "AWS_REGION"},
+    "azurerm": {"subscription": "ARM_SUBSCRIPTION_ID"},
+    "google": {"project": "GOOGLE_PROJECT"},
+    "kubernetes": {"context": "KUBE_CTX", "kubeconfig": "KUBE_CONFIG_PATH"},
+}
+
+# The inputs from which a remote module builds a name. Of each group, the first that is set counts.
+NAME_PARTS = (
+    ("prefix", "namespace"),
+    ("env_short", "stage", "env", "environment"),
+    ("domain",),
+    ("app_name", "name"),
+    ("instance_number",),
+)
+
+# The resources behind which anything can be created.
+CREATES_ANYTHING = frozenset(
+    {
+        *("helm_release", "kubectl_manifest", "kubernetes_manifest", "null_resource", "azapi_resource"),
+        *("aws_cloudformation_stack", "aws_cloudformation_stack_set", "aws_eks_cluster", "aws_eks_addon"),
+        *("azurerm_resource_group_template_deployment", "azurerm_kubernetes_cluster"),
+        "google_container_cluster",
+    }
+)

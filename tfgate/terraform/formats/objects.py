@@ -1,0 +1,100 @@
+"""Objects in a cloud that one stack creates and another can look up, and whether two names are one."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from msgspec import Struct
+
+from tfgate.model.values import named_gap
+from tfgate.terraform.formats.texts import Text, could_equal
+
+_GAP = re.compile("\x01([^\x02]*)\x02")
+# A remote module adds words of its own to a name, such as a region and a short form of the type.
+_MOST_ADDED_WORDS = 3
+
+Agreement = Literal["same", "unknown", "different"]
+
+
+class CloudObject(Struct, frozen=True, array_like=True, gc=False):
+    """What a resource creates, or a data source asks for. Each text is a spelling, and can have gaps."""
+
+    type: str
+    # The block, with its module path and no instance keys. For a remote module it is the call.
+    resource: str
+    file: str
+    line: int
+    # Empty when it has none.
+    name: str = ""
+    # What tells it from others of that name, such as its resource group.
+    within: Mapping[str, str] = {}
+    # Where its provider works, such as an account and a region.
+    scope: Mapping[str, str] = {}
+    # An object has one value for a tag. A lookup accepts any of several, which can have wildcards.
+    tags: Mapping[str, tuple[str, ...]] = {}
+    # The words from which a remote module builds the name.
+    parts: tuple[str, ...] = ()
+    # False behind a count or for_each that is unknown.
+    exists: bool = True
+
+    @property
+    def label(self) -> str:
+        tags = ", ".join(f"{key} = {' or '.join(values)}" for key, values in self.tags.items())
+        text = self.name or (f"with the tags {tags}" if tags else "")
+        return _GAP.sub(lambda gap: f"${{{gap[1]}}}" if gap[1] else "*", f"{self.type} {text}".rstrip())
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two lookups that ask the same, wherever they stand."""
+        return self.type, self.name, *(tuple(sorted(m.items())) for m in (self.within, self.scope, self.tags))
+
+
+class Objects(Struct, frozen=True, array_like=True, gc=False):
+    created: tuple[CloudObject, ...] = ()
+    lookups: tuple[CloudObject, ...] = ()
+    # The blocks that can create anything: remote modules, and resources such as a Helm release.
+    opaque: tuple[str, ...] = ()
+    # The addresses whose objects outlive their blocks, through `moved` or a `removed` that only forgets.
+    kept: tuple[str, ...] = ()
+    # The scope of each provider that has no alias.
+    scopes: Mapping[str, Mapping[str, str]] = {}
+
+
+def pieces(spelling: str) -> Text:
+    return tuple(_GAP.split(spelling)[::2])
+
+
+def has_gaps(spelling: str) -> bool:
+    return "\x01" in spelling
+
+
+def is_telling(spelling: str) -> bool:
+    """Whether an equal spelling is the same name. One variable alone, such as var.name, says too little."""
+    if not has_gaps(spelling):
+        return bool(spelling)
+    known = pieces(spelling)
+    return named_gap() not in spelling and (len(known) > 2 or any(map(str.isalnum, "".join(known))))
+
+
+def agreement(a: str, b: str) -> Agreement:
+    if a == b and a and named_gap() not in a:
+        return "same"
+    return "unknown" if not (a and b) or could_equal(pieces(a), pieces(b)) else "different"
+
+
+def has_tags(wanted: Mapping[str, tuple[str, ...]], tags: Mapping[str, tuple[str, ...]]) -> bool:
+    def fits(pattern: str, value: str) -> bool:
+        # In a filter, only * and ? are special.
+        return named_gap() not in pattern + value and fnmatchcase(value, pattern.replace("[", "[[]"))
+
+    return all(any(fits(p, v) for p in options for v in tags.get(key, ())) for key, options in wanted.items())
+
+
+def is_built_from(name: str, parts: tuple[str, ...]) -> bool:
+    words = re.split(r"[-_]", name.lower())
+    for part in parts:
+        if part not in words:
+            return False
+        words.remove(part)
+    return bool(parts) and len(words) <= _MOST_ADDED_WORDS

@@ -1,0 +1,174 @@
+"""Decides which stack creates the object that each lookup names. It never picks one of two candidates."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from tfgate.model.graphs import grouped
+from tfgate.model.platform import Evidence, Stage
+from tfgate.terraform.formats.identities import provider_of, rule_for
+from tfgate.terraform.formats.objects import (
+    Agreement,
+    CloudObject,
+    Objects,
+    agreement,
+    has_gaps,
+    has_tags,
+    is_built_from,
+    is_telling,
+)
+
+_Candidate = tuple[str, CloudObject]
+
+
+class Link(NamedTuple):
+    """A lookup, with what is known of its object."""
+
+    reader: str
+    lookup: CloudObject
+    # The one stack that creates it, which can be the reader. None when the lookup is not placed.
+    creator: str | None = None
+    # What fits in that stack, the nearest type first.
+    objects: tuple[CloudObject, ...] = ()
+    # The stacks between which the code does not decide.
+    candidates: tuple[str, ...] = ()
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it rests on a name that a remote module builds."""
+        return all(found.parts and found.name != self.lookup.name for found in self.objects)
+
+
+class Creators:
+    def __init__(self, stacks: Mapping[str, Objects], stages: Mapping[str, Stage]) -> None:
+        """A stage that never runs neither creates nor looks up."""
+        self._stacks = {stage: found for stage, found in stacks.items() if stages[stage].when is not False}
+        self._stages = stages
+        lookups = (lookup for found in self._stacks.values() for lookup in found.lookups)
+        wanted = {
+            creator for type_ in {lookup.type for lookup in lookups} for creator in rule_for(type_).creators
+        }
+        created = [(s, o) for s, found in self._stacks.items() for o in found.created if o.type in wanted]
+        self._by_type = grouped((pair[1].type, pair) for pair in created)
+        self._by_name = grouped(((pair[1].type, pair[1].name), pair) for pair in created)
+        self._built = grouped((pair[1].type, pair) for pair in created if pair[1].parts)
+        self._fitting: dict[tuple[object, ...], list[list[_Candidate]]] = {}
+
+    @cached_property
+    def links(self) -> dict[str, list[Link]]:
+        """For each stack, one for each of its lookups."""
+        return {s: [self.link(s, lookup) for lookup in found.lookups] for s, found in self._stacks.items()}
+
+    @cached_property
+    def pairs(self) -> dict[tuple[str, str], list[Link]]:
+        """The links between two stacks, by creator and reader."""
+        links = (link for found in self.links.values() for link in found if link.creator != link.reader)
+        return grouped(((link.creator, link.reader), link) for link in links if link.creator)
+
+    def evidence(self) -> dict[tuple[str, str], dict[Evidence, None]]:
+        return {pair: dict.fromkeys(map(_evidence, links)) for pair, links in self.pairs.items()}
+
+    def link(self, reader: str, lookup: CloudObject) -> Link:
+        key = lookup.identity
+        if key not in self._fitting:
+            self._fitting[key] = list(self._by_rank(lookup))
+        ranks = self._fitting[key]
+        if not ranks:
+            return Link(reader, lookup)
+        stacks = list(dict.fromkeys(stack for stack, _ in ranks[0]))
+        chosen = [reader] if reader in stacks else self._in_environment(reader, lookup, stacks, ranks[0])
+        if len(chosen) != 1:
+            return Link(reader, lookup, candidates=tuple(stacks))
+        return Link(reader, lookup, chosen[0], tuple(o for rank in ranks for s, o in rank if s == chosen[0]))
+
+    def _by_rank(self, lookup: CloudObject) -> Iterator[list[_Candidate]]:
+        """The objects that fit. Those known to be in the lookup's scope and containers come first."""
+        fitting = []
+        for distance, type_ in enumerate(rule_for(lookup.type).creators):
+            for stack, found in self._named(lookup, type_):
+                places = [agreement(text, found.within.get(key, "")) for key, text in lookup.within.items()]
+                places.append(_scope_agreement(lookup.scope, found.scope))
+                if "different" not in places:
+                    is_built = bool(found.parts and lookup.name and found.name != lookup.name)
+                    fitting.append(((is_built, -places.count("same"), distance), (stack, found)))
+        by_rank = grouped(fitting)
+        return (by_rank[rank] for rank in sorted(by_rank))
+
+    def _named(self, lookup: CloudObject, type_: str) -> list[_Candidate]:
+        name, rule = lookup.name, rule_for(lookup.type)
+        if not is_telling(name):
+            is_by_tags = not name and any(is_telling(v.strip("*")) for vs in lookup.tags.values() for v in vs)
+            of_type = self._by_type.get(type_, []) if is_by_tags else []
+            return [pair for pair in of_type if has_tags(lookup.tags, pair[1].tags)]
+        if rule.names == ("path",) and rule.plural:
+            return [p for p in self._by_type.get(type_, ()) if p[1].name.startswith(name.rstrip("/") + "/")]
+        if rule.tagged and "*" in name:
+            return [p for p in self._by_type.get(type_, ()) if has_tags({"": (name,)}, {"": (p[1].name,)})]
+        built = (pair for pair in self._built.get(type_, ()) if is_built_from(name, pair[1].parts))
+        return self._by_name.get((type_, name)) or list(built)
+
+    def _in_environment(
+        self, reader: str, lookup: CloudObject, stacks: list[str], fitting: list[_Candidate]
+    ) -> list[str]:
+        """The instances of one block are environments, and a reader's own is the one with its key."""
+        key, blocks = self._stages[reader].key, {self._stages[stack].name for stack in stacks}
+        if key is None or len(blocks) > 1:
+            return stacks
+        sibling = self._instances.get((blocks.pop(), key))
+        if sibling in stacks:
+            return [sibling]
+        # Another environment's object is meant only if the code says so, as a name on Azure does.
+        is_said = provider_of(lookup.type) == "azurerm" or rule_for(lookup.type).extent == "global"
+        is_said = is_said or all(_scope_agreement(lookup.scope, o.scope) == "same" for _, o in fitting)
+        return stacks if sibling is None or is_said else []
+
+    @cached_property
+    def _instances(self) -> dict[tuple[str, str | None], str]:
+        return {(self._stages[stack].name, self._stages[stack].key): stack for stack in self._stacks}
+
+    def could_explain(self, creator: str, reader: str) -> bool:
+        """Whether the reader may look up something of that stack, for all that the code shows."""
+        theirs, own = self._stacks.get(creator), self._stacks.get(reader)
+        if theirs is None or own is None or (creator, reader) in self.pairs:
+            return True
+        unplaced = (link for link in self.links[reader] if link.creator is None or link.is_guess)
+        return any(theirs.opaque or _could_create(theirs.created, link.lookup) for link in unplaced)
+
+
+def _could_create(created: Collection[CloudObject], lookup: CloudObject) -> bool:
+    """Scopes are left out, since two profiles can lead to one account."""
+    rule = rule_for(lookup.type)
+    if not (lookup.name or lookup.tags):
+        return True
+    return any(
+        found.type in rule.creators and (rule.plural or agreement(lookup.name, found.name) != "different")
+        for found in created
+    )
+
+
+def _scope_agreement(a: Mapping[str, str], b: Mapping[str, str]) -> Agreement:
+    found = {key: agreement(text, b[key]) for key, text in a.items() if key in b}
+    # Two profiles can lead to one account, and two files to one cluster.
+    if "same" in (found.get("account"), found.get("cluster")):
+        found = {key: found[key] for key in found.keys() & {"account", "cluster", "region"}}
+    if "different" in found.values():
+        return "different"
+    # Many accounts share a region. A profile such as "${var.project}-shared" tells as much as a known one.
+    found.pop("region", None)
+    if "profile" in found and has_gaps(a["profile"]) != has_gaps(b["profile"]):
+        found["profile"] = "same" if is_telling(a["profile"]) and is_telling(b["profile"]) else "unknown"
+    return "same" if "same" in found.values() else "unknown"
+
+
+def _evidence(link: Link) -> Evidence:
+    lookup, made = link.lookup, link.objects[0]
+    return Evidence(
+        "lookup",
+        lookup.file,
+        lookup.line,
+        via=lookup.resource,
+        object=lookup.label,
+        creator=made.resource,
+        creator_file=made.file,
+        creator_line=made.line,
+    )

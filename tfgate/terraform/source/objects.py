@@ -1,0 +1,142 @@
+"""Which named objects a stack creates, and which it looks up."""
+
+from collections.abc import Iterator
+
+from tfgate.hcl.syntax import Literal
+from tfgate.model.platform import Stack
+from tfgate.model.values import Unknown
+from tfgate.terraform.formats.identities import (
+    Identity,
+    canonical,
+    identity_of,
+    is_provided,
+    rule_for,
+    scope_for,
+    written_name,
+)
+from tfgate.terraform.formats.object_types import CREATES_ANYTHING, SCOPES
+from tfgate.terraform.formats.objects import CloudObject, Objects
+from tfgate.terraform.source.arguments import RootArguments
+from tfgate.terraform.source.codebase import Environment, TrackedReads
+from tfgate.terraform.source.facts import is_lookup
+from tfgate.terraform.source.instances import ANY_KEY
+from tfgate.terraform.source.module_calls import created_by
+from tfgate.terraform.source.modules import Declaration, Module, addresses_in
+from tfgate.terraform.source.naming import NamingInstance
+from tfgate.terraform.source.root import TooManyInstances
+from tfgate.terraform.source.scopes import Providers
+
+
+def find_objects(tracked: TrackedReads, module: Module, stack: Stack, env: Environment) -> Objects:
+    arguments = RootArguments(tracked, module, stack, env, NamingInstance)
+    finder = _Finder(Providers({} if isinstance(env, Unknown) else env))
+    scopes = {}
+    try:
+        for instance in arguments.top.descendants(lambda closure: closure.has_providers):
+            assert isinstance(instance, NamingInstance)
+            finder.search(instance)
+        scopes = {kind: finder.providers.named(arguments.top, kind, kind).scope for kind in SCOPES}
+    except TooManyInstances:
+        finder.opaque["the rest of the code"] = None
+    for source in arguments.root.closure.sources:
+        tracked.saw_module(source)
+    return Objects(
+        _distinct(finder.created),
+        _distinct(finder.lookups),
+        tuple(finder.opaque),
+        tuple(finder.kept),
+        {kind: scope for kind, scope in scopes.items() if scope},
+    )
+
+
+def _distinct(objects: list[CloudObject]) -> tuple[CloudObject, ...]:
+    return tuple({(found.resource, found.identity, found.parts): found for found in objects}.values())
+
+
+class _Finder:
+    def __init__(self, providers: Providers) -> None:
+        self.providers = providers
+        self.created: list[CloudObject] = []
+        self.lookups: list[CloudObject] = []
+        self.opaque: dict[str, None] = {}
+        self.kept: dict[str, None] = {}
+
+    def search(self, instance: NamingInstance) -> None:
+        for address, declaration in instance.module.named.items():
+            block = declaration.block
+            if block.type == "resource":
+                if block.labels[0] in CREATES_ANYTHING or any(
+                    b.type == "provisioner" for b in block.body.blocks
+                ):
+                    self.opaque[instance.prefix + address] = None
+                if _can_be_looked_up(declaration):
+                    self.created += self._objects(instance, address, declaration)
+            elif block.type in ("data", "ephemeral") and is_lookup(address):
+                self.lookups += self._objects(instance, address, declaration)
+            elif block.type == "module" and instance.called(block.labels[0]) is None:
+                self.opaque[instance.prefix + address] = None
+                self.created += self._in_remote_module(instance, address, declaration)
+        for declaration in instance.module.unnamed:
+            if declaration.block.type == "moved" or _forgets(declaration):
+                ends = list(addresses_in(declaration))
+                # A block that only gains or changes its keys still says what becomes of its objects.
+                if len(set(ends)) == len(ends):
+                    self.kept.update(dict.fromkeys(instance.prefix + address for address in ends[:1]))
+
+    def _objects(self, instance: NamingInstance, address: str, block: Declaration) -> Iterator[CloudObject]:
+        type_, looks_up = canonical(block.block.labels[0]), block.block.type != "resource"
+        for key, names in instance.expand(block):
+            arguments = instance.arguments_of(block, names)
+            written = written_name(type_, arguments)
+            if not (looks_up and is_provided(type_, written)):
+                identity = identity_of(type_, written, arguments, looks_up)
+                yield self._object(instance, address, block, type_, identity, (), key is not ANY_KEY)
+
+    def _in_remote_module(
+        self, instance: NamingInstance, address: str, call: Declaration
+    ) -> Iterator[CloudObject]:
+        for kind in instance.types_created_by(call):
+            for key, names in instance.expand(call):
+                for type_, identity, parts in created_by(kind, instance.arguments_of(call, names)):
+                    if identity.name or identity.tags or parts:
+                        yield self._object(
+                            instance, address, call, type_, identity, parts, key is not ANY_KEY
+                        )
+
+    def _object(
+        self,
+        instance: NamingInstance,
+        address: str,
+        declaration: Declaration,
+        type_: str,
+        identity: Identity,
+        parts: tuple[str, ...],
+        exists: bool,
+    ) -> CloudObject:
+        provider, block = self.providers.of(instance, declaration, type_), declaration.block
+        inherits = block.type in ("resource", "module") and rule_for(type_).tagged
+        return CloudObject(
+            type_,
+            instance.prefix + address,
+            declaration.file,
+            block.line,
+            identity.name,
+            identity.within,
+            scope_for(type_, provider.scope, identity.scope),
+            {**provider.default_tags, **identity.tags} if inherits else identity.tags,
+            parts,
+            exists and not instance.may_not_exist,
+        )
+
+
+def _can_be_looked_up(resource: Declaration) -> bool:
+    rule, body = rule_for(canonical(resource.block.labels[0])), resource.block.body
+    return rule.tagged or any("." in name or name in body.attributes for name in rule.names)
+
+
+def _forgets(removed: Declaration) -> bool:
+    """With no lifecycle block, Terraform destroys and OpenTofu forgets."""
+    blocks = (block for block in removed.block.body.blocks if "destroy" in block.body.attributes)
+    settings = (block.body.attributes["destroy"].expr for block in blocks)
+    destroys = any(isinstance(expr, Literal) and expr.value is True for expr in settings)
+    return removed.block.type == "removed" and not destroys
