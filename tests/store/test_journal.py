@@ -41,7 +41,7 @@ def test_old_runs_are_pruned_but_not_one_in_doubt(sandbox):
     store.write(journal.mark_unfinished(Unfinished("deploy.gone", "run0", "turn")))
     sandbox.write(two_steps("true")).tfgate("apply", "--auto-approve", code=0)
     kept = journal.run_ids(store)
-    assert len(kept) == journal.KEPT_RUNS + 1 and kept[-2:] == ["run6", "run0"]
+    assert len(kept) == journal.KEPT_RUNS + 2 and kept[-2:] == ["run5", "run0"]
     assert set(os.listdir(sandbox.root / ".tfgate/logs")) == set(kept)
     assert sandbox.json("status", code=0).statuses["deploy.gone"] == "unknown"
     sandbox.tfgate("resolve", "deploy.gone", code=0)

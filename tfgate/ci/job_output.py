@@ -53,8 +53,8 @@ def annotations(report: Report, project: Project) -> str:
     for outcome in report.stages:
         if outcome.unmet or outcome.status in ("failed", "unknown"):
             findings.append(finding(outcome, "error", "unmet" if outcome.unmet else outcome.status))
-        elif outcome.status == "held":
-            findings.append(finding(outcome, "warning", "held"))
+        elif outcome.status in ("held", "assumed"):
+            findings.append(finding(outcome, "warning", outcome.status))
         elif report.operation == "drift" and (outcome.drift or outcome.changes):
             findings.append(finding(outcome, "warning", "drift"))
     return findings_github(findings, project.tree.folder)

@@ -10,9 +10,10 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from tfgate.cli.progress import Lines
+from tfgate.cli.progress import Lines, work_text
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
+from tfgate.process.live_logs import Work
 from tfgate.report.run_text import LOOKS, status_word, tally, took
 from tfgate.report.text import printable
 
@@ -24,6 +25,7 @@ class LiveTable(Lines):
         super().__init__(can_ask)
         self._stages: list[str] = []
         self._busy: dict[str, tuple[str, float]] = {}
+        self._work: dict[str, Sequence[Work]] = {}
         self._outcomes: dict[str, Outcome] = {}
         self._console = Console(stderr=True)
         self._live: Live | None = None
@@ -40,6 +42,9 @@ class LiveTable(Lines):
 
     def doing(self, stage: str, activity: str) -> None:
         self._busy[stage] = activity, self._busy.get(stage, ("", time.monotonic()))[1]
+
+    def working(self, stage: str, work: Sequence[Work]) -> None:
+        self._work[stage] = work
 
     def idle(self, stage: str) -> None:
         self._busy.pop(stage, None)
@@ -84,7 +89,8 @@ class LiveTable(Lines):
                 seconds, detail = took(outcome.seconds) if outcome.attempts else "", outcome.reason
             elif stage in busy:
                 state = Text(f"{_SPINNER[int(now * 4) % len(_SPINNER)]} working", "cyan")
-                seconds, detail = took(now - busy[stage][1]), busy[stage][0]
+                seconds, detail = took(now - busy[stage][1]), work_text(self._work.get(stage, ()), now)
+                detail = detail or busy[stage][0]
             else:
                 state, seconds, detail = Text("  waiting", "dim"), "", ""
             table.add_row(state, Text(printable(stage)), seconds, Text(printable(detail), "dim"))

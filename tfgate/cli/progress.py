@@ -4,12 +4,24 @@ import os
 import select
 import sys
 import threading
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tfgate.model.outcomes import Outcome
+from tfgate.model.wording import some
+from tfgate.process.live_logs import Work
 from tfgate.report.run_text import status_word, took
 from tfgate.report.text import printable
 from tfgate.run.options import Observer
+
+# In seconds.
+_SLOW_WORK, _LEAST_PAUSE, _MOST_PAUSE = 2.0, 10.0, 60.0
+
+
+def work_text(work: Sequence[Work], now: float) -> str:
+    """The resources that have taken longest come first."""
+    return some(f"{item.verb} {item.address} ({took(now - item.since)})" for item in work)
 
 
 class Lines(Observer):
@@ -21,11 +33,22 @@ class Lines(Observer):
         self._asking = threading.Lock()
         # What each stage of a plan would do, in the engine's words or as its command.
         self.shown: dict[str, str] = {}
+        # When each stage's work was last told of.
+        self._told: dict[str, float] = {}
         # While a question is on the screen, other stages' news waits here.
         self._backlog: list[str] | None = None
 
     def doing(self, stage: str, activity: str) -> None:
         self.note(f"[{stage}] {activity}")
+
+    def working(self, stage: str, work: Sequence[Work]) -> None:
+        """Quick work gets no line, and slow work ever fewer."""
+        now = time.monotonic()
+        longest = now - work[0].since if work else 0.0
+        pause = min(max(_LEAST_PAUSE, longest / 4), _MOST_PAUSE)
+        if longest >= _SLOW_WORK and now - self._told.get(stage, -pause) >= pause:
+            self._told[stage] = now
+            self.note(f"[{stage}] still {work_text(work, now)}")
 
     def planned(self, stage: str, text: str) -> None:
         self.shown[stage] = text

@@ -1,14 +1,18 @@
-"""The commands that need only the store: status and logs."""
+"""The commands that need only the store: status, history and logs."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 
 import click
 
 from tfgate.cli.options import complete_stage, format_option, values_option, variable_options
-from tfgate.cli.output import is_on_terminal, show_report
+from tfgate.cli.output import is_on_terminal, show, show_json, show_report
 from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
+from tfgate.history import following
 from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.platform import Settings
@@ -16,9 +20,12 @@ from tfgate.model.values import Unknown
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.load import load_manifest
 from tfgate.platform.source import Variables
+from tfgate.process.live_logs import live_path
 from tfgate.process.logs import log_path, raw_path
+from tfgate.report.text import printable
 from tfgate.run.values import recorded_with_errors
 from tfgate.store import journal
+from tfgate.store.records import RunHead
 from tfgate.store.store import Store, open_store, store_location
 
 
@@ -76,28 +83,79 @@ def status_command(
 
 
 @click.command
-@click.argument("stage", shell_complete=complete_stage)
-@click.option("--run", "run_id", metavar="RUN", help="From this run, and not the newest that has a log.")
+@click.argument("stage", required=False, shell_complete=complete_stage)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show only the newest N runs.")
 @variable_options
-def logs_command(stage: str, run_id: str | None, variables: Variables) -> int:
-    """Print a stage's log, with secrets masked. Logs stay on the machine that ran the stage.
+@format_option("text", "json")
+def history_command(stage: str | None, limit: int | None, variables: Variables, format_: str) -> int:
+    """Show who changed what, when, from which commit and with which approval.
 
     \b
     Example:
-      tfgate logs stack.database
+      tfgate history stack.database
     """
+    from tfgate.history.changes import History, past_runs
+    from tfgate.report.history_text import history_text
+
     store, _ = open_record(variables)
-    known: dict[str, None] = {}
-    for head in [find_run(store, run_id)] if run_id else journal.heads(store):
-        known |= dict.fromkeys(node.id for node in head.nodes)
-        # A shell drops the quotes around a key.
-        for name in (node.id for node in head.nodes if stage in (node.id, node.id.replace('"', ""))):
-            log = log_path(Path(HOME), head.run_id, name)
-            if raw_path(log).exists():
-                raise TfgateError(f"{name} has not ended, so its log is not masked. It is in {raw_path(log)}")
-            if os.path.exists(log):
-                click.echo(log.read_bytes(), nl=False)
+    stages = _recorded_stages(journal.heads(store), stage) if stage else None
+    runs = list(islice(past_runs(store, stages), limit))
+    show_json(History(runs=runs)) if format_ == "json" else show(history_text(runs))
+    return 0
+
+
+def _named(stages: Iterable[str], name: str) -> list[str]:
+    """A shell drops the quotes around a key, and a block's name means all of its instances."""
+    return [stage for stage in stages if name in (stage, stage.replace('"', ""), stage.partition("[")[0])]
+
+
+def _recorded_stages(heads: Iterable[RunHead], name: str) -> list[str]:
+    """The record also knows the stages that have left the manifest."""
+    known = dict.fromkeys(node.id for head in heads for node in head.nodes)
+    if known and not _named(known, name):
+        raise WrongUsage(f"No run had a stage {name}.{did_you_mean(name, known)}")
+    return _named(known, name)
+
+
+@click.command
+@click.argument("stage", required=False, shell_complete=complete_stage)
+@click.option("--run", "run_id", metavar="RUN", help="From this run, and not the newest that has a log.")
+@click.option("--follow", "-f", is_flag=True, help="During a run, keep printing until the stage has ended.")
+@variable_options
+def logs_command(stage: str | None, run_id: str | None, follow: bool, variables: Variables) -> int:
+    """Print a stage's log, with secrets masked. Logs stay on the machine that ran the stage.
+
+    With --follow and no STAGE, it follows every stage of the run.
+
+    \b
+    Example:
+      tfgate logs stack.database --follow
+    """
+    if not (stage or follow):
+        raise WrongUsage("Name a stage, or use --follow to see every stage of a run that is going on.")
+    store, home = open_record(variables)[0], Path.cwd() / HOME
+    going = [pair for pair in following.runs_going_on(store, home) if run_id in (None, pair[0].run_id)]
+    for head, locks in going if follow else ():
+        ids = [node.id for node in head.nodes]
+        if stages := _named(ids, stage) if stage else ids:
+            for name, line in following.follow(home, head, locks, stages):
+                click.echo(f"[{printable(name)}] ".encode() * (len(stages) > 1) + line)
+            return 0
+    if not stage:
+        raise TfgateError("No run is going on in this folder. Name a stage to see its last log.")
+    heads = [find_run(store, run_id)] if run_id else list(journal.heads(store))
+    if len(stages := _recorded_stages(heads, stage)) > 1:
+        raise WrongUsage(f"{stage} matches several stages. Name one of: {', '.join(stages)}.")
+    for head, name in product(heads, stages):
+        log = log_path(Path(HOME), head.run_id, name)
+        if live_path(log).exists() and any(head.run_id == other.run_id for other, _ in going):
+            with suppress(FileNotFoundError):
+                click.echo(live_path(log).read_bytes(), nl=False)
+                click.echo(f"{printable(name)} is still running. Add --follow to see the rest.", err=True)
                 return 0
-    if known and not any(stage in (name, name.replace('"', "")) for name in known):
-        raise WrongUsage(f"No run had a stage {stage}.{did_you_mean(stage, known)}")
+        if raw_path(log).exists():
+            raise TfgateError(f"{name} has not ended, so its log is not masked. It is in {raw_path(log)}")
+        if os.path.exists(log):
+            click.echo(log.read_bytes(), nl=False)
+            return 0
     raise TfgateError(f"This machine has no log of {stage}.")

@@ -13,7 +13,7 @@ from tfgate.process import logs
 from tfgate.process.supervisor import Exit
 
 ERRORED_STATE = "errored.tfstate"
-_NOT_SAVED = re.compile(
+NOT_SAVED = re.compile(
     r"^Error: (Failed to (save|persist|write|serialize|create local) state|Error saving)", re.M
 )
 _DUMP = re.compile(rb'^\{\s*"(?:version|serial|lineage|meta|encrypted_data)".*?(?=^Error: |\Z)', re.M | re.S)
@@ -21,7 +21,7 @@ _DUMP = re.compile(rb'^\{\s*"(?:version|serial|lineage|meta|encrypted_data)".*?(
 
 def may_be_unsaved(output: str, exit_: Exit) -> bool:
     """For an apply that failed. An engine that gives no reason has lost its output, as on a full disk."""
-    return bool(_NOT_SAVED.search(output)) or (exit_ == Exit(1) and "Error: " not in output)
+    return bool(NOT_SAVED.search(output)) or (exit_ == Exit(1) and "Error: " not in output)
 
 
 def room_for_state(plan_file: Path) -> int:
@@ -39,7 +39,7 @@ def rescued_state(home: Path, stage: str) -> Path:
 def rescue_state(log: Path, offset: int, destination: Path) -> str:
     """Move a state that the engine printed out of its log, where masking would spoil it. Gives the rest."""
     data = log.read_bytes()
-    dump = _DUMP.search(data, offset) if _NOT_SAVED.search(data[offset:].decode(errors="replace")) else None
+    dump = _DUMP.search(data, offset) if NOT_SAVED.search(data[offset:].decode(errors="replace")) else None
     if dump is None:
         return logs.read_from(log, offset)
     # The log's own blocks become the file, since there may be no others.

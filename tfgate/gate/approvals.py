@@ -20,9 +20,9 @@ from tfgate.changes.fingerprint import (
 from tfgate.changes.stages import Fingerprints
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import StageGraph
-from tfgate.model.wording import some
+from tfgate.model.wording import some, utc
 from tfgate.project.load import Project
-from tfgate.store.records import Approval
+from tfgate.store.records import Approval, GivenApproval
 from tfgate.store.store import Store, key_of
 
 IsBuilt = Callable[[Difference], bool]
@@ -38,6 +38,7 @@ class Approvals:
         # For each stage: the approvals that have let it through in this run, and the code that they saw.
         self._given: dict[str, dict[str, Fingerprint]] = {}
         self._unasked: dict[str, set[str]] = {}
+        self._used: dict[str, GivenApproval] = {}
 
     def approve(self, name: str, by: str, note: str) -> None:
         covered = {stage: self._split(code) for stage, code in self._covered(name).items()}
@@ -59,11 +60,10 @@ class Approvals:
         for stage, code in covered.items():
             if stage not in approval.binding or not self._is_approved(approval, stage, code, is_built):
                 edits.append(f"{stage} {'changed' if stage in approval.binding else 'is new'}")
-        given = (
-            f"{approval.by} approved it at {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(approval.at))}"
-        )
+        given = f"{approval.by} approved it at {utc(approval.at)}"
         if edits:
             return False, f"{given}, but since then {some(edits)}"
+        self._used[name] = GivenApproval(name, approval.by, approval.at, approval.note)
         for stage in self._graph.all_below(name):
             self._given.setdefault(stage, {})[name] = covered[stage]
         return True, given
@@ -75,6 +75,10 @@ class Approvals:
 
     def unasked(self, stage: str) -> list[str]:
         return sorted(self._unasked.get(stage, ()))
+
+    def given(self, stage: str) -> tuple[GivenApproval, ...]:
+        """Those that have let the stage through in this run."""
+        return tuple(self._used[name] for name in sorted(self._given.get(stage, ())))
 
     def approved_code(self, stage: str) -> list[Fingerprint]:
         return list(self._given.get(stage, {}).values())

@@ -14,6 +14,7 @@ from tfgate.project.load import Project
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import errored_state, unfinished_by_stage, unknown_reason
 from tfgate.run.selection import forward_nodes
+from tfgate.run.values import recorded_with_errors
 from tfgate.scheduler.triggers import Ending, decide
 from tfgate.store import journal
 from tfgate.store.store import Store
@@ -34,6 +35,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     last: Outcome | None
     stale: tuple[str, ...]
     unmet: tuple[UnmetPrerequisite, ...]
+    # The commands that go on with that run, if it stopped at or above the stage.
+    next_steps: tuple[str, ...] = ()
 
 
 def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id: str) -> Explanation:
@@ -46,7 +49,8 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
     # A plan runs no deploy, so it says less than the apply before it.
     runs = sorted(journal.heads(store), key=lambda head: head.planning)
     head = next((head for head in runs if any(node.id == stage_id for node in head.nodes)), None)
-    last = {outcome.id: outcome for outcome in recorded_report(store, head).stages} if head else {}
+    report = head and recorded_with_errors(project.tree.root, recorded_report(store, head), False)
+    last = {outcome.id: outcome for outcome in report.stages} if report else {}
     found: dict[str, list[str]] = {}
     endings: dict[str, Ending] = {}
     for node in forward_nodes(project, dict.fromkeys(sorted(involved), "run"), False):
@@ -54,8 +58,10 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
         unknown = errored_state(project, stage.id) or (
             unknown_reason(stage.id, unfinished[stage.id]) if stage.id in unfinished else ""
         )
-        reasons = [unknown] if unknown else _reasons(project, receipts, approvals, stage)
         outcome = last.get(stage.id)
+        if outcome and outcome.status == "running":
+            unknown = "it is running now"
+        reasons = [unknown] if unknown else _reasons(project, receipts, approvals, stage)
         if reasons and not unknown and outcome and outcome.status in ("failed", "held"):
             reasons.insert(0, f"{outcome.status}: {outcome.reason}")
         found[stage.id] = reasons
@@ -70,12 +76,14 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
         for s in found
         if s in endings[stage_id].causes - {stage_id}
     ]
+    is_stopped = stage_id in last and last[stage_id].status in ("held", "blocked", "failed", "not_started")
     return Explanation(
         id=stage_id,
         run_id=head.run_id if head else None,
         last=last.get(stage_id),
         stale=tuple(found[stage_id]),
         unmet=tuple(unmet),
+        next_steps=report.next_steps if report and is_stopped else (),
     )
 
 

@@ -9,8 +9,21 @@ from typing import Literal
 
 from msgspec import Struct
 
-Status = Literal["succeeded", "failed", "skipped", "blocked", "held", "deferred", "not_started", "unknown"]
-Operation = Literal["plan", "apply", "destroy", "drift"]
+Status = Literal[
+    "succeeded",
+    "failed",
+    "skipped",
+    "blocked",
+    "held",
+    "deferred",
+    "not_started",
+    "unknown",
+    # A person let it stand on its last success, with --assume.
+    "assumed",
+    # Only in the report of a run that is still going. It is never stored.
+    "running",
+]
+Operation = Literal["plan", "apply", "destroy", "drift", "exec"]
 # The engine's reasons for a replacement that no attribute forces.
 _REASONS = {
     "because tainted": "it is tainted",
@@ -25,8 +38,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
     # A resource instance, "output.NAME" or an action.
     address: str
-    # create, update, replace, delete, forget, read, move, import, invoke, output, deploy, or the
-    # engine's own words for an action that tfgate does not know.
+    # create, update, replace, delete, forget, read, move, import, invoke, output, refresh, deploy,
+    # or the engine's own words for an action that tfgate does not know.
     action: str
     destructive: bool = False
     attributes: tuple[str, ...] = ()
@@ -37,6 +50,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     imported: bool = False
     # It is about the old object that a replacement left behind, and not the one in use.
     deposed: bool = False
+    # For a forget: where another stack imports the object, such as "aws_s3_bucket.logs in stack.audit".
+    moves_to: str = ""
     # For drift: the plan has a change that undoes it.
     needs_change: bool = False
     # Old and new values, masked. They are added to a finished report, so no stored change has any.
@@ -63,6 +78,8 @@ def describe_change(change: Change) -> str:
     detail = _REASONS.get(forced_by, f"forced by {forced_by}") if forced_by else ", ".join(change.attributes)
     if change.deposed:
         detail = "a deposed object, left over from a replacement"
+    if change.moves_to:
+        detail = f"it moves to {change.moves_to}"
     detail = f" ({detail})" if detail else ""
     origin = f" from {change.previous_address}" if change.previous_address else ""
     verb = "import and " * change.imported + {"output": "change", "deploy": "run"}.get(
@@ -141,6 +158,8 @@ class Report(Struct, frozen=True, kw_only=True, dict=True):
     critical_path: tuple[str, ...] = ()
     # Each stage's prerequisites in this run.
     needs: Mapping[str, tuple[str, ...]] = {}
+    # For `status`: the run is still going, and `exit_code` is what it would be if it stopped now.
+    is_running: bool = False
     # Whether its changes have their `values`.
     shows_values: bool = False
     # The commands that continue a run that was held, failed or was interrupted.

@@ -65,6 +65,25 @@ class ReviewedStage(Struct, frozen=True, omit_defaults=True):
     when_known: bool | None = None
 
 
+class PlanOptions(Struct, frozen=True, omit_defaults=True):
+    """The engine's planning options, for one stack."""
+
+    stack: str = ""
+    replace: tuple[str, ...] = ()
+    target: tuple[str, ...] = ()
+    refresh_only: bool = False
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether an apply leaves some of the code unapplied."""
+        return bool(self.target) or self.refresh_only
+
+    def flags(self, dashes: str = "-") -> list[str]:
+        """As the engine takes them or, with two dashes, as tfgate does."""
+        named = (*(f"replace={a}" for a in self.replace), *(f"target={a}" for a in self.target))
+        return [dashes + flag for flag in (*named, *["refresh-only"] * self.refresh_only)]
+
+
 class ReviewFile(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     operation: Literal["apply", "destroy"]
@@ -79,6 +98,7 @@ class ReviewFile(Struct, frozen=True, kw_only=True):
     manifest: str = ""
     # The bound files that git ignores, which another clone need not have.
     ignored: tuple[str, ...] = ()
+    plan_options: PlanOptions | None = None
 
     @property
     def id(self) -> str:

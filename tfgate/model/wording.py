@@ -1,5 +1,6 @@
-"""Counts and lists, as messages write them."""
+"""Counts, lists and times, as messages write them."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -34,3 +35,7 @@ def tally(findings: Sequence[Finding]) -> str:
     return (
         ", ".join(counted(counts[s], s) for s in ("error", "warning", "note") if counts[s]) or "no findings"
     )
+
+
+def utc(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))

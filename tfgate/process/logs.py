@@ -28,14 +28,19 @@ def size_of(raw: Path) -> int:
     return raw.stat().st_size if raw.exists() else 0
 
 
+def plain_text(data: bytes) -> str:
+    """With nothing in it that steers a terminal."""
+    return _ESCAPES.sub("", data.decode(errors="replace"))
+
+
 def read_from(raw: Path, offset: int = 0) -> str:
-    """The end of what was written after `offset`, with nothing in it that steers a terminal."""
+    """The end of what was written after `offset`."""
     if not raw.exists():
         return ""
     with raw.open("rb") as file:
         start = max(offset, os.fstat(file.fileno()).st_size - KEPT_BYTES)
         file.seek(start)
-        text = _ESCAPES.sub("", file.read(KEPT_BYTES).decode(errors="replace"))
+        text = plain_text(file.read(KEPT_BYTES))
     # The cut can fall inside a secret, so the line that it falls in goes too.
     return text if start == offset else "[earlier output was dropped]\n" + text.partition("\n")[2]
 

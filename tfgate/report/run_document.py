@@ -30,6 +30,10 @@ def _applied_note(report: Report, outcome: Outcome) -> str:
 def run_document(report: Report, with_errors: bool = True) -> Document:
     """An error is in the words of an engine or a command, masked."""
     risk, label = _BY_EXIT_CODE.get(report.exit_code, ("high", "Failed"))
+    if report.is_running:
+        risk, label = "low", "Running"
+    elif report.ok and any(outcome.status == "assumed" for outcome in report.stages):
+        risk, label = "medium", "Succeeded, with stages assumed"
     blocked = blocked_by(report)
     problems = [o for o in report.stages if o.has_problem]
     problems.sort(key=lambda outcome: outcome.status == "held")

@@ -20,6 +20,8 @@ LOOKS: dict[Status, tuple[str, str]] = {
     "failed": ("✗", "red"),
     "unknown": ("?", "magenta"),
     "held": ("!", "yellow"),
+    "assumed": ("≈", "yellow"),
+    "running": ("»", "cyan"),
     "blocked": ("⊘", "yellow"),
     "deferred": ("…", "cyan"),
     "skipped": ("-", "blue"),
@@ -163,7 +165,8 @@ def plan_summary(report: Report) -> str:
 
 def _closing(report: Report) -> Iterator[str]:
     if len(report.critical_path) > 1:
-        seconds = sum(report[stage].seconds for stage in report.critical_path)
+        # A stack that is planned ahead works beside the stages above it.
+        seconds = min(sum(report[stage].seconds for stage in report.critical_path), report.seconds)
         yield printable(f"Critical path, {took(seconds)}: {' → '.join(report.critical_path)}")
     if report.operation == "plan":
         yield plan_summary(report)
@@ -174,6 +177,8 @@ def _closing(report: Report) -> Iterator[str]:
         yield style(f"Error: {printable(report.error)}", fg="red")
     colour = {0: "green", 3: "yellow"}.get(report.exit_code, "red")
     ending = "was interrupted after" if report.exit_code > 128 else "in"
+    if report.is_running:
+        colour, ending = "cyan", "is still going after"
     line = f"{report.operation} {report.run_id} {ending} {took(report.seconds)}: {tally(report.stages)}"
     yield style(line, fg=colour, bold=True)
     if report.next_steps:

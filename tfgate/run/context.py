@@ -26,6 +26,7 @@ from tfgate.run.receipts import Receipts
 from tfgate.run.selection import SELECTED, Role
 from tfgate.run.values import StageValues
 from tfgate.store.claims import Claim
+from tfgate.store.records import Origin
 from tfgate.store.store import Store
 
 NO_RESULTS = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
@@ -43,6 +44,7 @@ class Run:
     roles: Mapping[str, Role]
     # In run order.
     nodes: tuple[Node, ...]
+    origin: Origin
     # For the plan of one change: the stages that git shows to have changed.
     edited: frozenset[str] | None = None
 
@@ -95,6 +97,16 @@ class Services:
     work: Path
 
 
+@dataclass(frozen=True)
+class EarlyPlan:
+    """A plan from ahead of the stack's turn, with the code that it was made from."""
+
+    saved: SavedPlan
+    code: Fingerprint
+    started: float
+    seconds: float
+
+
 class Progress:
     """What the stages have found so far. Each writes only its own part, and before those below it start."""
 
@@ -109,7 +121,7 @@ class Progress:
         self._below_changes: set[str] = set()
         self._planned: set[str] = set()
         self._pending: set[str] = set()
-        self._early_plans: dict[str, tuple[Fingerprint, SavedPlan]] = {}
+        self._early_plans: dict[str, EarlyPlan] = {}
         # Of each stage that has had its turn: the outcome, what the gate saw, and whether `when` was known.
         self.outcomes: dict[str, Outcome] = {}
         self.seen: dict[str, StageAtTurn] = {}
@@ -167,8 +179,8 @@ class Progress:
     def pending_prerequisites(self, stage: str) -> list[str]:
         return [source for source in self._graph.above[stage] if source in self._pending]
 
-    def keep_early_plan(self, stage: str, code: Fingerprint, saved: SavedPlan) -> None:
-        self._early_plans[stage] = code, saved
+    def keep_early_plan(self, stage: str, early: EarlyPlan) -> None:
+        self._early_plans[stage] = early
 
-    def take_early_plan(self, stage: str) -> tuple[Fingerprint, SavedPlan] | None:
+    def take_early_plan(self, stage: str) -> EarlyPlan | None:
         return self._early_plans.pop(stage, None)

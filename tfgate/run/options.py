@@ -9,6 +9,7 @@ from tfgate.gate.decision import Permission
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Operation, Outcome
 from tfgate.model.reviewed import ReviewFile
+from tfgate.process.live_logs import Work
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -55,6 +56,9 @@ class Observer:
 
     def doing(self, stage: str, activity: str) -> None:
         pass
+
+    def working(self, stage: str, work: Sequence[Work]) -> None:
+        """Several times a second: the resources that its engine is at."""
 
     def idle(self, stage: str) -> None:
         """Its work ahead is done, and it waits for its turn."""

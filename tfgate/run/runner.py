@@ -40,6 +40,7 @@ from tfgate.run.context import Progress, Run, Services
 from tfgate.run.forecast import passes_to_repeat
 from tfgate.run.housekeeping import private_files, prune, work_folder
 from tfgate.run.options import Observer, Options
+from tfgate.run.origin import find_origin
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import removed_and_unknown, unknown_stages
 from tfgate.run.selection import (
@@ -58,7 +59,7 @@ from tfgate.run.values import keep, with_values
 from tfgate.scheduler.frontier import Frontier, report_of
 from tfgate.scheduler.loop import Loop
 from tfgate.store import journal
-from tfgate.store.claims import Claim, Claimed, whoami
+from tfgate.store.claims import Claim, Claimed
 from tfgate.store.records import Receipt, RunHead
 from tfgate.store.storage import StoreError
 from tfgate.store.store import Store, open_store, store_location
@@ -138,7 +139,7 @@ def _new_run(
     if any(node.kind == "stack" for node in nodes):
         find_engine(project.platform.settings.engine, environ, project.tree.root)
     graph = StageGraph(project.platform, project.edges)
-    return Run(run_id, project, graph, options, environ, roles, tuple(nodes))
+    return Run(run_id, project, graph, options, environ, roles, tuple(nodes), find_origin(project.tree.root))
 
 
 def _resumed(store: Store, project: Project, options: Options) -> tuple[Options, set[str]]:
@@ -312,7 +313,8 @@ def _head(run: Run, resumed: RunHead | None, removed: Mapping[str, str]) -> RunH
         run_id=run.id,
         operation=options.operation,
         started=time.time(),
-        by=whoami(),
+        by=run.origin.by,
+        origin=run.origin,
         nodes=tuple(nodes),
         planning=options.planning,
         changed=options.changed,

@@ -1,5 +1,6 @@
 """One stage's turn: its files, the journal entries around its work, and its outcome."""
 
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfgate.engine.driver import StackDriver
+from tfgate.engine.unsaved import NOT_SAVED
 from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Ruling, decide
@@ -19,6 +21,7 @@ from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues, Published
 from tfgate.platform.manifest.stages import read_stage
 from tfgate.process import logs
+from tfgate.process.live_logs import LiveLog
 from tfgate.process.supervisor import Stopped
 from tfgate.project.secrets import learn_derived
 from tfgate.run.context import Progress, Run, Services
@@ -26,7 +29,9 @@ from tfgate.run.selection import Role
 from tfgate.run.values import StageValues
 from tfgate.store import journal
 from tfgate.store.claims import Claimed
-from tfgate.store.records import Entry, Receipt, Unfinished
+from tfgate.store.records import ChangeRecord, Entry, Receipt, Unfinished
+
+_FOLLOW_SECONDS = 0.25
 
 
 @dataclass
@@ -64,7 +69,13 @@ class Turn:
         self.keeps_results = False
         # The errors of a first plan that its preview got past by reading the data sources at apply.
         self.earlier_errors: list[EngineWarning] = []
+        # When the plan that it uses was begun ahead of its turn, and the seconds that this took.
+        self.ahead: tuple[float, float] | None = None
         self._receipt: Receipt | None = None
+        self._live: LiveLog | None = None
+        self._has_ended = threading.Event()
+        # Whether it has begun a change that `history` lists. Saving an unchanged state is none.
+        self._is_in_history = False
 
     def resolve(
         self, stage: str, results: Mapping[str, Published] | None = None
@@ -165,6 +176,30 @@ class Turn:
         )
         self.services.claim.confirm_after_wait()
         self.details.attempts = 1
+        if self._live is None:
+            # An engine prints a state that it could not save, and no mask would hide all of that.
+            self._live = LiveLog(self.log, self.services.secrets.mask, NOT_SAVED)
+            threading.Thread(target=self._follow, args=(self._live,), daemon=True).start()
+        if not (self.stage.stack or self.stage.sensitive):
+            self.release_log()
+
+    def release_log(self) -> None:
+        """`logs --follow` may show all that the stage prints, as it can bring no new secret to light."""
+        if self._live:
+            self._live.release()
+
+    def _follow(self, live: LiveLog) -> None:
+        mask = self.services.secrets.mask_address
+        while not self._has_ended.wait(_FOLLOW_SECONDS):
+            work = [item._replace(address=mask(item.address)) for item in live.update()]
+            self.services.observer.working(self.stage.id, work)
+
+    def seal_log(self) -> bool:
+        """Replace its raw log with a masked one. False if it has none."""
+        self._has_ended.set()
+        if self._live:
+            self._live.close()
+        return logs.seal(self.log, self.services.secrets.mask)
 
     def begin_change(
         self, state: str | None = None, receipt: Receipt | None = None, destroys: Collection[str] = ()
@@ -172,12 +207,15 @@ class Turn:
         """From here, a crash leaves the stage unknown until a person resolves it."""
         stage, store, receipts = self.stage, self.services.store, self.services.receipts
         self._confirm_claim()
-        records = journal.void_receipts(
+        records = journal.destroy_receipts(
             store.receipts(destroys).values(), f"run {self.run.id} began to destroy {stage.id}"
         )
         if self.details.changes or stage.kind in DEPLOY_KINDS:
             was_live = stage.id in receipts.stored and not receipts.edits(stage)
             records |= self.services.gate.live_code_records(stage.id, self.progress.seen[stage.id], was_live)
+            self._is_in_history = True
+            begun = self.outcome("unknown", "it began, and recorded no result")
+            records |= self._put_change(self.services.secrets.mask_outcome(begun))
         started = Unfinished(stage.id, self.run.id, self.entry.turn, state and store.digest(state), receipt)
         store.write(records | journal.mark_unfinished(started))
         self.services.claim.confirm_after_wait()
@@ -193,6 +231,8 @@ class Turn:
         records |= self._put_entry(
             replace(self.entry, outcome=outcome, token=current.token if current else "")
         )
+        if self._is_in_history or outcome.status == "assumed":
+            records |= self._put_change(outcome)
         if self.is_changing and outcome.status != "unknown":
             records |= journal.clear_unfinished(stage.id)
         self.services.store.write(records)
@@ -200,6 +240,11 @@ class Turn:
     def _put_entry(self, entry: Entry) -> journal.Records:
         # One job never writes over what another recorded.
         return {} if self.role == "other_job" else journal.put_entry(self.run.id, entry)
+
+    def _put_change(self, outcome: Outcome) -> journal.Records:
+        approvals = self.services.gate.approvals.given(self.stage.id) if self._is_in_history else ()
+        record = ChangeRecord(replace(self.entry, outcome=outcome), self.run.origin, approvals)
+        return {} if self.run.options.planning else journal.put_change(self.run.id, record)
 
     def _confirm_claim(self) -> None:
         if self.services.supervisor.stopping.is_set():
@@ -236,4 +281,5 @@ class Turn:
     ) -> Outcome:
         found = Outcome(self.stage.id, status, reason, kind=self.stage.kind, **vars(self.details))
         found = replace(found, waits_for=waits_for or found.waits_for, error=error or found.error)
-        return replace(found, started=self.entry.started, seconds=round(time.time() - self.entry.started, 3))
+        started, before = self.ahead or (self.entry.started, 0.0)
+        return replace(found, started=started, seconds=round(before + time.time() - self.entry.started, 3))

@@ -125,12 +125,12 @@ def after_turn(
         return outcome, Ending("failure", failures_above | {outcome.id})
     if failures_above:
         return outcome, Ending("failure", failures_above)
-    passes = status == "succeeded" or (planning and status in ("deferred", "not_started"))
+    passes = status in ("succeeded", "assumed") or (planning and status in ("deferred", "not_started"))
     return outcome, SUCCESS if passes else Ending("stop")
 
 
 def exit_code(outcomes: Iterable[Outcome]) -> int:
     statuses = {"failed" if outcome.unmet else outcome.status for outcome in outcomes}
-    if statuses & {"failed", "unknown"}:
+    if statuses & {"failed", "unknown", "running"}:
         return 1
     return 3 if statuses & {"held", "blocked"} else 0

@@ -7,11 +7,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import Outcome
-from tfgate.store.records import Entry, Receipt, RunHead, Unfinished
+from tfgate.store.records import ChangeRecord, Entry, Receipt, RunHead, Unfinished
 from tfgate.store.store import Store, key_of
 
+# Plans, runs that changed something and other runs are counted apart, so that none pushes another kind out.
 KEPT_RUNS = 100
+KEPT_CHANGING_RUNS = 500
 RUN_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 # Changes to hand to `Store.write`, in the order in which they must become durable.
@@ -25,7 +28,8 @@ def open_run(store: Store, head: RunHead, shared: bool = False) -> int:
     last = int(keys[-1].removeprefix("order/").partition("-")[0]) // 1000 if keys else 0
     place = max(time.time_ns() // 1000, last + 1)
     if not (shared and store.storage.get(f"runs/{head.run_id}")):
-        store.write({f"order/{place * 1000:020}-{head.run_id}": "", f"runs/{head.run_id}": head})
+        listed = [f"order/{place * 1000:020}-{head.run_id}", *[f"plans/{head.run_id}"] * head.planning]
+        store.write({**dict.fromkeys(listed, ""), f"runs/{head.run_id}": head})
     return place
 
 
@@ -69,14 +73,46 @@ def void_receipts(receipts: Iterable[Receipt], why: str) -> Records:
     return {key_of("receipts", r.stage): replace(r, void=why) for r in receipts if not r.void}
 
 
+def destroy_receipts(receipts: Iterable[Receipt], why: str) -> Records:
+    return {key_of("receipts", r.stage): replace(r, void=why, destroyed=True) for r in receipts}
+
+
 def put_receipt(receipt: Receipt | None) -> Records:
     return {key_of("receipts", receipt.stage): receipt} if receipt else {}
 
 
 def put_entry(run_id: str, entry: Entry) -> Records:
+    return {key_of(f"entries/{run_id}", entry.stage): _without_error(entry)}
+
+
+def _without_error(entry: Entry) -> Entry:
     # A stage's own error can quote any value.
-    stored = replace(entry, outcome=replace(entry.outcome, error="")) if entry.outcome else entry
-    return {key_of(f"entries/{run_id}", entry.stage): stored}
+    return replace(entry, outcome=replace(entry.outcome, error="")) if entry.outcome else entry
+
+
+def put_change(run_id: str, record: ChangeRecord) -> Records:
+    stored = replace(record, entry=_without_error(record.entry))
+    return {f"changing/{run_id}": "", _change_key(run_id, record.entry): stored}
+
+
+def _change_key(run_id: str, entry: Entry) -> str:
+    return f"{key_of(f'changes/{run_id}', entry.stage)}-{entry.turn}"
+
+
+def changes(store: Store, run_id: str, stages: Collection[str] | None = None) -> list[ChangeRecord]:
+    """Oldest first."""
+    start = tuple(key_of(f"changes/{run_id}", stage) for stage in stages) if stages else ""
+    keys = (key for key in store.storage.keys(f"changes/{run_id}") if key.startswith(start))
+    return sorted(store.read_many(keys, ChangeRecord), key=lambda record: record.entry.started)
+
+
+def changing_runs(store: Store) -> set[str]:
+    """Those that have a `ChangeRecord`."""
+    return _listed(store, "changing")
+
+
+def _listed(store: Store, folder: str) -> set[str]:
+    return {key.partition("/")[2] for key in store.storage.keys(folder)}
 
 
 def mark_unfinished(started: Unfinished) -> Records:
@@ -113,18 +149,27 @@ def resolve(store: Store, started: Unfinished, outcome: Outcome, receipt: Receip
     entry = entry_of(store, started.run_id, started.stage) or new_entry(started.stage)
     ended = replace(entry, outcome=outcome, token=receipt.token if receipt else "")
     verdict = put_receipt(receipt) or void_receipts(store.receipts([started.stage]).values(), outcome.reason)
+    if record := store.read(_change_key(started.run_id, entry), ChangeRecord):
+        begun = record.entry.outcome.changes if record.entry.outcome else ()
+        told = replace(ended, outcome=replace(outcome, changes=begun))
+        verdict |= put_change(started.run_id, replace(record, entry=told))
     store.write(verdict | put_entry(started.run_id, ended) | clear_unfinished(started.stage))
 
 
 def prune(store: Store, busy: Collection[str]) -> set[str]:
     """Drop all but the newest runs, those still running and those left unknown. Gives the ids kept."""
     ids = run_ids(store)
-    old = set(ids[KEPT_RUNS:]) - set(busy)
-    if old:
+    if len(ids) <= KEPT_RUNS:
+        return set(ids)
+    plans, changing = _listed(store, "plans"), changing_runs(store)
+    by_kind = grouped(((run_id in plans, run_id in changing), run_id) for run_id in ids)
+    beyond = (found[KEPT_CHANGING_RUNS if kind[1] else KEPT_RUNS :] for kind, found in by_kind.items())
+    if old := set().union(*beyond) - set(busy):
         old -= {started.run_id for started in store.read_many(store.storage.keys("doubts"), Unfinished)}
-        doomed = [
-            key for run_id in old for key in (*store.storage.keys(f"entries/{run_id}"), f"runs/{run_id}")
-        ]
+        doomed = [key for run_id in old for key in store.storage.keys(f"entries/{run_id}")]
+        doomed += (key for run_id in old & changing for key in store.storage.keys(f"changes/{run_id}"))
+        for folder, listed in (("plans", plans), ("changing", changing), ("runs", old)):
+            doomed += (f"{folder}/{run_id}" for run_id in old & listed)
         doomed += (key for key in store.storage.keys("order") if key.partition("-")[2] in old)
         store.write(dict.fromkeys(doomed))
     return set(ids) - old

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Operation, Outcome
+from tfgate.model.reviewed import PlanOptions
 
 FORMAT_VERSION = 1
 
@@ -14,6 +15,16 @@ class Format(Struct, frozen=True):
     format_version: int
     # Mixed into every stored digest of a value.
     salt: str
+
+
+class Origin(Struct, frozen=True):
+    """Who started something, and from which code."""
+
+    by: str
+    # None outside a git repository.
+    commit: str | None = None
+    # Whether the project had edits that the commit lacks.
+    uncommitted: bool = False
 
 
 class RunHead(Struct, frozen=True):
@@ -37,6 +48,10 @@ class RunHead(Struct, frozen=True):
     missing: tuple[str, ...] = ()
     # A note on each stage outside a run of one change that was not up to date.
     notes: tuple[str, ...] = ()
+    # None for a run of 0.2.0 or earlier, which has no `ChangeRecord` either.
+    origin: Origin | None = None
+    # Kept for --resume.
+    plan_options: PlanOptions | None = None
 
     @property
     def selection(self) -> set[str]:
@@ -53,6 +68,21 @@ class Entry(Struct, frozen=True):
     outcome: Outcome | None = None
     # The token of the receipt that it wrote or reused.
     token: str = ""
+
+
+class GivenApproval(Struct, frozen=True):
+    stage: str
+    by: str
+    at: float
+    note: str
+
+
+class ChangeRecord(Struct, frozen=True):
+    """A turn that changed something, or was assumed. A resumed run writes over its entries, and not these."""
+
+    entry: Entry
+    origin: Origin
+    approvals: tuple[GivenApproval, ...] = ()
 
 
 class ArtifactFile(Struct, frozen=True):
@@ -89,6 +119,8 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     artifacts: Artifacts | None = None
     # Why it no longer counts.
     void: str = ""
+    # Whether a destroy at or above it has begun since, so that nothing is left to assume.
+    destroyed: bool = False
     # The version of its fingerprint.
     version: int = 1
     # A digest of the remote modules that a stack ran with, where their sources can move.

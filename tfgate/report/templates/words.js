@@ -10,6 +10,8 @@ const STATES = {
   failed: { sign: "✕", word: "failed" },
   unknown: { sign: "?", word: "unknown", meaning: "began, and recorded no result" },
   held: { sign: "!", word: "held", meaning: "waits for a person" },
+  assumed: { sign: "≈", word: "assumed", meaning: "a person let its last success stand" },
+  running: { sign: "»", word: "running" },
   blocked: { sign: "⊘", word: "blocked", meaning: "stopped by a stage above" },
   deferred: { sign: "…", word: "deferred", meaning: "cannot be planned yet" },
   not_started: { sign: "·", word: "not started" },

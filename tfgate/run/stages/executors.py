@@ -54,7 +54,7 @@ def take_turn(run: Run, services: Services, progress: Progress, stage: str) -> O
     turn = Turn(run, services, progress, stage, services.work / logs.file_name(stage))
     outcome = services.secrets.mask_outcome(_guarded(turn))
     with suppress(OSError):
-        if logs.seal(turn.log, services.secrets.mask):
+        if turn.seal_log():
             outcome = replace(outcome, log=turn.log.relative_to(run.root).as_posix())
     for folder in (turn.folder, ahead_folder(services, stage)):
         shutil.rmtree(folder, ignore_errors=True)

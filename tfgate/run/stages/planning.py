@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +17,7 @@ from tfgate.model.wording import some
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
 from tfgate.process.supervisor import Stopped
-from tfgate.run.context import Progress, Run, Services
+from tfgate.run.context import EarlyPlan, Progress, Run, Services
 from tfgate.run.reuse import stored_results
 from tfgate.run.turn import Turn
 from tfgate.store.storage import StoreError
@@ -28,12 +29,13 @@ P = TypeVar("P", bound=Planned)
 
 def plan_now(turn: Turn, driver: StackDriver, may_use_early: bool) -> SavedPlan:
     """The plan that was made ahead serves only if it had the same code and inputs."""
-    stage, (code, early) = turn.stage, turn.progress.take_early_plan(turn.stage.id) or (None, None)
-    is_same = early and _arguments(early.driver.stage) == _arguments(stage)
-    if early and is_same and may_use_early and code == turn.services.gate.fingerprints.code(stage.id):
-        logs.note(turn.raw_log, logs.read_from(early.driver.cli.log))
-        early.driver.cli.log = turn.raw_log
-        return early
+    stage, early = turn.stage, turn.progress.take_early_plan(turn.stage.id)
+    is_same = early and _arguments(early.saved.driver.stage) == _arguments(stage)
+    if early and is_same and may_use_early and early.code == turn.services.gate.fingerprints.code(stage.id):
+        cli = early.saved.driver.cli
+        logs.note(turn.raw_log, logs.read_from(cli.log))
+        cli.log, turn.ahead = turn.raw_log, (early.started, early.seconds)
+        return early.saved
     turn.doing("planning")
     return _plan(turn, driver)
 
@@ -172,5 +174,6 @@ def _prepare(turn: Turn, driver: StackDriver) -> bool:
         turn.progress.note_changes(stage.id)
     elif applies:
         is_state_current(services, saved)
-    turn.progress.keep_early_plan(stage.id, services.gate.fingerprints.code(stage.id), saved)
+    code, started = services.gate.fingerprints.code(stage.id), turn.entry.started
+    turn.progress.keep_early_plan(stage.id, EarlyPlan(saved, code, started, time.time() - started))
     return True

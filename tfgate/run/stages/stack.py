@@ -296,6 +296,8 @@ def apply_plan(turn: Turn, saved: SavedPlan, destroys: Collection[str] = ()) -> 
     """Gives the state afterwards, which goes on record even if the apply fails."""
     driver = saved.driver
     turn.begin_change(state=driver.address.label if driver.address.known else None, destroys=destroys)
+    if not (saved.parsed and saved.parsed.makes_secrets):
+        turn.release_log()
     turn.doing(
         f"applying: {count_changes(turn.details.changes)}" if saved.has_changes else "saving its state"
     )

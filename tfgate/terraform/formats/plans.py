@@ -136,6 +136,12 @@ class Plan(Struct, frozen=True):
         return [change for change in (*self.changes, *self.unchanged) if change.summary.action == "output"]
 
     @property
+    def makes_secrets(self) -> bool:
+        """Whether its apply can give a sensitive value that the plan does not have."""
+        values = (change.difference for change in self.changes)
+        return any(_is_both(found.after_unknown, found.after_sensitive) for found in values)
+
+    @property
     def changed_outputs(self) -> frozenset[str]:
         return frozenset(change.name for change in self.changes if change.summary.action == "output")
 
@@ -302,3 +308,14 @@ def _sensitive_parts(value: Any, marks: Any) -> Any:
     if isinstance(marks, list) and isinstance(value, list):
         return [_sensitive_parts(item, mark) for item, mark in zip(value, marks, strict=False)]
     return value if marks is True else None
+
+
+def _is_both(one: Any, other: Any) -> bool:
+    """Whether two trees of marks have a mark on the same part of a value."""
+    if one is True or other is True:
+        rest = other if one is True else one
+        parts = rest.values() if isinstance(rest, dict) else rest if isinstance(rest, list) else ()
+        return rest is True or any(_is_both(True, part) for part in parts)
+    if isinstance(one, dict) and isinstance(other, dict):
+        return any(_is_both(mark, other.get(name)) for name, mark in one.items())
+    return isinstance(one, list) and isinstance(other, list) and any(map(_is_both, one, other))

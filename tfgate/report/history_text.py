@@ -1,0 +1,52 @@
+"""`history`, for a person. The runs that changed nothing are counted, so that the others stand out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from click import style
+
+from tfgate.history.changes import PastRun, PastStage
+from tfgate.model.wording import counted, utc
+from tfgate.report.run_text import LOOKS, change_lines, status_word
+from tfgate.report.text import printable
+
+
+def history_text(runs: Sequence[PastRun]) -> str:
+    sections = []
+    for is_quiet, found in groupby(runs, _is_quiet):
+        alike = list(found)
+        if is_quiet and len(alike) > 1:
+            kinds = ", ".join(f"{n} {name}" for name, n in Counter(run.operation for run in alike).items())
+            line = f"{utc(alike[0].started)}  {counted(len(alike), 'run')} changed nothing ({kinds})"
+            sections.append(style(line, dim=True))
+        else:
+            sections += ("\n".join(_run_lines(run)) for run in alike)
+    return "\n\n".join(sections) or "The store has no such run."
+
+
+def _is_quiet(run: PastRun) -> bool:
+    return not run.stages and (run.exit_code == 0 or run.operation in ("plan", "drift"))
+
+
+def _run_lines(run: PastRun) -> Iterator[str]:
+    ending = "still going" if run.exit_code is None else f"exit {run.exit_code}"
+    code = f" at {run.commit[:12]}{' with uncommitted edits' * run.uncommitted}" if run.commit else ""
+    heading = f"{utc(run.started)}  {run.operation} by {run.by}{code}: {ending} (run {run.run_id})"
+    yield style(printable(heading, one_line=True), bold=True)
+    for approval in dict.fromkeys(found for stage in run.stages for found in stage.approvals):
+        note = f": {approval.note}" * bool(approval.note)
+        yield printable(f"  {approval.by} gave {approval.stage} at {utc(approval.at)}{note}", one_line=True)
+    for stage in run.stages:
+        yield from _stage_lines(run, stage)
+    if not run.stages:
+        yield "  It changed nothing."
+
+
+def _stage_lines(run: PastRun, stage: PastStage) -> Iterator[str]:
+    mark, colour = LOOKS[stage.status]
+    others = [f"by {stage.by}"] * (stage.by != run.by)
+    others += [f"at {stage.commit[:12]}"] if stage.commit and stage.commit != run.commit else []
+    told = f"{stage.id}{': ' * bool(stage.reason)}{stage.reason}" + f" ({' '.join(others)})" * bool(others)
+    yield f"  {style(f'{mark} {status_word(stage.status)}', fg=colour)} {printable(told, one_line=True)}"
+    yield from (f"  {line}" for line in change_lines(stage.changes))
