@@ -20,7 +20,8 @@ READ_ONLY_KINDS = (*TEST_KINDS, "approval")
 DEPLOY_KINDS = tuple(kind for kind in KINDS if kind not in (*READ_ONLY_KINDS, "stack"))
 Trigger = Literal["all_success", "none_failed", "one_success", "all_done"]
 # "state" and "lookup" are found in Terraform code. They explain an edge of a manifest, and never declare one.
-Reason = Literal["needs", "gates", "outputs", "artifacts", "state", "lookup"]
+# "dependency" is declared in a Terragrunt or Terramate file.
+Reason = Literal["needs", "gates", "outputs", "artifacts", "state", "lookup", "dependency"]
 
 
 def instance_id(family: str, key: str | None) -> str:
@@ -48,7 +49,9 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     @property
     def carries_data(self) -> bool:
         """Whether a value passes along the edge. Needs and gates only impose an order."""
-        return self.reason in ("outputs", "artifacts", "state")
+        return self.reason in ("outputs", "artifacts", "state") or (
+            self.reason == "dependency" and bool(self.via)
+        )
 
 
 class Edge(Struct, frozen=True):
@@ -105,6 +108,8 @@ class Stage(Struct, frozen=True):
     stack: Stack | None = None
     # The line of each argument that the block has.
     lines: Mapping[str, int] = {}
+    # The other tool in whose files the stage's order is declared.
+    tool: Literal["Terragrunt", "Terramate"] | None = None
 
     def place(self, argument: str = "") -> tuple[str, int]:
         """The file and line of an argument, or of the stage if it has no such argument."""

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from tfgate.files.tree import join
+from tfgate.hcl.convert import to_json
 from tfgate.hcl.evaluator import Scope, evaluate
 from tfgate.hcl.parser import parse_expression
 from tfgate.hcl.syntax import Body, Literal
 from tfgate.hcl.types import is_primitive, parse_type
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
 from tfgate.model.platform import Stack
-from tfgate.model.values import Unknown, Value
+from tfgate.model.values import Unknown, Value, is_known
 from tfgate.terraform.formats.addresses import StateAddress, state_address
 from tfgate.terraform.formats.backends import COLLECTION_SETTINGS
 from tfgate.terraform.formats.filenames import automatic_var_names
@@ -19,6 +20,7 @@ from tfgate.terraform.source.facts import ArgumentFault
 from tfgate.terraform.source.instances import NOT_GIVEN, ModuleInstance
 from tfgate.terraform.source.modules import Declaration, Module, unreadable
 from tfgate.terraform.source.root import Lazy, Root, TooManyInstances
+from tfgate.terraform.source.working import as_code
 
 # A file of values; values as they are; or something unknown, which could set anything.
 Layer = tuple[Body, str] | Mapping[str, Value] | Unknown
@@ -60,6 +62,9 @@ class RootArguments:
         instance: type[ModuleInstance] = ModuleInstance,
     ) -> None:
         self._tracked = tracked
+        self._unit = unit = module.working.values() if module.working else None
+        if unit:
+            stack, env = unit.stack, unit.env
         self._env = env
         self.root = Root(tracked, module, _workspace(module, stack))
         self.top = instance(self.root, module, self._variable)
@@ -67,14 +72,32 @@ class RootArguments:
         self.faults: list[ArgumentFault] = []
         self.files: list[str] = []
         self.environ: Mapping[str, str] = _Environ({} if isinstance(env, Unknown) else env, tracked)
-        automatic = [join(module.folder, n) for n in automatic_var_names(tracked.tree.entries(module.folder))]
         # Weakest first.
         self._variables: list[Layer] = [
-            *(self._file(file, None) for file in automatic),
+            *self._automatic_files(module),
             *(self._named_file(file, "var_files") for file in stack.var_files),
             stack.inputs,
         ]
         self._backend: list[Layer] = [self._backend_item(item) for item in stack.backend_config]
+        if unit and unit.remote_state:
+            self._backend.insert(0, unit.remote_state.config)
+
+    def _automatic_files(self, module: Module) -> Iterator[Layer]:
+        folders = module.working.folders if module.working else [module.folder]
+        files = {
+            name: join(folder, name) for folder in folders for name in self._tracked.tree.entries(folder)
+        }
+        made = {file.name: file for file in self._unit.generated} if self._unit else {}
+        for name in automatic_var_names(files.keys() | made.keys()):
+            if name in made and (made[name].overwrites or name not in files):
+                code, is_whole = as_code(made[name].text)
+                try:
+                    body = self._tracked.codebase.reader.values(code.encode(errors="replace"), name)
+                    yield (body, made[name].file) if is_whole else Unknown(name)
+                except InvalidInput:
+                    yield Unknown(name)
+            else:
+                yield self._file(files[name], None)
 
     def sets(self, variable: str) -> bool:
         return self._strongest(self._variables, variable) is not NOT_GIVEN
@@ -92,8 +115,8 @@ class RootArguments:
         """The state that the stack writes."""
         module = self.top.module
         # A file that did not parse can hold the backend block.
-        unread = module.faults and not module.backend
-        config = Unknown(module.faults[0].file) if unread else Lazy(self.backend_setting)
+        unread = module.faults[0].file if module.faults else "code that is not here"
+        config = Lazy(self.backend_setting) if module.is_whole or module.backend else Unknown(unread)
         backend, root = module.backend_type or "local", self._tracked.tree.root
         return state_address(
             backend, config, self.root.workspace, module.folder, root, self.environ, self._tracked.real
@@ -106,9 +129,14 @@ class RootArguments:
         if isinstance(self._env, Unknown):
             return Unknown(self._env.why)
         text = self.environ.get(f"TF_VAR_{name}")
-        if text is None:
-            return NOT_GIVEN
         type_ = declaration.expr("type")
+        if text is None:
+            value = self._unit.inputs.get(name, self._unit.other_inputs) if self._unit else None
+            # Terragrunt leaves out a null, and sends all else as text.
+            if not isinstance(value, str):
+                is_text = type_ is None and value is not None and is_known(value)
+                return NOT_GIVEN if value is None else to_json(value) if is_text else value
+            text = value
         try:
             if type_ is None or is_primitive(parse_type(type_, declaration.file)):
                 return Unknown(f"TF_VAR_{name}", unmarked(text)) if GAP in text else text

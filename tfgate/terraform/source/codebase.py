@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tfgate.terraform.source.closure import Closures
     from tfgate.terraform.source.module_graphs import ModuleGraphs
     from tfgate.terraform.source.modules import ModuleReader
+    from tfgate.terraform.source.working import WorkingFolder
 
 Environment = Mapping[str, Value] | Unknown
 
@@ -28,12 +29,14 @@ class Codebase:
         self.flavour: Flavour = flavour
         self.environ = environ
         self._other = other
+        # By folder. Whoever reads Terragrunt's files adds these, before anything in them is inspected.
+        self.units: dict[str, WorkingFolder] = {}
 
     @cached_property
     def reader(self) -> "ModuleReader":
         from tfgate.terraform.source.modules import ModuleReader
 
-        reader = ModuleReader(self.tree, self.flavour)
+        reader = ModuleReader(self.tree, self.flavour, self.units)
         if self._other:
             reader.borrow(self._other.reader)
         return reader
@@ -51,6 +54,10 @@ class Codebase:
         return ModuleGraphs(self.reader)
 
 
+def kind_of(tree: Tree, path: str) -> str:
+    return "file" if tree.is_file(path) else "folder" if tree.is_folder(path) else ""
+
+
 class TrackedReads(Mapping[str, str]):
     """Reads files and environment variables, and records which: a cached result depends on them."""
 
@@ -60,9 +67,20 @@ class TrackedReads(Mapping[str, str]):
         self.asked: dict[tuple[str, str], None] = {}
         self.saw_secret = False
         self.followed_link = False
+        # Set when the result can hold the value of an environment variable, and so must not be cached.
+        self.is_private = False
 
     def saw_module(self, folder: str) -> None:
         self.asked["module", folder] = None
+        self.is_private |= folder in self.codebase.units and self.codebase.units[folder].is_private
+
+    def add(self, other: "TrackedReads") -> None:
+        self.asked |= other.asked
+        self.saw_secret |= other.saw_secret
+
+    def kind(self, path: str) -> str:
+        self.asked["kind", path] = None
+        return kind_of(self.tree, path)
 
     def read(self, path: str) -> bytes | None:
         self.asked["file", path] = None

@@ -14,7 +14,7 @@ from tfgate.model.platform import Stack
 from tfgate.model.values import Value
 from tfgate.terraform.formats.filenames import Flavour, automatic_var_names, config_names, is_state_file
 from tfgate.terraform.formats.texts import ANYTHING, could_equal
-from tfgate.terraform.source.codebase import Codebase, Environment, TrackedReads
+from tfgate.terraform.source.codebase import Codebase, Environment, TrackedReads, kind_of
 from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, Read, StackFacts
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Inspector(Codebase):
         """A new inspector of the disk as it is now. It reuses the work on unchanged files."""
         fresh = Inspector(RunTree(self.tree.root), self.flavour, self.environ, self.cache, self)
         fresh._lock, fresh._values_digest = self._lock, self._values_digest
-        fresh._slow_digest = self._slow_digest
+        fresh._slow_digest, fresh.units = self._slow_digest, self.units
         return fresh
 
     def conceal(self, arguments: Iterable[tuple[Stack, Environment]]) -> None:
@@ -127,6 +127,20 @@ class Inspector(Codebase):
         with self.root_arguments(folder, stack, env) as arguments:
             return read_arguments(arguments.top, arguments.environ, read)
 
+    def remembered(self, shape: type[T], subject: object, work: Callable[[TrackedReads], T]) -> T:
+        """For other readers of the repository. What rests on the environment is worked out each time."""
+
+        def guarded(tracked: TrackedReads) -> T:
+            result = work(tracked)
+            tracked.is_private |= tracked.saw_secret
+            return result
+
+        return self._cached(shape, subject, guarded)
+
+    def version_of(self, tracked: TrackedReads) -> str:
+        """One digest of the files that were read, and of the names of the environment variables."""
+        return fingerprint([read if read[0] == "environ" else self._digest(*read) for read in tracked.asked])
+
     def _cached(
         self, shape: type[T], subject: object, work: Callable[[TrackedReads], T], has_values: bool = False
     ) -> T:
@@ -138,7 +152,7 @@ class Inspector(Codebase):
                 tracked = TrackedReads(self)
                 tracked.saw_secret = bool(secret_digest)
                 result = work(tracked)
-                if self._may_cache(result, tracked):
+                if not tracked.is_private and self._may_cache(result, tracked):
                     self.cache.put(key, result, tuple((*read, self._digest(*read)) for read in tracked.asked))
             return result
 
@@ -162,7 +176,11 @@ class Inspector(Codebase):
 
     def _compute_digest(self, kind: str, subject: str) -> str:
         tree = self.tree
-        if kind == "module":
+        if kind == "module" and (unit := self.units.get(subject)):
+            return fingerprint(
+                [unit.version, unit.is_private, *(self._digest("code", f) for f in unit.folders)]
+            )
+        if kind in ("module", "code"):
             names = tree.entries(subject)
             loaded = config_names(names, self.flavour) + automatic_var_names(names)
             contents = [(name, self._digest("file", join(subject, name))) for name in loaded]
@@ -171,7 +189,7 @@ class Inspector(Codebase):
             # Reading first makes this the digest of the very bytes that are parsed.
             return "" if tree.read(subject) is None else tree.digest(subject) or ""
         if kind == "kind":
-            return "file" if tree.is_file(subject) else ""
+            return kind_of(tree, subject)
         if kind == "listing":
             return fingerprint(tree.files_reached(subject, ignored=True))
         return self._slow_digest(self.environ[subject]) if subject in self.environ else ""

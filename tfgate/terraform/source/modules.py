@@ -14,6 +14,7 @@ from tfgate.hcl.syntax import Attribute, Block, Body, Expr, Literal, Traversal
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError, invalid
 from tfgate.model.globs import without_keys
 from tfgate.terraform.formats.filenames import Flavour, config_names, is_override, parse_values
+from tfgate.terraform.source.working import GeneratedFile, WorkingFolder, as_code
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -60,6 +61,15 @@ class Module:
     faults: list[Finding] = field(default_factory=list)
     # What parses and an engine would still refuse, such as a name that is declared twice.
     conflicts: list[Finding] = field(default_factory=list)
+    # For a Terragrunt unit, whose code comes from several places.
+    working: WorkingFolder | None = None
+    # Whether some of that code is not here.
+    is_partial: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether what it lacks is really absent."""
+        return not (self.faults or self.is_partial)
 
     def of_type(self, block_type: str) -> dict[str, Declaration]:
         """By the block's last label, which suits variables, outputs, locals and module calls."""
@@ -87,8 +97,12 @@ def literal_source(call: Declaration) -> str | None:
 class ModuleReader:
     """Reads each folder once, and parses equal content once."""
 
-    def __init__(self, tree: Tree, flavour: Flavour) -> None:
+    def __init__(
+        self, tree: Tree, flavour: Flavour, units: Mapping[str, WorkingFolder] | None = None
+    ) -> None:
+        """The folder of each of the `units` is read as Terragrunt puts it together."""
         self.tree = tree
+        self._units = {} if units is None else units
         self.flavour = flavour
         self._modules: dict[str, Module] = {}
         self._parsed: dict[tuple[bytes, bool], list[tuple[Block, str | None]]] = {}
@@ -128,7 +142,13 @@ class ModuleReader:
         # Only init fills its download folder, so a call into that is a call of a remote module.
         if not is_local_source(source) or "/.terraform/" in path:
             return None
-        return posixpath.normpath(join(module.folder, path))
+        if module.working is None:
+            return posixpath.normpath(join(module.folder, path))
+        folders = [posixpath.normpath(join(folder, path)) for folder in module.working.folders]
+        # Only what lies inside the unit's folder is copied over the source.
+        inside = (f for f in folders[1:] if not path.startswith("../") and self._is_folder(f))
+        folder = next(inside, folders[0])
+        return None if module.working.is_partial and not self._is_folder(folder) else folder
 
     def child(self, module: Module, call: Declaration) -> Module | None:
         """The module that a call names with a literal, local source."""
@@ -136,19 +156,56 @@ class ModuleReader:
         return None if folder is None else self.read(folder)
 
     def _read(self, folder: str) -> Module:
-        names = [n for n in config_names(self.tree.entries(folder), self.flavour) if self._is_file(folder, n)]
-        module = Module(folder, tuple(join(folder, name) for name in names))
-        for name in sorted(names, key=is_override):
-            file = join(folder, name)
+        working = self._units.get(folder)
+        files: dict[str, str | GeneratedFile] = {
+            name: join(place, name)
+            for place in (working.folders if working else [folder])
+            for name in config_names(self.tree.entries(place), self.flavour)
+            if self._is_file(place, name)
+        }
+        for made in working.values().generated if working else ():
+            if "/" not in made.name and (made.overwrites or made.name not in files):
+                files[made.name] = made
+        files = {name: files[name] for name in sorted(config_names(files, self.flavour), key=is_override)}
+        module = Module(
+            folder, tuple(sorted(f for f in files.values() if isinstance(f, str))), working=working
+        )
+        for name, found in files.items():
+            file = found if isinstance(found, str) else found.file
             add: Callable[[Module, Declaration], None] = _override if is_override(name) else _declare
             try:
-                for block, text in self._blocks(file):
+                for block, text in (
+                    self._blocks(file) if isinstance(found, str) else self._made(module, found)
+                ):
                     add(module, Declaration(file, block, text))
             except InvalidInput as error:
                 module.faults += error.findings
             except TfgateError as error:
                 module.faults.append(unreadable(str(error), file))
+        if working:
+            _complete_unit(module, working, bool(files))
         return module
+
+    def _made(self, module: Module, made: GeneratedFile) -> list[tuple[Block, str | None]]:
+        """Its blocks have the lines of the file in which the text is written."""
+        code, is_whole = as_code(made.text)
+        module.is_partial |= not is_whole
+        try:
+            data = ("\n" * (made.line - 1) + code.removeprefix("\ufeff")).encode(errors="replace")
+            return self._parse(data, made.file, made.name.endswith(".json"))
+        except InvalidInput as error:
+            if len(made.text) > 1:
+                module.is_partial = True
+                return []
+            # The parser's message can quote an input.
+            message = f"The generated {made.name} is not valid configuration."
+            raise invalid(error.findings[0].code, message, made.file, error.findings[0].line) from None
+
+    def _is_folder(self, folder: str) -> bool:
+        try:
+            return self.tree.is_folder(folder)
+        except TfgateError:
+            return False
 
     def _is_file(self, folder: str, name: str) -> bool:
         """A broken link counts, so that reading it is reported."""
@@ -161,7 +218,9 @@ class ModuleReader:
         data = self.tree.read(file)
         if data is None:
             raise TfgateError(f"{file} is a link to a file that does not exist.")
-        is_json = file.endswith(".json")
+        return self._parse(data, file, file.endswith(".json"))
+
+    def _parse(self, data: bytes, file: str, is_json: bool) -> list[tuple[Block, str | None]]:
         if (data, is_json) not in self._parsed:
             if is_json:
                 from tfgate.hcl.json_syntax import parse_json_file
@@ -171,6 +230,17 @@ class ModuleReader:
                 body, text = parse_file(data, file), decode(data, file)
             self._parsed[data, is_json] = list(_top_level(body, text, file))
         return self._parsed[data, is_json]
+
+
+def _complete_unit(module: Module, working: WorkingFolder, has_code: bool) -> None:
+    module.is_partial |= working.is_partial or not has_code
+    if module.is_partial:
+        # The code that is not here may replace a file, or declare what an override changes.
+        module.conflicts.clear()
+    if state := working.values().remote_state:
+        own = module.backend.block.body if module.backend and module.backend_type == state.backend else None
+        block = Block("backend", (state.backend,), own or Body({}, []), state.line, state.line, 0, 0)
+        module.backend = Declaration(state.file, block, None)
 
 
 def unreadable(message: str, file: str, line: int = 1) -> Finding:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from tfgate.files.tree import locate
 from tfgate.hcl.files import file_functions
@@ -54,6 +55,7 @@ class Root:
     def __init__(self, tracked: TrackedReads, module: Module, workspace: str | Unknown) -> None:
         self.tracked = tracked
         self.folder = module.folder
+        self._copied = module.working.folders if module.working else ()
         self.workspace = workspace
         self.closure = Closure()
         self.closure.add(tracked.codebase.closures.of(module))
@@ -85,6 +87,11 @@ class Root:
     def path(self, written: str) -> str:
         """The engine resolves every relative path from the root module."""
         path = locate(self.folder, written)
+        if self._copied and not path.startswith("/"):
+            # A unit's working folder holds the files of several folders.
+            paths = [path, *(locate(folder, written) for folder in reversed(self._copied))]
+            with suppress(TfgateError):
+                return next(filter(self.tracked.kind, paths), paths[-1])
         return posixpath.relpath(path, self.tracked.tree.root) if path.startswith("/") else path
 
     def _absolute(self, path: str) -> Value:

@@ -57,7 +57,7 @@ def addresses(tracked: TrackedReads, folder: str) -> Addresses:
     closure = tracked.codebase.closures.of(root)
     for source in closure.sources:
         tracked.saw_module(source)
-    if closure.findings or not root.files:
+    if closure.findings or not (root.files or root.working):
         return Addresses((), False)
     found = [f"output.{name}" for name in root.of_type("output")]
     pending = [("", root)]
@@ -72,13 +72,16 @@ def addresses(tracked: TrackedReads, folder: str) -> Addresses:
             if block.type == "module" and (child := reader.child(module, declaration)):
                 pending.append((f"{found[-1]}.", child))
     return Addresses(
-        tuple(found), not (pending or closure.has_remote_modules or closure.has_computed_sources)
+        tuple(found),
+        not (pending or closure.has_remote_modules or closure.has_computed_sources or root.is_partial),
     )
 
 
 def _location(module: Module) -> tuple[str, int]:
     if module.backend:
         return module.backend.file, module.backend.block.line
+    if module.working:
+        return module.working.file, 1
     return next((file for file in module.files if "main." in file), (*module.files, module.folder)[0]), 1
 
 
@@ -87,7 +90,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     root = tracked.tree.root
     try:
         module = tracked.codebase.reader.read(folder)
-        fault = None if module.files else _no_configuration(tracked, folder)
+        fault = None if module.files or module.working else _no_configuration(tracked, folder)
     except TfgateError as error:
         fault = ArgumentFault("path", "unreadable", str(error), "Keep the stack in the repository.")
     if fault:
@@ -120,8 +123,8 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
             name: OutputFacts(_flag(top, found, "sensitive"), found.file, found.block.line)
             for name, found in module.of_type("output").items()
         },
-        complete=not module.faults,
-        has_remote_modules=closure.has_remote_modules,
+        complete=module.is_whole,
+        has_remote_modules=closure.has_remote_modules or module.is_partial,
         has_providers=closure.has_providers,
         has_encryption=any(map(_sets_encryption, module.unnamed)),
         reads=reads,
