@@ -2,7 +2,7 @@
 - id: tfgate-check
   name: tfgate check
   description: Audit the dependencies between Terraform or OpenTofu stacks.
-  entry: tfgate check --find
+  entry: tfgate check --find --lookups-since HEAD
   language: python
   always_run: true
   pass_filenames: false
@@ -10,7 +10,7 @@
 - id: tfgate-fix
   name: tfgate check --fix
   description: Add the missing needs to tfgate.hcl, then audit.
-  entry: tfgate check --find --fix
+  entry: tfgate check --find --lookups-since HEAD --fix
   language: python
   always_run: true
   pass_filenames: false

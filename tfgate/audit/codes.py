@@ -19,6 +19,8 @@ CODES: Mapping[str, str] = {
     "missing-file": "A variable file or backend file is missing.",
     "missing-backend": "A stack has backend_config and no backend block.",
     "undeclared-read": "A stack reads another's state, and no edge makes it wait for that stack's success.",
+    "broken-lookup": "A change renames or removes an object that another stack still looks up.",
+    "undeclared-lookup": "A stack looks up an object that another creates, and does not wait for that stack.",
     "missing-output": "An output is used, and the stack that should have it does not declare it.",
     "unknown-input": "An input names a variable that the stack does not declare.",
     "shared-state": "Two stacks write one state.",

@@ -1,11 +1,12 @@
 """Compares the declared graph with what the code does."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
 from msgspec.structs import replace
 
 from tfgate.audit.codes import NO_STAGE
+from tfgate.audit.lookups import broken_lookups, undeclared_lookups
 from tfgate.audit.order import cycle_findings, unused_edges, unused_gates
 from tfgate.audit.patterns import unmatched_patterns
 from tfgate.audit.waivers import StageFinding, Waivers, about
@@ -13,10 +14,12 @@ from tfgate.files.command_files import watched_files
 from tfgate.files.tree import Tree
 from tfgate.hcl.printing import reference
 from tfgate.model.diagnostics import Finding, Severity, TfgateError, did_you_mean
-from tfgate.model.graphs import Ancestry, components
-from tfgate.model.platform import MANIFEST, Edge, Platform
+from tfgate.model.graphs import Ancestry, components, grouped
+from tfgate.model.platform import MANIFEST, Edge, Evidence, Platform
+from tfgate.model.wording import listed
 from tfgate.terraform.formats.texts import telling_words
-from tfgate.terraform.source.facts import FolderSummary, Read, StackFacts
+from tfgate.terraform.source.creators import creators_among
+from tfgate.terraform.source.facts import FolderSummary, OutputUse, Read, StackFacts
 from tfgate.terraform.source.inspector import Inspector
 from tfgate.terraform.source.writers import Writers
 
@@ -41,21 +44,28 @@ class Audit:
         self._platform = platform
         self._disabled = {stage for stage in stacks if platform.stages[stage].when is False}
         self._writers = Writers(stacks, self._disabled)
-        self._waivers = Waivers(platform.allows)
+        self.waivers = Waivers(platform.allows)
         self._comparisons = 0
         self.stacks = self._writers.stacks
-        # Set by `findings`: each (writer, reader) for which an item in `needs` would mend an undeclared read.
+        self.creators = creators_among(stacks, platform.stages)
+        # Set by `findings`: each (writer, reader) for which an item in `needs` would mend a finding.
         self.missing_edges: list[tuple[str, str]] = []
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
         """The declared edges with the reads that explain them, then the reads that have no edge."""
-        reads = self._writers.evidence()
-        declared = [
-            replace(e, evidence=(*dict.fromkeys(e.evidence) | reads.pop((e.source, e.target), {}),))
-            for e in self._platform.edges
-        ]
-        return (*declared, *(Edge(*pair, False, tuple(found)) for pair, found in reads.items()))
+        return _with_evidence(self._platform.edges, self._writers.evidence())
+
+    @cached_property
+    def edges_and_lookups(self) -> tuple[Edge, ...]:
+        """The same with the lookups. These only explain, so no run sees them."""
+        return _with_evidence(self.edges, self.creators.evidence())
+
+    def broken_since(self, before: "Audit") -> list[Finding]:
+        """The lookups whose objects an earlier version created, and this one does not."""
+        earlier = creators_among(before.stacks, {**self._platform.stages, **before._platform.stages})
+        found = broken_lookups(self.creators, self.stacks, earlier, before.stacks)
+        return [item.finding for item in found if not self.waivers.waive(item)]
 
     def findings(
         self, inspector: Inspector, others: Mapping[str, FolderSummary], unmanaged: Mapping[str, str]
@@ -70,16 +80,18 @@ class Audit:
             *self._remote_backends(),
             *self._shared_states(),
             *self._undeclared_reads(),
+            *undeclared_lookups(self._platform, self.creators, self.waivers, self.missing_edges),
             *self._unlinked_reads(),
             *self._missing_outputs(),
+            *self._failing_tries(),
             *self._unknown_inputs(),
             *self._unmatched_watches(inspector.tree),
             *unmatched_patterns(self._platform, cache(inspector.addresses)),
             *unused_gates(self._platform),
-            *unused_edges(self._platform, self.stacks),
+            *unused_edges(self._platform, self.stacks, self.creators),
             *_other_folders(others, unmanaged),
         ]
-        return self._waivers.remaining(found)
+        return self.waivers.remaining(found)
 
     def _hint(self, name: str, known: Collection[str]) -> str:
         self._comparisons += len(known)
@@ -149,7 +161,7 @@ class Audit:
             for writer, reader, read in self._writers.links()
             if (writer, reader) not in direct
             and not ancestry().is_above(writer, reader)
-            and not self._waivers.waive(_undeclared(writer, reader, read))
+            and not self.waivers.waive(_undeclared(writer, reader, read))
         ]
         if not undeclared:
             return
@@ -182,15 +194,37 @@ class Audit:
 
     def _missing_outputs(self) -> Iterator[StageFinding]:
         for reader, facts in self.stacks.items():
-            for read, writer in ((read, read.writer) for read in facts.reads if read.writer):
-                # A match that rests on part of a name is too weak to stop a commit.
-                is_sure = len(read.address.parts[-1]) == len(self.stacks[writer].address.parts[-1]) == 1
+            for read in facts.reads:
                 for use in read.required_outputs:
-                    yield from self._if_missing(reader, writer, use.name, (use.file, use.line), is_sure)
+                    yield from self._if_missing_in(reader, read, use)
         for edge in self._platform.edges:
             for item in edge.evidence:
                 if item.reason == "outputs" and item.output is not None and not item.guarded:
                     yield from self._if_missing(edge.target, edge.source, item.output, (item.file, item.line))
+
+    def _failing_tries(self) -> Iterator[StageFinding]:
+        """A try() fails if each of its arguments is an output that is missing."""
+        for reader, facts in self.stacks.items():
+            tried = ((option.call, (read, option)) for read in facts.reads for option in read.alternatives)
+            for options in grouped(tried).values():
+                missing = [
+                    found
+                    for read, option in options
+                    for found in self._if_missing_in(reader, read, option.use)
+                ]
+                if len(missing) == options[0][1].among:
+                    last, others = missing[-1], listed([option.use.name for _, option in options[:-1]])
+                    message = (
+                        f"{last.finding.message}\n  Its try() has no other way out: it also lacks {others}."
+                    )
+                    severity = max(item.finding.severity for item in missing)
+                    yield replace(last, finding=replace(last.finding, message=message, severity=severity))
+
+    def _if_missing_in(self, reader: str, read: Read, use: OutputUse) -> Iterator[StageFinding]:
+        if read.writer:
+            # A match that rests on part of a name is too weak to stop a commit.
+            is_sure = len(read.address.parts[-1]) == len(self.stacks[read.writer].address.parts[-1]) == 1
+            yield from self._if_missing(reader, read.writer, use.name, (use.file, use.line), is_sure)
 
     def _if_missing(
         self, user: str, source: str, output: str, place: tuple[str, int], is_sure: bool = True
@@ -213,6 +247,17 @@ class Audit:
                     hint, place = self._hint(name, facts.variables), stage.place("inputs")
                     remedy = hint or f'Declare variable "{name}" there, or remove the input.'
                     yield about(stage_id, Finding("unknown-input", "error", message, *place, remedy))
+
+
+def _with_evidence(
+    edges: Iterable[Edge], found: dict[tuple[str, str], dict[Evidence, None]]
+) -> tuple[Edge, ...]:
+    """What explains none of the edges becomes an edge that is not declared."""
+    explained = [
+        replace(e, evidence=(*dict.fromkeys(e.evidence) | found.pop((e.source, e.target), {}),))
+        for e in edges
+    ]
+    return (*explained, *(Edge(*pair, False, tuple(items)) for pair, items in found.items()))
 
 
 def _undeclared(writer: str, reader: str, read: Read, remedy: str = "") -> StageFinding:

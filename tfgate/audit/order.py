@@ -7,6 +7,7 @@ from tfgate.audit.waivers import StageFinding, about
 from tfgate.model.diagnostics import Finding
 from tfgate.model.graphs import Graph, cycles, in_order, longest_paths, reverse
 from tfgate.model.platform import Edge, Platform
+from tfgate.terraform.source.creators import Creators
 from tfgate.terraform.source.facts import StackFacts
 
 # Measuring what an edge adds takes a pass over the graph. This bounds the steps of all those passes.
@@ -43,7 +44,9 @@ def unused_gates(platform: Platform) -> Iterator[StageFinding]:
             yield about(stage.id, Finding("gates-nothing", "warning", message, *stage.place(), remedy))
 
 
-def unused_edges(platform: Platform, stacks: Mapping[str, StackFacts]) -> Iterator[StageFinding]:
+def unused_edges(
+    platform: Platform, stacks: Mapping[str, StackFacts], creators: Creators
+) -> Iterator[StageFinding]:
     """Order between stacks that no data needs, with what it adds to the critical path."""
     writers = {stage: {read.writer for read in facts.reads if read.writer} for stage, facts in stacks.items()}
     # A read that tfgate cannot see, or whose writer it cannot tell, may be the reason for any edge.
@@ -60,9 +63,14 @@ def unused_edges(platform: Platform, stacks: Mapping[str, StackFacts]) -> Iterat
         and edge.source not in writers[edge.target]
         and edge.target not in uncertain
         and all(item.reason == "needs" and not item.via for item in edge.evidence)
+        and not creators.could_explain(edge.source, edge.target)
+        # A remote module can hold a lookup.
+        and not (stacks[edge.target].has_remote_modules and stacks[edge.source].has_providers)
     ]
     if not unused:
         return
+    for reader, links in creators.links.items():
+        writers[reader].update(stack for link in links for stack in link.candidates)
     graph = platform.prerequisites()
     before, after = longest_paths(graph, _one), longest_paths(reverse(graph), _one)
     length = max(before.values())
@@ -76,7 +84,9 @@ def unused_edges(platform: Platform, stacks: Mapping[str, StackFacts]) -> Iterat
                 added = length - max(longest_paths(without, _one).values())
                 if added:
                     cost = f"It adds {added:.0f} of the {length:.0f} stages on the critical path."
-        message = f"{edge.target} needs {edge.source}, and uses none of its state or outputs.\n  {cost}"
+        message = (
+            f"{edge.target} needs {edge.source}, and uses none of its state, outputs or objects.\n  {cost}"
+        )
         remedy = "Remove it from needs. If the order matters for another reason, allow this finding."
         place = edge.evidence[0].file, edge.evidence[0].line
         yield about(edge.target, Finding("unused-edge", "note", message, *place, remedy), edge.source)

@@ -15,6 +15,8 @@ _NEVER_WAIVED = {
     "cycle": "A declared cycle cannot be waived: remove an edge, and allow the read that it stood for.",
     "shared-state": "Two stages that both run cannot share a state: give each its own.",
 }
+# Only a comparison or a plan gives broken-lookup, so a plain check cannot tell that its waiver is idle.
+_NEVER_UNUSED = ("unused-allow", "broken-lookup")
 
 
 class StageFinding(Struct, frozen=True, gc=False):
@@ -64,7 +66,7 @@ class Waivers:
             if allow.code not in CODES:
                 message = f"There is no finding {allow.code}.{did_you_mean(allow.code, CODES)}"
                 yield Finding("unknown-name", "error", message, *place, "Use a finding's code.")
-            elif allow not in self._used and allow.code != "unused-allow":
+            elif allow not in self._used and allow.code not in _NEVER_UNUSED:
                 scope = ", ".join(allow.stages[:3] or allow.paths)
                 message = f'allow "{allow.code}"{scope and f" for {scope}"} waives nothing.'
                 remedy = _NEVER_WAIVED.get(allow.code, "Remove the block.")

@@ -16,8 +16,8 @@ from tfgate.model.wording import counted, tally
 from tfgate.platform.discovered.roots import NEVER_DEPLOYED
 from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.source import Variables
-from tfgate.project.baseline import base_findings, compare_findings
-from tfgate.project.load import load_project
+from tfgate.project.baseline import base_project, compare_findings, findings_since
+from tfgate.project.load import Project, load_project
 from tfgate.report import findings as views
 from tfgate.report.text import printable
 
@@ -25,6 +25,14 @@ from tfgate.report.text import printable
 @click.command
 @click.option("--fix", is_flag=True, help=f"Add the missing needs to {MANIFEST}.")
 @click.option("--base", metavar="REF", help="Report only the findings that are new since this git ref.")
+@click.option(
+    "--lookups-since",
+    metavar="REF",
+    help="Also report the lookups that broke since this git ref, as --base does.",
+)
+@click.option(
+    "--all", "in_full", is_flag=True, help="Print every finding in full, also notes and those that are alike."
+)
 @click.option("--find", is_flag=True, help=f"With no {MANIFEST} here, check each project in a subfolder.")
 @click.option(
     "-C",
@@ -37,7 +45,14 @@ from tfgate.report.text import printable
 @format_option("text", "json", "sarif", "github")
 @variable_options
 def check_command(
-    fix: bool, base: str | None, find: bool, folder: Path, format_: str, variables: Variables
+    fix: bool,
+    base: str | None,
+    lookups_since: str | None,
+    in_full: bool,
+    find: bool,
+    folder: Path,
+    format_: str,
+    variables: Variables,
 ) -> int:
     """Audit the manifest against the code. Starts no engine and needs no network.
 
@@ -56,12 +71,16 @@ def check_command(
     stacks = 0
     for prefix in nested if find and nested else ["."]:
         tree = here if prefix == "." else WorkTree(here.root / prefix)
-        found, count = _audit(tree, variables, fix)
-        stacks += count
+        found, project = _audit(tree, variables, fix)
+        stacks += len(project.stacks) if project else 0
+        if project and lookups_since and not base:
+            found = (*_broken_since(lookups_since, tree, project, variables), *found)
         if base:
             from tfgate.files.git import base_tree
 
-            comparison = compare_findings(base_findings(base_tree(tree.root, base), variables), found)
+            earlier = base_project(base_tree(tree.root, base), variables, project)
+            before = earlier.findings if earlier else ()
+            comparison = findings_since(earlier, project) if project else compare_findings(before, found)
             found = comparison.new
             since["unchanged"] += _under(prefix, comparison.unchanged)
             since["fixed"] += _under(prefix, comparison.fixed)
@@ -80,7 +99,7 @@ def check_command(
     elif format_ == "github":
         click.echo("\n".join(filter(None, (views.findings_github(findings, here.folder), f"{summary}."))))
     else:
-        click.echo("\n\n".join(filter(None, (views.findings_text(findings), f"{summary}."))))
+        click.echo("\n\n".join(filter(None, (views.findings_text(findings, in_full), f"{summary}."))))
     if findings and format_ != "github" and os.environ.get("GITHUB_ACTIONS") == "true":
         click.echo(views.findings_github(findings, here.folder), err=True)
     return int(any(finding.severity == "error" for finding in findings))
@@ -101,12 +120,24 @@ def _under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
     return [f if prefix == "." else replace(f, file=locate(prefix, f.file)) for f in findings]
 
 
-def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Finding, ...], int]:
-    """The findings, and the number of stacks."""
+def _broken_since(ref: str, tree: WorkTree, project: Project, variables: Variables) -> tuple[Finding, ...]:
+    from tfgate.files.git import base_tree
+    from tfgate.files.repository import git
+
+    has_lookups = any(project.audit.creators.links.values())
+    # Before the first commit, HEAD names nothing.
+    if not has_lookups or (ref == "HEAD" and not git(tree.root, "rev-parse", "--verify", "--quiet", ref)):
+        return ()
+    earlier = base_project(base_tree(tree.root, ref), variables, project)
+    return project.broken_lookups(earlier) if earlier else ()
+
+
+def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Finding, ...], Project | None]:
+    """The findings, and the project if its manifest loads."""
     try:
         project = load_project(tree, variables)
     except InvalidInput as error:
-        return error.findings, 0
+        return error.findings, None
     if fix and not has_manifest(tree):
         _say(f"There is no {MANIFEST} to fix. Write one with: tfgate init")
     elif fix and project.audit.missing_edges:
@@ -115,4 +146,4 @@ def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Findi
         for writer, reader in fix_manifest(project, variables):
             _say(f"Added {writer} to the needs of {reader}.")
         project = load_project(WorkTree(tree.root), variables)
-    return project.findings, len(project.stacks)
+    return project.findings, project

@@ -100,7 +100,7 @@ def _platform(variables: Variables) -> _Subject:
     stages = project.platform.stages
     errors = (finding for finding in project.findings if finding.severity == "error")
     faults = [error for error in errors if error.code in ("syntax", "unreadable", "limit")]
-    graph = graph_views.show_platform(stages, project.edges)
+    graph = graph_views.show_platform(stages, project.audit.edges_and_lookups)
     return _Subject(graph, lambda name: sorted(select_stages(stages, [name])), faults=faults)
 
 

@@ -1,4 +1,4 @@
-"""`tfgate init`: write a manifest from the root modules and state reads found."""
+"""`tfgate init`: write a manifest from the root modules, state reads and lookups found."""
 
 import gc
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from tfgate.adopt.draft import draft_manifest
+from tfgate.adopt.unplaced import ambiguous_lookups, count_lookups, lookups_text
 from tfgate.cli.options import format_option, given_variables
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError
@@ -21,7 +22,7 @@ from tfgate.report.text import printable
 @click.option("--print", "to_output", is_flag=True, help="Print the manifest, and write nothing.")
 @format_option("text", "json")
 def init_command(to_output: bool, format_: str) -> int:
-    """Write tfgate.hcl from the root modules and state reads found. It never overwrites.
+    """Write tfgate.hcl from the root modules, state reads and lookups found. It never overwrites.
 
     \b
     Example:
@@ -46,13 +47,21 @@ def init_command(to_output: bool, format_: str) -> int:
             file.write(text)
 
     findings = [finding for finding in project.findings if finding.severity != "note"]
+    counts, notes = (
+        count_lookups(project.audit.creators),
+        [*notes, *ambiguous_lookups(project.audit.creators)],
+    )
     if format_ == "json":
-        report = views.findings_json(findings, stacks=stacks, edges=edges, notes=notes, edits=edits)
+        lookups = {**counts._asdict(), "unplaced": counts.unplaced}
+        report = views.findings_json(
+            findings, stacks=stacks, edges=edges, lookups=lookups, notes=notes, edits=edits
+        )
     else:
         found = f"{counted(stacks, 'stack')} and {counted(edges, 'edge')}"
         parts = [
-            views.findings_text(findings),
             "\n  ".join(["Not worked out:", *notes]) if notes else "",
+            lookups_text(counts),
+            views.findings_text(findings),
             *edits,
             f"{'Found' if to_output else f'Wrote {MANIFEST} with'} {found}: {tally(findings)}.",
         ]

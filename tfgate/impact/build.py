@@ -41,7 +41,7 @@ from tfgate.model.platform import READ_ONLY_KINDS
 from tfgate.model.reviewed import ReviewFile
 from tfgate.model.wording import some
 from tfgate.platform.source import Variables
-from tfgate.project.baseline import compare_findings
+from tfgate.project.baseline import findings_since
 from tfgate.project.load import load_project
 from tfgate.terraform.formats.dependencies import Dependencies, compare
 from tfgate.terraform.source.resources import fold_to_resources
@@ -128,8 +128,11 @@ def _with_subjects(head: Version, reach: Sequence[Reached]) -> list[Reached]:
 
 def _edges(version: Version) -> list[EdgeReview]:
     group = {stage: number for number, members in enumerate(components(version.needs)) for stage in members}
-    edges = sorted((edge.source, edge.target, edge) for edge in version.project.edges)
-    return [EdgeReview(a, b, e.declared, "unchanged", e.evidence, group[a] == group[b]) for a, b, e in edges]
+    edges = sorted((edge.source, edge.target, edge) for edge in version.project.audit.edges_and_lookups)
+    return [
+        EdgeReview(a, b, e.declared, "unchanged", e.evidence, group[a] == group[b] and not e.is_advice)
+        for a, b, e in edges
+    ]
 
 
 def _compared(review: Review, pair: Comparison, saved: SavedGraphs) -> tuple[Review, list[Reached]]:
@@ -149,7 +152,7 @@ def _compared(review: Review, pair: Comparison, saved: SavedGraphs) -> tuple[Rev
         # Both platforms were discovered, so an edge that is gone is not one that a person removed.
         weakened = [item for item in weakened if item.code in ("state-address", "sensitive")]
     weakened += (item for found in edits.values() for item in found.weakened)
-    findings = compare_findings(base.project.findings, head.project.findings)
+    findings = findings_since(base.project, head.project)
     from_source = (s for s in edits if s in pair.was and s not in saved and head.stages[s].stack)
     renamed = {old: [f"it is now {new}"] for old, new in pair.now.items() if old != new}
     removed = [

@@ -95,6 +95,10 @@ class Reach:
         self._is_guessing = False
         # By output: the reads whose writer is not known.
         self._unresolved: dict[str, list[tuple[str, Read]]] = {}
+        # By a stack and the block that creates an object, now or before: the data sources that find it.
+        self._finders: dict[tuple[str, str], list[tuple[str, str]]] = {}
+        for version in (pair.base, pair.head):
+            self._index_lookups(version)
         for edge in pair.head.project.edges:
             self._index(edge)
         for reader, facts in pair.head.project.stacks.items():
@@ -110,6 +114,15 @@ class Reach:
             by_output.setdefault(item.output or _ALL, []).append((edge.target, *self._entry(edge, item)))
         if self._head.stages[edge.target].stack:
             self._waiters.setdefault(edge.source, []).append((edge.target, bool(takes)))
+
+    def _index_lookups(self, version: Version) -> None:
+        names = {stage: stage for stage in version.stages} if version is self._head else self._pair.now
+        for link in (link for links in version.project.audit.creators.pairs.values() for link in links):
+            creator, reader = names.get(link.creator or ""), names.get(link.reader)
+            for made in link.objects if creator and reader else ():
+                self._finders.setdefault((creator or "", made.resource), []).append(
+                    (reader or "", link.lookup.resource)
+                )
 
     def _entry(self, edge: Edge, item: Evidence) -> tuple[str, str]:
         """The node at which a value enters the dependent, and the output that a state read takes."""
@@ -188,6 +201,9 @@ class Reach:
         for dependent, taken in flow.onward.get(address, ()):
             if not output or taken in (output, _ALL):
                 self._visit(stage, dependent, _ALL, via)
+        for reader, lookup in self._finders.pop((stage, address), ()) if via is not None else ():
+            if lookup in self._flow_of(reader).nodes:
+                self._visit(reader, lookup, _ALL, via)
         if via is not None and address.startswith("output."):
             self._reach_consumers(stage, address.removeprefix("output."), via)
         if via is not None and (node.kind == "resource" or node.opaque or address.startswith("output.")):
@@ -221,12 +237,20 @@ class Reach:
 
     def _reach_lookups(self, stage: str, via: int) -> None:
         """A stack that waits for this one may look its objects up. If it takes no value, any module may."""
+        is_read_in_full = bool(self._head.stages[stage].stack) and self._flow_of(stage).complete
         for waiter, takes_values in self._waiters.pop(stage, ()):
+            placed = self._placed(waiter) if is_read_in_full else ()
             for address, node in self._flow_of(waiter).nodes.items():
                 if (node.opaque and not takes_values) or (
-                    node.kind in ("data", "ephemeral") and is_lookup(address)
+                    node.kind in ("data", "ephemeral") and is_lookup(address) and address not in placed
                 ):
                     self._lookups.append((waiter, address, via))
+
+    def _placed(self, stack: str) -> set[str]:
+        """The data sources whose every object has a known creator, so that no guess is needed."""
+        links = self._head.project.audit.creators.links.get(stack, ())
+        unsure = {link.lookup.resource for link in links if link.creator is None or link.is_guess}
+        return {link.lookup.resource for link in links} - unsure
 
 
 def _is_shown(node: BlockNode) -> bool:

@@ -64,6 +64,11 @@ class Edge(Struct, frozen=True):
     def carries_data(self) -> bool:
         return any(item.carries_data for item in self.evidence)
 
+    @property
+    def is_advice(self) -> bool:
+        """Whether only a lookup suggests it. Such an edge orders nothing, and makes no cycle."""
+        return not self.declared and all(item.reason == "lookup" for item in self.evidence)
+
     def has(self, *reasons: Reason) -> bool:
         return any(item.reason in reasons for item in self.evidence)
 

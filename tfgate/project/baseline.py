@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfgate.files.tree import Tree, parent
-from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
+from tfgate.model.diagnostics import Finding, InvalidInput
 from tfgate.platform.source import Variables
-from tfgate.project.load import load_project
+from tfgate.project.load import Project, load_project
 
 _LINE_NUMBER = re.compile(r"(?<=\.tf:)\d+|(?<=\.tofu:)\d+|(?<=\.json:)\d+|(?<=\.hcl:)\d+|(?<=line )\d+")
 
@@ -55,12 +56,16 @@ def _unmatched(
     )
 
 
-def base_findings(tree: Tree, variables: Variables) -> tuple[Finding, ...]:
-    """The findings of an earlier version. One whose manifest does not load excuses nothing."""
+def findings_since(base: Project | None, project: Project) -> FindingsDiff:
+    """With those that only a comparison can give. A base whose manifest does not load excuses nothing."""
+    if base is None:
+        return compare_findings((), project.findings)
+    return compare_findings(base.findings, (*project.broken_lookups(base), *project.findings))
+
+
+def base_project(tree: Tree, variables: Variables, other: Project | None) -> Project | None:
+    """An earlier version of `other`. None if its manifest does not load."""
     try:
-        return load_project(tree, variables).findings
+        return load_project(tree, replace(variables, at_base=True), other)
     except InvalidInput:
-        return ()
-    except WrongUsage:
-        # The command line sets a variable that the earlier manifest does not have.
-        return base_findings(tree, Variables(environ=variables.environ))
+        return None

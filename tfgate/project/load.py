@@ -66,6 +66,9 @@ class Project:
         """The declared edges with the state reads that explain them, and the reads that have no edge."""
         return self.audit.edges
 
+    def broken_lookups(self, base: "Project") -> tuple[Finding, ...]:
+        return _with_excerpts(self.tree, self.source.files, _merged(self.audit.broken_since(base.audit)))
+
 
 def engine_flavour(engine: str | None, environ: Mapping[str, str]) -> Flavour:
     """Which files the engine would read. `engine` is the manifest's setting. No engine is started."""

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from tfgate import __version__
@@ -11,24 +11,68 @@ from tfgate.audit.codes import CODES, NO_STAGE
 from tfgate.files.tree import locate
 from tfgate.model.diagnostics import Finding
 from tfgate.model.digests import digest
+from tfgate.model.graphs import grouped
+from tfgate.model.wording import some
 from tfgate.project.baseline import identity
 from tfgate.report.text import printable
 
 FORMAT_VERSION = 1
+_MOST_NOTES = 3
+_MOST_ALIKE = 5
+_KEY = re.compile(r'\["(?:[^"\\]|\\.)*"\]')
 
 
-def findings_text(findings: Sequence[Finding]) -> str:
-    """One paragraph for each finding, with no line break at the end."""
-    return printable("\n\n".join(map(_paragraph, findings)))
+def findings_text(findings: Sequence[Finding], in_full: bool = False) -> str:
+    """A paragraph for each line that has findings, with no line break at the end.
+
+    Errors come last, where a terminal leaves them in sight. Of many notes of one code, only the first show.
+    """
+    paragraphs: list[str] = []
+    for severity in ("note", "warning", "error"):
+        groups = _alike([finding for finding in findings if finding.severity == severity], in_full)
+        is_counted = severity == "note" and not in_full
+        for code, same in grouped((group[0].code * is_counted, group) for group in groups).items():
+            shown = same[:1] if is_counted and len(same) > _MOST_NOTES else same
+            paragraphs += map(_paragraph, shown)
+            if hidden := sum(map(len, same[len(shown) :])):
+                paragraphs.append(
+                    f"There are {hidden:,} more {code} notes. To see them, run: tfgate check --all"
+                )
+    return printable("\n\n".join(paragraphs))
 
 
-def _paragraph(finding: Finding) -> str:
+def _alike(findings: Sequence[Finding], in_full: bool = False) -> list[list[Finding]]:
+    """The findings that say the same of one line, each for its own instance of a block."""
+
+    def key(number: int, finding: Finding) -> object:
+        if in_full or finding.code == "cycle":
+            return number
+        return finding.file, finding.line, finding.code, finding.severity
+
+    return list(grouped((key(*pair), pair[1]) for pair in enumerate(findings)).values())
+
+
+def _paragraph(group: Sequence[Finding]) -> str:
+    finding = group[0]
     lines = [f"{finding.file}:{finding.line}: {finding.severity} [{finding.code}]: {finding.message}"]
     if finding.excerpt:
         lines.append(f"  {finding.line} | {finding.excerpt}")
     if finding.remedy:
         lines.append(f"  {finding.remedy}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_likewise(group)])
+
+
+def _likewise(group: Sequence[Finding]) -> Iterator[str]:
+    """The rest of a group. What differs only in instance keys is named by its stages."""
+    first, *others = ((finding.message.partition("\n")[0], finding) for finding in group)
+    plain = _KEY.sub("", first[0])
+    if stages := [s for said, f in others if _KEY.sub("", said) == plain for s in f.stages if s != NO_STAGE]:
+        yield f"  The same goes for {some(dict.fromkeys(stages), _MOST_ALIKE)}."
+    unlike = [said for said, finding in others if _KEY.sub("", said) != plain]
+    most = len(unlike) if first[1].severity == "error" else _MOST_ALIKE
+    yield from (f"  Also: {said}" for said in unlike[:most])
+    if unlike[most:]:
+        yield f"  This line has {len(unlike) - most:,} more. To see them, run: tfgate check --all"
 
 
 def finding_fields(finding: Finding) -> dict[str, object]:
@@ -75,13 +119,14 @@ def findings_github(findings: Sequence[Finding], folder: str = ".") -> str:
     def escaped(text: str, signs: str = "%\n") -> str:
         return printable(re.sub(f"[{signs}]", lambda sign: f"%{ord(sign[0]):02X}", text))
 
-    def command(finding: Finding) -> str:
+    def command(group: Sequence[Finding]) -> str:
+        finding = group[0]
         level = "notice" if finding.severity == "note" else finding.severity
         file = escaped(locate(folder, finding.file), "%\n:,")
-        text = escaped(_with_remedy(finding))
+        text = escaped("\n".join([_with_remedy(finding), *_likewise(group)]))
         return f"::{level} file={file},line={finding.line},title={finding.code}::{text}"
 
-    return "\n".join(map(command, findings))
+    return "\n".join(map(command, _alike(findings)))
 
 
 def _with_remedy(finding: Finding) -> str:

@@ -15,6 +15,7 @@ from tfgate.terraform.formats.dependencies import Dependencies, GraphComparison,
 if TYPE_CHECKING:
     from tfgate.terraform.source.module_graphs import Link
 
+_MOST_LOOKUPS = 4
 _SIDES = {"stack": "only in the source", "dot": "only in the engine's graph"}
 SHAPES: dict[Kind, Shape] = {
     "stack": "box",
@@ -26,9 +27,11 @@ SHAPES: dict[Kind, Shape] = {
 
 
 def show_platform(stages: Mapping[str, Stage], edges: Iterable[Edge]) -> ShownGraph:
-    shown = {(edge.source, edge.target): _edge(edge) for edge in edges}
+    by_ends = {(edge.source, edge.target): edge for edge in edges}
+    shown = {ends: _edge(edge) for ends, edge in by_ends.items()}
+    ordering = {ends for ends, edge in by_ends.items() if not edge.is_advice}
     nodes = {stage.id: _node(stage) for stage in stages.values()}
-    return with_cycles(ShownGraph("stages", nodes, dict(sorted(shown.items()))))
+    return with_cycles(ShownGraph("stages", nodes, dict(sorted(shown.items()))), ordering)
 
 
 def _node(stage: Stage) -> ShownNode:
@@ -47,10 +50,16 @@ def _edge(edge: Edge) -> ShownEdge:
     # The text shows the first location for each reason. JSON has them all.
     locations = {item.reason: f"{item.file}:{item.line}" for item in reversed(edge.evidence)}
     note = ", ".join(f"{reason} at {location}" for reason, location in sorted(locations.items()))
+    found = [item for item in edge.evidence if item.reason == "lookup"]
+    details = [f"{e.object}: {e.via} finds {e.creator} at {e.creator_file}:{e.creator_line}" for e in found]
+    if len(details) > _MOST_LOOKUPS:
+        details[_MOST_LOOKUPS - 1 :] = [f"and {len(details) - _MOST_LOOKUPS + 1:,} more lookups"]
     if edge.declared:
-        return ShownEdge(Arrow(edge.source, edge.target), fields, note=note)
-    arrow = Arrow(edge.source, edge.target, "not declared", "warning")
-    return ShownEdge(arrow, fields, "reads", f"not declared; {note}")
+        return ShownEdge(Arrow(edge.source, edge.target), fields, note=note, details=tuple(details))
+    arrow = Arrow(edge.source, edge.target, "lookup, " * edge.is_advice + "not declared", "warning")
+    return ShownEdge(
+        arrow, fields, "looks up in" if edge.is_advice else "reads", f"not declared; {note}", tuple(details)
+    )
 
 
 def show_resources(graph: Dependencies) -> ShownGraph:

@@ -216,13 +216,16 @@ def evidence_text(item: Evidence, at_base: bool = False) -> str:
         "outputs": f"Takes {taken} into {item.via}",
         "artifacts": f"Takes artifacts into {item.via}",
         "state": f"Reads {taken} through {item.via}",
+        "lookup": f"Looks up {item.object}, from {item.creator} at "
+        f"{_location(item.creator_file, item.creator_line, at_base)}, through {item.via}",
     }[item.reason]
     return f"{what}, at {_location(item.file, item.line, at_base)}"
 
 
 def _edge(edge: EdgeReview) -> Item:
     change = "" if edge.change == "unchanged" else f"{edge.change.capitalize()}: "
-    notes = ", a read that no edge declares" * (not edge.declared) + ", on a cycle" * edge.cycle
+    kind = "lookup" if all(item.reason == "lookup" for item in edge.evidence) else "read"
+    notes = f", a {kind} that no edge declares" * (not edge.declared) + ", on a cycle" * edge.cycle
     details = [evidence_text(item, edge.change == "removed") for item in edge.evidence]
     return Item(f"{change}{edge.source} → {edge.target}{notes}", details, edge.target)
 

@@ -60,8 +60,12 @@ def _replacements(
 
 def _lost_order(pair: Comparison, reported: Collection[tuple[str, str]]) -> Iterator[Weakening]:
     stages, edges = pair.head.stages, {(e.source, e.target): e for e in pair.head.platform.edges}
-    with_data = {(e.source, e.target) for e in pair.base.project.edges if e.carries_data}
-    undeclared = {(e.source, e.target) for e in pair.head.project.edges if not e.declared}
+    with_data = {
+        (e.source, e.target)
+        for e in pair.base.project.audit.edges_and_lookups
+        if e.carries_data or e.has("lookup")
+    }
+    undeclared = {(e.source, e.target) for e in pair.head.project.audit.edges_and_lookups if not e.declared}
     ungated: dict[str, list[str]] = {}
     for old in pair.base.platform.edges:
         source, target = pair.now.get(old.source), pair.now.get(old.target)

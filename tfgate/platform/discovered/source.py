@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfgate.files.tree import Tree
 from tfgate.model.diagnostics import TfgateError
+from tfgate.model.graphs import grouped
 from tfgate.model.platform import Edge, Platform, Settings, Stack, Stage, instance_id
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.discovered.layout import Layout
@@ -19,6 +20,7 @@ from tfgate.platform.discovered.roots import (
     root_modules,
 )
 from tfgate.platform.source import Definition, Variables
+from tfgate.terraform.source.creators import creators_among
 from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.inspector import Inspector
 from tfgate.terraform.source.writers import Writers
@@ -76,7 +78,7 @@ class DiscoveredSource:
         )
         # The order is that of the drafted manifest, so that writing it changes no report.
         order = {s.id: n for n, s in enumerate(sorted(stages.values(), key=lambda stage: stage.name))}
-        edges = (Edge(*pair, True, tuple(items)) for pair, items in Writers(facts).evidence().items())
+        edges = _edges(stages, facts)
         return Platform(
             {id_: stages[id_] for id_ in order},
             tuple(sorted(edges, key=lambda edge: (order[edge.target], edge.source))),
@@ -97,6 +99,15 @@ class DiscoveredSource:
 
         given = given_values(["workspace"] * is_used, self._variables, self._tree).get("workspace")
         return given.value if given and isinstance(given.value, str) else _ANY_WORKSPACE
+
+
+def _edges(stages: Mapping[str, Stage], facts: Mapping[str, StackFacts]) -> list[Edge]:
+    """One for each state read, and one for each lookup that closes no cycle."""
+    found, creators = Writers(facts).evidence(), creators_among(facts, stages)
+    lookups = creators.evidence()
+    for pair in creators.additions(grouped((pair[::-1] for pair in found), stages), lookups):
+        found[pair] = lookups[pair]
+    return [Edge(*pair, True, tuple(items)) for pair, items in found.items()]
 
 
 def _arguments(folder: str, stack: Stack, siblings: Mapping[str | None, Stack]) -> dict[str, Value]:

@@ -31,6 +31,7 @@ from tfgate.run.stages.causes import lasting_differences
 from tfgate.run.stages.commands import verify_artifacts
 from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.stages.guesses import guessed_blocks, is_guessed
+from tfgate.run.stages.lookups import broken_by
 from tfgate.run.stages.planning import has_known_env, is_state_current, plan_now, published_by
 from tfgate.run.stages.preview import (
     CannotPreview,
@@ -281,7 +282,7 @@ def judge(turn: Turn, saved: Planned) -> Outcome | None:
     commands = list(policy_commands(run.project.manifest, [stage], run.root))
     env = {**run.environ, "TFGATE_STAGE": stage.id}
     outside, said = command_verdicts(commands, saved.json_file, services.supervisor, env, turn.raw_log)
-    turn.details.verdicts = (*verdicts, *outside)
+    turn.details.verdicts = (*verdicts, *broken_by(turn, saved.parsed), *outside)
     reason = denial(turn.details.verdicts)
     return turn.outcome("failed", reason, error=logs.excerpt(services.secrets.mask(said))) if reason else None
 

@@ -55,7 +55,7 @@ class Objects(Struct, frozen=True, array_like=True, gc=False):
     lookups: tuple[CloudObject, ...] = ()
     # The blocks that can create anything: remote modules, and resources such as a Helm release.
     opaque: tuple[str, ...] = ()
-    # The addresses whose objects outlive their blocks, through `moved` or a `removed` that only forgets.
+    # The addresses whose objects outlive their blocks, as they move into a module or are only forgotten.
     kept: tuple[str, ...] = ()
     # The scope of each provider that has no alias.
     scopes: Mapping[str, Mapping[str, str]] = {}

@@ -1,10 +1,10 @@
 """Decides which stack creates the object that each lookup names. It never picks one of two candidates."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from tfgate.model.graphs import grouped
+from tfgate.model.graphs import Graph, components, grouped, reachable
 from tfgate.model.platform import Evidence, Stage
 from tfgate.terraform.formats.identities import provider_of, rule_for
 from tfgate.terraform.formats.objects import (
@@ -17,6 +17,7 @@ from tfgate.terraform.formats.objects import (
     is_built_from,
     is_telling,
 )
+from tfgate.terraform.source.facts import StackFacts
 
 _Candidate = tuple[str, CloudObject]
 
@@ -30,7 +31,7 @@ class Link(NamedTuple):
     creator: str | None = None
     # What fits in that stack, the nearest type first.
     objects: tuple[CloudObject, ...] = ()
-    # The stacks between which the code does not decide.
+    # Every stack with an object that fits. With no creator, the code does not decide between them.
     candidates: tuple[str, ...] = ()
 
     @property
@@ -44,14 +45,8 @@ class Creators:
         """A stage that never runs neither creates nor looks up."""
         self._stacks = {stage: found for stage, found in stacks.items() if stages[stage].when is not False}
         self._stages = stages
-        lookups = (lookup for found in self._stacks.values() for lookup in found.lookups)
-        wanted = {
-            creator for type_ in {lookup.type for lookup in lookups} for creator in rule_for(type_).creators
-        }
-        created = [(s, o) for s, found in self._stacks.items() for o in found.created if o.type in wanted]
-        self._by_type = grouped((pair[1].type, pair) for pair in created)
-        self._by_name = grouped(((pair[1].type, pair[1].name), pair) for pair in created)
-        self._built = grouped((pair[1].type, pair) for pair in created if pair[1].parts)
+        self._by_type = grouped((o.type, (s, o)) for s, found in self._stacks.items() for o in found.created)
+        self._indexes: dict[str, tuple[dict[str, list[_Candidate]], list[_Candidate]]] = {}
         self._fitting: dict[tuple[object, ...], list[list[_Candidate]]] = {}
 
     @cached_property
@@ -65,8 +60,28 @@ class Creators:
         links = (link for found in self.links.values() for link in found if link.creator != link.reader)
         return grouped(((link.creator, link.reader), link) for link in links if link.creator)
 
+    def runs(self, stack: str) -> bool:
+        return stack in self._stacks
+
     def evidence(self) -> dict[tuple[str, str], dict[Evidence, None]]:
         return {pair: dict.fromkeys(map(_evidence, links)) for pair, links in self.pairs.items()}
+
+    def additions(self, graph: Graph, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+        """The pairs that can join these prerequisites with no new cycle. Those with most lookups go first."""
+        wanted = [pair for pair in pairs if pair[0] not in graph[pair[1]]]
+        if not wanted:
+            return []
+        grown = {stage: list(above) for stage, above in graph.items()}
+        with_all = {
+            stage: [*graph[stage], *more] for stage, more in grouped((p[::-1] for p in wanted), graph).items()
+        }
+        tangle = {stage: number for number, members in enumerate(components(with_all)) for stage in members}
+        added = []
+        for creator, reader in sorted(wanted, key=lambda pair: (-len(self.pairs[pair]), pair)):
+            if tangle[creator] != tangle[reader] or reader not in reachable(grown, [creator]):
+                grown[reader].append(creator)
+                added.append((creator, reader))
+        return added
 
     def link(self, reader: str, lookup: CloudObject) -> Link:
         key = lookup.identity
@@ -77,9 +92,11 @@ class Creators:
             return Link(reader, lookup)
         stacks = list(dict.fromkeys(stack for stack, _ in ranks[0]))
         chosen = [reader] if reader in stacks else self._in_environment(reader, lookup, stacks, ranks[0])
+        candidates = tuple(dict.fromkeys(stack for rank in ranks for stack, _ in rank))
         if len(chosen) != 1:
-            return Link(reader, lookup, candidates=tuple(stacks))
-        return Link(reader, lookup, chosen[0], tuple(o for rank in ranks for s, o in rank if s == chosen[0]))
+            return Link(reader, lookup, candidates=candidates)
+        objects = tuple(found for rank in ranks for stack, found in rank if stack == chosen[0])
+        return Link(reader, lookup, chosen[0], objects, candidates)
 
     def _by_rank(self, lookup: CloudObject) -> Iterator[list[_Candidate]]:
         """The objects that fit. Those known to be in the lookup's scope and containers come first."""
@@ -104,8 +121,14 @@ class Creators:
             return [p for p in self._by_type.get(type_, ()) if p[1].name.startswith(name.rstrip("/") + "/")]
         if rule.tagged and "*" in name:
             return [p for p in self._by_type.get(type_, ()) if has_tags({"": (name,)}, {"": (p[1].name,)})]
-        built = (pair for pair in self._built.get(type_, ()) if is_built_from(name, pair[1].parts))
-        return self._by_name.get((type_, name)) or list(built)
+        if type_ not in self._indexes:
+            of_type = self._by_type.get(type_, [])
+            self._indexes[type_] = (
+                grouped((p[1].name, p) for p in of_type),
+                [p for p in of_type if p[1].parts],
+            )
+        by_name, built = self._indexes[type_]
+        return by_name.get(name) or [pair for pair in built if is_built_from(name, pair[1].parts)]
 
     def _in_environment(
         self, reader: str, lookup: CloudObject, stacks: list[str], fitting: list[_Candidate]
@@ -131,8 +154,14 @@ class Creators:
         theirs, own = self._stacks.get(creator), self._stacks.get(reader)
         if theirs is None or own is None or (creator, reader) in self.pairs:
             return True
+        if any(creator in link.candidates for link in self.links[reader]):
+            return True
         unplaced = (link for link in self.links[reader] if link.creator is None or link.is_guess)
         return any(theirs.opaque or _could_create(theirs.created, link.lookup) for link in unplaced)
+
+
+def creators_among(stacks: Mapping[str, StackFacts], stages: Mapping[str, Stage]) -> Creators:
+    return Creators({stage: facts.objects for stage, facts in stacks.items()}, stages)
 
 
 def _could_create(created: Collection[CloudObject], lookup: CloudObject) -> bool:

@@ -42,6 +42,15 @@ class OutputUse(Struct, frozen=True, array_like=True, gc=False):
     line: int
 
 
+class Alternative(Struct, frozen=True, array_like=True, gc=False):
+    """An argument of a try() whose arguments are all outputs of states."""
+
+    use: OutputUse
+    # The number of that try() in its stack, and how many arguments it has.
+    call: int
+    among: int
+
+
 class Read(Struct, frozen=True, array_like=True, gc=False):
     """A data source that reads a state."""
 
@@ -53,6 +62,7 @@ class Read(Struct, frozen=True, array_like=True, gc=False):
     # The outputs that are used. None when any may be.
     outputs: tuple[str, ...] | None
     required_outputs: tuple[OutputUse, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
     # The rest is set once every stack's address is known.
     writer: str | None = None
     # How sure the writer is. With no writer: "possible" when some stack could be it, else "no".

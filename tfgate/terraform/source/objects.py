@@ -30,6 +30,8 @@ from tfgate.terraform.source.scopes import Providers
 def find_objects(tracked: TrackedReads, module: Module, stack: Stack, env: Environment) -> Objects:
     arguments = RootArguments(tracked, module, stack, env, NamingInstance)
     finder = _Finder(Providers({} if isinstance(env, Unknown) else env))
+    if module.is_partial:
+        finder.opaque["code that is not here"] = None
     scopes = {}
     try:
         for instance in arguments.top.descendants(lambda closure: closure.has_providers):
@@ -77,11 +79,10 @@ class _Finder:
                 self.opaque[instance.prefix + address] = None
                 self.created += self._in_remote_module(instance, address, declaration)
         for declaration in instance.module.unnamed:
-            if declaration.block.type == "moved" or _forgets(declaration):
-                ends = list(addresses_in(declaration))
-                # A block that only gains or changes its keys still says what becomes of its objects.
-                if len(set(ends)) == len(ends):
-                    self.kept.update(dict.fromkeys(instance.prefix + address for address in ends[:1]))
+            ends = list(addresses_in(declaration)) if declaration.block.type in ("moved", "removed") else []
+            is_into_module = len(ends) == 2 and ends[0] != ends[1] and ends[1].startswith("module.")
+            if ends and (is_into_module or _forgets(declaration)):
+                self.kept[instance.prefix + ends[0]] = None
 
     def _objects(self, instance: NamingInstance, address: str, block: Declaration) -> Iterator[CloudObject]:
         type_, looks_up = canonical(block.block.labels[0]), block.block.type != "resource"

@@ -7,11 +7,13 @@ Evaluation gives those that the engine is sure to ask for, and never adds one.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import count
 
 from tfgate.hcl.references import PathStep, Reference, references
 from tfgate.hcl.syntax import (
     Attribute,
     Block,
+    Call,
     Conditional,
     Expr,
     For,
@@ -24,7 +26,7 @@ from tfgate.hcl.syntax import (
 from tfgate.model.values import Namespace, Unknown, Value
 from tfgate.terraform.formats.addresses import READ_TYPES, StateAddress, read_address
 from tfgate.terraform.source.closure import state_reads
-from tfgate.terraform.source.facts import OutputUse, Read
+from tfgate.terraform.source.facts import Alternative, OutputUse, Read
 from tfgate.terraform.source.instances import ANY_KEY, ModuleInstance, Names, all_arguments, collected
 from tfgate.terraform.source.modules import Declaration, Module, address_of
 from tfgate.terraform.source.root import AnyElement, Lazy
@@ -43,6 +45,21 @@ class _Uses:
     # Uses outside try() and can(), each with whether a condition may skip it.
     unguarded: dict[OutputUse, bool] = field(default_factory=dict)
     guarded: set[str] = field(default_factory=set)
+    alternatives: list[Alternative] = field(default_factory=list)
+
+
+class _TriedOutput(Unknown):
+    """An output that is selected inside try() or can(), or any part of it."""
+
+    __slots__ = ("name", "selected_in", "uses")
+
+    def __init__(self, why: str, uses: _Uses, name: str) -> None:
+        super().__init__(why)
+        self.uses, self.name = uses, name
+        self.selected_in = uses.finder.under_way
+
+    def select(self, key: Value, guarded: bool) -> Value:
+        return self
 
 
 class _RemoteState(Unknown):
@@ -61,7 +78,8 @@ class _RemoteState(Unknown):
             )
         if isinstance(key, str) and guarded:
             self._uses.guarded.add(key)
-        elif isinstance(key, str):
+            return _TriedOutput(self.why, self._uses, key)
+        if isinstance(key, str):
             self._uses.finder.require(self._uses, key)
         return Unknown(self.why)
 
@@ -87,8 +105,13 @@ class _ReadFinder:
         self._shapes: dict[int, tuple[dict[PathStep, int], bool]] = {}
         self.arguments: dict[tuple[str, StateAddress], dict[str, Value]] = {}
         self._may_not_exist = False
+        self._tries = count()
         self._lists_keys = cache(_lists_keys)
         top.data_source = self._data_source
+
+    @property
+    def under_way(self) -> Expr:
+        return self._top.root.under_way[-1][0]
 
     def reads(self) -> tuple[Read, ...]:
         instances = self._top.descendants(lambda closure: closure.has_reads)
@@ -130,6 +153,7 @@ class _ReadFinder:
                 declaration.block.line,
                 _outputs_among(own, is_repeated=key is not None),
                 demands,
+                tuple(uses.alternatives) if defaults is None else (),
             )
 
     def _address(self, instance: ModuleInstance, declaration: Declaration, names: Names) -> StateAddress:
@@ -239,6 +263,8 @@ class _ReadFinder:
             file = declaration.file_of(attribute.name if inner is block else inner.type)
             if _holds_read(instance.evaluate(attribute.expr, file, names)) and inner is block:
                 holding.add(attribute.name)
+            if declaration.may_mention("try(") and not self._may_not_exist:
+                self._note_alternatives(instance, attribute.expr, file, names)
         if block.type == "local" and holding:
             yield instance, address_of(block) or ""
         elif block.type == "output" and holding and instance.caller:
@@ -246,6 +272,20 @@ class _ReadFinder:
         elif block.type == "module" and holding:
             for _, child in instance.children(block.labels[0]):
                 yield from ((child, f"var.{name}") for name in sorted(holding))
+
+    def _note_alternatives(self, instance: ModuleInstance, expr: Expr, file: str, names: Names) -> None:
+        for call in _unconditional_tries(expr):
+            if len(call.arguments) < 2 or any(type(argument) is not Traversal for argument in call.arguments):
+                continue
+            alone = [Call("try", (a, Literal(None, a.line)), a.line) for a in call.arguments]
+            values = [instance.evaluate(one, file, names) for one in alone]
+            # A local that holds the result of another try() has the output too, and cannot fail.
+            pairs = zip(values, alone, strict=True)
+            outputs = [v for v, one in pairs if isinstance(v, _TriedOutput) and v.selected_in is one]
+            number = next(self._tries)
+            for output in outputs if len(outputs) == len(values) else ():
+                use = OutputUse(output.name, file, call.line)
+                output.uses.alternatives.append(Alternative(use, number, len(outputs)))
 
     def require(self, uses: _Uses, name: str) -> None:
         expr, file = self._top.root.under_way[-1]
@@ -258,6 +298,15 @@ class _ReadFinder:
         lines, branches = self._shapes[id(expr)]
         use = OutputUse(name, file, lines.get(name, expr.line))
         uses.unguarded[use] = uses.unguarded.get(use) or branches or self._may_not_exist
+
+
+def _unconditional_tries(expr: Expr) -> Iterator[Call]:
+    """The calls of try() that are always evaluated, and whose failure nothing catches."""
+    if isinstance(expr, Call) and expr.name in ("try", "can"):
+        yield from [expr] if expr.name == "try" else ()
+    elif not isinstance(expr, Literal | Traversal | Conditional | For | Operation):
+        for child in expr.children:
+            yield from _unconditional_tries(child)
 
 
 def _lists_keys(module: Module) -> bool:

@@ -112,6 +112,9 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
     if stack.backend_config and module.backend is None and not module.faults:
         arguments.faults.append(_no_backend(folder))
     file, line = _location(module)
+    may_have_objects = closure.has_providers or any(
+        d.may_mention("provisioner") for d in module.named.values()
+    )
     return StackFacts(
         address=address,
         backend=module.backend_type,
@@ -128,7 +131,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         has_providers=closure.has_providers,
         has_encryption=any(map(_sets_encryption, module.unnamed)),
         reads=reads,
-        objects=find_objects(tracked, module, stack, env) if closure.has_providers else Objects(),
+        objects=find_objects(tracked, module, stack, env) if may_have_objects else Objects(),
         findings=(*closure.findings, *arguments.findings),
         faults=tuple(arguments.faults),
         local_settings={

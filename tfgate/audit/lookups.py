@@ -1,0 +1,140 @@
+"""Findings about lookups: one that no edge orders, and one whose object a change takes away."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from tfgate.audit.waivers import StageFinding, Waivers, about
+from tfgate.hcl.printing import reference
+from tfgate.model.diagnostics import Finding, Severity
+from tfgate.model.graphs import Ancestry
+from tfgate.model.platform import Platform
+from tfgate.model.wording import counted
+from tfgate.terraform.formats.identities import rule_for
+from tfgate.terraform.formats.objects import CloudObject, Objects, agreement, has_gaps
+from tfgate.terraform.source.creators import Creators, Link
+from tfgate.terraform.source.facts import StackFacts
+
+
+def undeclared_lookups(
+    platform: Platform, creators: Creators, waivers: Waivers, missing: list[tuple[str, str]]
+) -> Iterator[StageFinding]:
+    """One for each pair of stacks. `missing` has the edges that reads need, and gains those that fit too."""
+    if not creators.pairs:
+        return
+    ancestry = Ancestry(platform.guarantees())
+    pairs = [
+        pair
+        for pair, links in creators.pairs.items()
+        if not ancestry.is_above(*pair) and not waivers.waive(_undeclared(links))
+    ]
+    graph = platform.prerequisites()
+    for writer, reader in missing:
+        graph[reader].append(writer)
+    addable = {*missing, *creators.additions(graph, pairs)}
+    for creator, reader in pairs:
+        trigger = platform.stages[reader].trigger
+        if trigger != "all_success":
+            remedy = f'With trigger = "{trigger}", needs does not wait for success. Remove the trigger.'
+        elif (creator, reader) in addable:
+            remedy = f"Add {reference(creator)} to the needs of {reader}, or run tfgate check --fix."
+            missing.append((creator, reader))
+        else:
+            remedy = (
+                "An edge here would close a cycle, so these stacks cannot be built from nothing in one run. "
+                "Move the object to a stack above both, or allow this finding."
+            )
+        yield _undeclared(creators.pairs[creator, reader], remedy)
+
+
+def _undeclared(links: Sequence[Link], remedy: str = "") -> StageFinding:
+    link = links[0]
+    lookup, made, others = link.lookup, link.objects[0], len({other.lookup.label for other in links}) - 1
+    message = (
+        f"{link.reader} looks up what {link.creator} creates, and does not wait for its success.\n"
+        f"  {lookup.resource} finds {lookup.label}, {'probably ' * link.is_guess}from {_at(made)}."
+    )
+    message += f" It looks up {counted(others, 'more object')} there." * bool(others)
+    finding = Finding("undeclared-lookup", "warning", message, lookup.file, lookup.line, remedy)
+    return about(link.reader, finding, link.creator)
+
+
+def _at(made: CloudObject) -> str:
+    return f"{made.resource} at {made.file}:{made.line}"
+
+
+def broken_lookups(
+    now: Creators,
+    stacks: Mapping[str, StackFacts],
+    before: Creators,
+    stacks_before: Mapping[str, StackFacts],
+) -> Iterator[StageFinding]:
+    """The lookups of today whose object was created here before, and is no longer."""
+    for link in (link for links in now.links.values() for link in links):
+        old = before.link(link.reader, link.lookup)
+        if old.creator in (None, link.reader) or not {*link.candidates} <= {*old.candidates} - {old.creator}:
+            continue
+        assert old.creator
+        made, facts = old.objects[-1], stacks.get(old.creator)
+        if facts and any(f"{made.resource}.".startswith(f"{kept}.") for kept in facts.objects.kept):
+            continue
+        doubt = _doubt(old, stacks, stacks_before, now.runs)
+        severity: Severity = "warning" if doubt else "error"
+        lookup = link.lookup
+        message = f"{link.reader} looks up {lookup.label}, which {old.creator} no longer creates.\n  "
+        renamed = _successors(made, facts, stacks_before[old.creator])[:1] if facts else []
+        message += (
+            f"{_at(renamed[0])} now creates {renamed[0].label}."
+            if renamed
+            else f"It came from {made.resource}."
+        )
+        message += f" The lookup may still work, since {doubt}." if doubt else ""
+        remedy = (
+            f"Change {lookup.resource} with it, or keep the object until nothing looks it up. "
+            "If something else now creates it, allow this finding."
+        )
+        finding = Finding("broken-lookup", severity, message, lookup.file, lookup.line, remedy)
+        yield about(link.reader, finding, old.creator)
+
+
+def _successors(made: CloudObject, now: StackFacts, before: StackFacts) -> list[CloudObject]:
+    """What the block creates now, and did not before."""
+    earlier = {found.identity for found in before.objects.created}
+    same_block = (o for o in now.objects.created if (o.resource, o.type) == (made.resource, made.type))
+    return [found for found in same_block if found.identity not in earlier]
+
+
+def _doubt(
+    old: Link, stacks: Mapping[str, StackFacts], before: Mapping[str, StackFacts], runs: Callable[[str], bool]
+) -> str:
+    """Why the object may still be there, or not be missed. Empty when the lookup is sure to fail."""
+    creator, lookup, rule = old.creator or "", old.lookup, rule_for(old.lookup.type)
+    if not runs(creator):
+        return "a stack that no longer runs destroys nothing"
+    if not stacks[creator].complete or any(f.severity == "error" for f in stacks[creator].findings):
+        return f"the code of {creator} has an error"
+    if old.is_guess:
+        return "a remote module builds that name"
+    if rule.plural:
+        return "it can give an empty result"
+    if not (lookup.exists and any(found.exists for found in old.objects)):
+        return "it is not known whether its count or that of the object is zero"
+    for stage, facts in stacks.items():
+        earlier = before[stage].objects if stage in before else Objects()
+        if facts.objects == earlier:
+            continue
+        if new := [block for block in facts.objects.opaque if block not in earlier.opaque]:
+            return f"the new {new[0]} of {stage} may create it"
+        known = {(found.resource, found.identity) for found in earlier.created}
+        for found in facts.objects.created:
+            is_new = found.type in rule.creators and (found.resource, found.identity) not in known
+            if is_new and _may_be(found, lookup):
+                return f"{found.resource} of {stage} has a name that is not known"
+    call, objects = old.objects[-1].resource, stacks[creator].objects
+    if call in objects.opaque and not any(found.resource == call for found in objects.created):
+        return f"{call} may still create it"
+    return ""
+
+
+def _may_be(found: CloudObject, lookup: CloudObject) -> bool:
+    if lookup.name:
+        return agreement(found.name, lookup.name) == "unknown"
+    return not found.tags or any(has_gaps(value) for key in lookup.tags for value in found.tags.get(key, ()))

@@ -1,0 +1,27 @@
+"""Lookups in a run: those that a plan would break, and those that a preview must read at apply."""
+
+from tfgate.gate.lookups import changing_lookups, lookup_verdicts
+from tfgate.model.outcomes import Verdict
+from tfgate.run.turn import Turn
+from tfgate.terraform.formats.plans import Plan
+
+
+def broken_by(turn: Turn, plan: Plan) -> list[Verdict]:
+    run, states = turn.run, turn.services.gate.states
+    leaving: list[str] = []
+    if run.options.destroying:
+        # The code of a stack that is destroyed, now or earlier, still has its lookups.
+        readers = (stack for stack, links in run.project.audit.creators.links.items() if links)
+        leaving = [stack for stack in readers if stack in run.roles or not states.has_resources(stack)]
+    return list(lookup_verdicts(run.project, turn.stage.id, plan, leaving))
+
+
+def lookups_to_postpone(turn: Turn) -> set[str]:
+    """What these data sources find now is not what they will find after the stacks above have applied."""
+    progress, project, stage = turn.progress, turn.run.project, turn.stage.id
+    if not (progress.is_below_changes(stage) and project.stacks[stage].objects.lookups):
+        return set()
+    above = [stack for stack in turn.run.graph.all_above(stage) if stack in project.stacks]
+    changes = {stack: progress.values[stack].changes for stack in above if stack in progress.values}
+    deferred = [s for s in above if s in progress.outcomes and progress.outcomes[s].status == "deferred"]
+    return changing_lookups(project, stage, changes, deferred)
