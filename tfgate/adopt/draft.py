@@ -48,7 +48,10 @@ def draft_manifest(project: Project, variables: Variables) -> Draft:
         if wrong := sorted((second.keys() ^ needs.keys()) | (ours.keys() ^ needs.keys())):
             raise ValueError(f"its stacks differ from those found, in {some(wrong)}")
         for stage, arguments in source.arguments.items():
-            printed = {n: "var.workspace" if n == "workspace" else v for n, v in arguments.items()}
+            is_single = platform.stages[stage].key is None
+            printed = {
+                n: "var.workspace" if n == "workspace" and is_single else v for n, v in arguments.items()
+            }
             if second[stage] != printed | {"needs": set(needs[stage])}:
                 raise ValueError(f"python-hcl2 reads other arguments or needs for {stage}")
             is_same = definition_of(manifest.arguments(stage)) == source.definition(stage, project.tree)
@@ -61,7 +64,7 @@ def draft_manifest(project: Project, variables: Variables) -> Draft:
 
 def _printed(platform: Platform, arguments: Mapping[str, Mapping[str, Any]]) -> str:
     blocks = [_HEADER]
-    if any("workspace" in given for given in arguments.values()):
+    if any("workspace" in given and platform.stages[s].key is None for s, given in arguments.items()):
         blocks.append(_WORKSPACE)
     if platform.settings.engine:
         blocks.append(f"settings {{\n  engine = {quoted(platform.settings.engine)}\n}}\n")
@@ -80,7 +83,7 @@ def _block(name: str, by_key: Mapping[str | None, Mapping[str, Any]], needs: lis
     for argument in (argument for argument in ("backend_config", "var_files") if argument in first):
         arguments[argument] = _files({key: given[argument] for key, given in by_key.items()})
     if "workspace" in first:
-        arguments["workspace"] = "var.workspace"
+        arguments["workspace"] = "var.workspace" if None in by_key else "each.key"
     if needs:
         arguments["needs"] = listed(needs, _NAME_COLUMNS)
     # As `terraform fmt` does, leave a value of several lines out of the alignment.

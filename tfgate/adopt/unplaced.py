@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from tfgate.model.graphs import grouped
 from tfgate.model.wording import counted, listed, some
+from tfgate.terraform.formats.identities import provider_of
+from tfgate.terraform.formats.object_types import SCOPES
 from tfgate.terraform.formats.objects import is_telling
 from tfgate.terraform.source.creators import Creators, Link
 
@@ -30,9 +32,10 @@ def _kind(link: Link) -> str:
 
 
 def count_lookups(creators: Creators) -> LookupCounts:
-    blocks = grouped(
-        ((s, link.lookup.resource), _kind(link)) for s, links in creators.links.items() for link in links
-    )
+    links = (link for found in creators.links.values() for link in found)
+    # A data source such as archive_file or http names no object in a cloud.
+    in_cloud = (link for link in links if link.creator or provider_of(link.lookup.type) in SCOPES)
+    blocks = grouped(((link.reader, link.lookup.resource), _kind(link)) for link in in_cloud)
     kinds = [max(found, key=LookupCounts._fields.index) for found in blocks.values()]
     return LookupCounts(*map(kinds.count, LookupCounts._fields))
 

@@ -134,22 +134,27 @@ class Audit:
             name = address.parts[-1]
             if len(stages) < 2 or not (address.known or (len(name) == 1 and telling_words(name))):
                 continue
-            first = next((stage for stage in stages if stage not in self._disabled), stages[0])
-            for stage in (stage for stage in stages if stage != first):
+            stages = sorted(stages, key=self._disabled.__contains__)
+            by_route = grouped((self.stacks[stage].address.route, stage) for stage in stages)
+            for stage in stages[1:]:
+                route = self.stacks[stage].address.route
+                first = stages[0] if by_route[route][0] == stage else by_route[route][0]
+                is_sure = address.known and route == self.stacks[first].address.route and "*" not in route
                 facts = self.stacks[stage]
                 place = facts.file, facts.line
                 if facts.folders[0] == self.stacks[first].folders[0]:
                     place = self._platform.stages[stage].place("backend_config")
                 message = f"{first} and {stage} both write the state {address.label}."
-                if not address.known:
-                    message = f"{first} and {stage} may both write the state {address.label}: {address.why}."
+                if not is_sure:
+                    why = address.why or "the ways by which they reach it may lead to one server"
+                    message = f"{first} and {stage} may both write the state {address.label}: {why}."
                 remedy = (
                     "Each would destroy what the other made. Give each its own key or workspace. "
                     "If one is retired, remove it, or set when = false on it and allow this finding."
                 )
-                severity: Severity = "error" if address.known else "warning"
+                severity: Severity = "error" if is_sure else "warning"
                 finding = Finding("shared-state", severity, message, *place, remedy, stages=(first, stage))
-                waivable = stage in self._disabled or not address.known
+                waivable = stage in self._disabled or not is_sure
                 yield StageFinding(finding, stage, first, waivable, mutual=True)
 
     def _undeclared_reads(self) -> Iterator[StageFinding]:

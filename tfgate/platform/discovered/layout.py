@@ -2,12 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
+
+from msgspec.structs import replace
 
 from tfgate.files.tree import Tree, join, parent
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
+from tfgate.terraform.formats.addresses import StateAddress
 from tfgate.terraform.formats.filenames import automatic_var_names, parse_values
 from tfgate.terraform.source.facts import FolderSummary
 
@@ -18,6 +22,7 @@ _GENERIC = re.compile(
     r"envs?|environments?|(tf)?vars|variables|configs?|conf|cfg|(tf)?backends?|terraform|auto|hcl|json"
     r"|s3|gcs|azurerm|http|local|remote|common|shared|global|"
 )
+_STATE_NAMES = ("key", "prefix", "path", "address")
 _BACKEND_AFFIX = re.compile(r"^backends?([-_]configs?)?[-_]?|[-_]backend$")
 
 
@@ -33,13 +38,24 @@ def _environment(path: str) -> str:
 
 
 class Layout:
-    def __init__(self, tree: Tree, modules: Collection[str], roots: Collection[str]) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        modules: Collection[str],
+        roots: Collection[str],
+        address: Callable[[str, Stack], StateAddress],
+    ) -> None:
+        """`address` gives the state of a root module with some arguments."""
         self._tree = tree
         self._roots = set(roots)
+        self._root_names = {posixpath.basename(root) for root in roots}
+        self._address = address
         self.notes: list[str] = []
         self._in_folder: dict[str, list[str]] = {}
         # For each module, the backend and variable files below it, relative to it.
         self._owned: dict[str, list[str]] = {}
+        # For each folder, those in it or in a folder such as environments/ that is no root module.
+        self._shared: dict[str, list[str]] = {}
         for path in tree.files_under("."):
             name = path.rpartition("/")[2]
             if (path.endswith(_VALUES) or _is_backend_file(name) or name.endswith(".hcl")) and not (
@@ -49,10 +65,24 @@ class Layout:
                 owner = next((above for above in _ancestors(parent(path)) if above in modules), None)
                 if owner is not None:
                     self._owned.setdefault(owner, []).append(path.removeprefix(f"{owner}/"))
+                for above in _ancestors(parent(path)) if parent(path) not in self._roots else ():
+                    self._note_shared(above, path)
+                    if above in self._roots:
+                        break
         self._names_in = cache(self._read_names)
 
-    def stacks(self, folder: str, summary: FolderSummary) -> Mapping[str | None, Stack]:
-        """The arguments for each environment of a root module, or under None for its only one."""
+    def _note_shared(self, folder: str, path: str) -> None:
+        inside = path.removeprefix(f"{folder}/")
+        if "/" not in inside or (inside.count("/") < 3 and _GENERIC.fullmatch(inside.partition("/")[0])):
+            self._shared.setdefault(folder, []).append(inside)
+
+    def stacks(
+        self, folder: str, summary: FolderSummary, workspaces: Collection[str]
+    ) -> Mapping[str | None, Stack]:
+        """The arguments for each environment of a root module, or under None for its only one.
+
+        `workspaces` are those that the code says it runs in.
+        """
         backends: dict[str, list[str]] = {}
         values: dict[str, list[str]] = {}
         owned = {path: _environment(path) for path in self._owned.get(folder, ())}
@@ -67,6 +97,8 @@ class Layout:
                 backends.setdefault(environment, []).append(path)
             elif path.endswith(_VALUES):
                 values.setdefault(environment, []).append(path)
+        if not values.keys() - {""}:
+            self._add_shared(folder, summary, backends, values)
         named = sorted(backends.keys() - {""}) if summary.has_backend else []
         if named and all(len(files) == 1 for files in backends.values()):
             for environment in sorted(values.keys() - {"", *named}):
@@ -81,18 +113,85 @@ class Layout:
                 for name in named
             }
         environments = sorted(values.keys() - {""})
+        backend = self._nearest_backend_file(folder) if summary.has_backend and summary.is_partial else []
+        files = self._files_that_set(folder, set(summary.unset), backend) if summary.unset else []
+        single = Stack(backend_config=_written(folder, backend), var_files=_written(folder, files))
+
+        def in_environment(name: str) -> Stack:
+            of_any = {file for environment in environments for file in values[environment]}
+            common = (file for file in single.var_files if file not in of_any)
+            return replace(
+                single, var_files=(*dict.fromkeys((*common, *values.get("", ()), *values.get(name, ()))),)
+            )
+
+        use = summary.workspaces
+        if not (workspaces or named) and len(environments) > 1 and (use.in_code or use.has_prefix):
+            workspaces = environments
+        if workspaces and not named:
+            self.notes.append(
+                f"{folder} is taken to run in the workspaces {', '.join(workspaces)}. "
+                "Compare them with: terraform workspace list"
+            )
+            return {name: replace(in_environment(name), workspace=name) for name in workspaces}
+        if len(environments) > 1 and summary.has_backend and not named:
+            # OpenTofu lets a backend use variables.
+            stacks: dict[str | None, Stack] = {name: in_environment(name) for name in environments}
+            states = {self._address(folder, stack) for stack in stacks.values()}
+            if len(states) == len(stacks) and all(state.known for state in states):
+                return stacks
         if len(environments) > 1 or named:
             self.notes.append(
                 f"{folder} has files for {', '.join(sorted({*environments, *named}))}, but they do not say "
                 "where each keeps its state. Give it for_each, var_files, and workspace or backend_config."
             )
-        backend = self._nearest_backend_file(folder) if summary.has_backend and summary.is_partial else []
-        files = self._files_that_set(folder, set(summary.unset), backend) if summary.unset else []
+        return {None: single}
 
-        def written(paths: list[str]) -> tuple[str, ...]:
-            return tuple(posixpath.relpath(f"/{path}", f"/{folder}") for path in paths)
-
-        return {None: Stack(backend_config=written(backend), var_files=written(files))}
+    def _add_shared(
+        self,
+        folder: str,
+        summary: FolderSummary,
+        backends: dict[str, list[str]],
+        values: dict[str, list[str]],
+    ) -> None:
+        """Adds the files of the nearest environments that several root modules share."""
+        own = posixpath.basename(folder)
+        for above in list(_ancestors(folder))[1:]:
+            found: dict[bool, dict[str, list[str]]] = {True: {}, False: {}}
+            for inside in self._shared.get(above, ()):
+                words = _environment(inside).split(".")
+                # A file that is named after a root module is for that one alone.
+                others = [word for word in words if word != own or len(words) == 1]
+                is_ours = len(others) == 1 and (
+                    len(words) > 1 or own == words[0] or words[0] not in self._root_names
+                )
+                if is_ours and others[0] and (inside.endswith(_VALUES) or _is_backend_file(inside)):
+                    found[_is_backend_file(inside)].setdefault(others[0], []).append(join(above, inside))
+            if len(found[False]) < 2:
+                continue
+            sets = {e: {n for f in files for n in self._names_in(f)} for e, files in found[False].items()}
+            # The files of environments are alternatives: several set the same variable.
+            setters = Counter(
+                name for names in sets.values() for name in names.intersection(summary.variables)
+            )
+            names = [e for e, names in sets.items() if any(setters[name] > 1 for name in names)]
+            has_backends = bool(backends.keys() - {""})
+            for name in (name for name in names if name in backends or not has_backends):
+                # A root module's own file comes last, and so is the strongest.
+                values[name] = [
+                    *_written(
+                        folder, sorted(found[False][name], key=lambda f: own in _environment(f).split("."))
+                    )
+                ]
+                files = found[True].get(name, []) if summary.is_partial and not has_backends else []
+                # With a key in it, one backend file would put every root module in one state.
+                if files := [
+                    f
+                    for f in files
+                    if own in re.split(r"[/.]", f) or self._names_in(f).isdisjoint(_STATE_NAMES)
+                ]:
+                    backends[name] = [*_written(folder, files)]
+            if names:
+                return
 
     def _shared_places(self, folder: str) -> Iterator[list[str]]:
         """The files beside and above a root module, nearest first."""
@@ -137,6 +236,10 @@ class Layout:
         except TfgateError:
             self.notes.append(f"{path} cannot be read, so it is left out.")
             return frozenset()
+
+
+def _written(folder: str, paths: list[str]) -> tuple[str, ...]:
+    return tuple(posixpath.relpath(f"/{path}", f"/{folder}") for path in paths)
 
 
 def _ancestors(folder: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Finds the root modules, and tells them from shared modules and examples."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -14,6 +15,7 @@ from tfgate.terraform.source.inspector import Inspector
 NEVER_DEPLOYED = frozenset({"example", "examples", "samples", "testdata", "fixtures", "node_modules"})
 # A backend block shows that a folder under one of these is deployed after all.
 _SELDOM_DEPLOYED = frozenset({"module", "modules", "wrappers", "templates", "tests", "docs", "vendor"})
+_SCAFFOLDS = re.compile(r"(.*[-_.])?(templates?|scaffold(s|ing)?|skeletons?|boilerplates?|cookiecutter)")
 _ENVIRONMENTS = frozenset({"dev", "development", "stage", "staging", "prod", "production", "qa", "uat"})
 
 
@@ -62,6 +64,11 @@ def root_modules(
     ]
 
 
+def is_in_scaffolds(folder: str) -> bool:
+    """Whether its path says that the folder is there to be copied."""
+    return any(_SCAFFOLDS.fullmatch(name) or "{{" in name for name in folder.lower().split("/"))
+
+
 def _targets(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
     for path in paths:
         with contextlib.suppress(TfgateError):
@@ -70,7 +77,9 @@ def _targets(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
 
 def _is_root(tree: Tree, folder: str, summary: FolderSummary, is_called: bool) -> bool:
     names = folder.lower().split("/")
-    if not NEVER_DEPLOYED.isdisjoint(names):
+    if not NEVER_DEPLOYED.isdisjoint(names) or summary.is_fragment:
+        return False
+    if summary.has_placeholder and is_in_scaffolds(folder):
         return False
     is_shared = any(name in _SELDOM_DEPLOYED or name.endswith(("-modules", "_modules")) for name in names)
     if summary.has_backend:

@@ -19,9 +19,10 @@ from tfgate.platform.discovered.roots import (
     only_tofu_can_read,
     root_modules,
 )
+from tfgate.platform.discovered.workspaces import Stacks, named_workspaces, read_workspaces
 from tfgate.platform.source import Definition, Variables
 from tfgate.terraform.source.creators import creators_among
-from tfgate.terraform.source.facts import StackFacts
+from tfgate.terraform.source.facts import FolderSummary, StackFacts
 from tfgate.terraform.source.inspector import Inspector
 from tfgate.terraform.source.writers import Writers
 
@@ -50,8 +51,7 @@ class DiscoveredSource:
         inspector = self._inspector_for(engine)
         summaries = folder_summaries(inspector, folders, ())
         roots = root_modules(self._tree, summaries)
-        layout, names = Layout(self._tree, summaries, roots), _names(roots)
-        stacks = {folder: layout.stacks(folder, summaries[folder]) for folder in roots}
+        stacks, names = self._stacks(inspector, summaries, roots), _names(roots)
         stages, facts = {}, {}
         for folder, by_key in stacks.items():
             for key, stack in by_key.items():
@@ -60,16 +60,31 @@ class DiscoveredSource:
                 place = found.file, found.line
                 stages[id_] = Stage(id_, "stack", names[folder], key, *place, folder, stack=stack)
                 self.arguments[id_] = _arguments(folder, stack, by_key)
-        self.notes = layout.notes
         in_workspaces = _told_apart_by_workspace(inspector, stages, facts)
+        reasons = dict.fromkeys(
+            in_workspaces, "shares its key with another stack and has its own workspace_key_prefix"
+        )
+        for id_, stage in stages.items():
+            folder = stage.path or "."
+            use = summaries[folder].workspaces
+            if stage.stack and stage.key is None and use.in_backend:
+                in_workspaces[id_], reasons[id_] = (
+                    (folder, stage.stack),
+                    "picks its backend by terraform.workspace",
+                )
+            elif stage.key is None and use.in_code and id_ not in in_workspaces:
+                self.notes.append(
+                    f"{folder} uses terraform.workspace, and is drafted in the default workspace. "
+                    "If it runs in others, give it for_each and workspace."
+                )
         workspace = self._given_workspace(bool(in_workspaces))
         for id_, (folder, stack) in in_workspaces.items():
             facts[id_] = inspector.inspect(folder, replace(stack, workspace=_ANY_WORKSPACE), {})
             stages[id_] = replace(stages[id_], stack=replace(stack, workspace=workspace))
             self.arguments[id_]["workspace"] = workspace
             self.notes.append(
-                f"{folder} shares its key with another stack and has its own workspace_key_prefix, so it is "
-                "taken to run in named workspaces. Replace var.workspace with their names."
+                f"{folder} {reasons[id_]}, so it is taken to run in named workspaces. "
+                "Replace var.workspace with their names."
             )
         self.notes += (
             f"The state of {id_} is not fully known: {found.address.why}."
@@ -84,6 +99,20 @@ class DiscoveredSource:
             tuple(sorted(edges, key=lambda edge: (order[edge.target], edge.source))),
             Settings(engine if inspector.flavour == "tofu" else None),
         )
+
+    def _stacks(
+        self, inspector: Inspector, summaries: Mapping[str, FolderSummary], roots: list[str]
+    ) -> Stacks:
+        def inspect(folder: str, stack: Stack) -> StackFacts:
+            return inspector.inspect(folder, stack, {})
+
+        layout = Layout(self._tree, summaries, roots, lambda *arguments: inspect(*arguments).address)
+        workspaces = named_workspaces({folder: summaries[folder] for folder in roots})
+        stacks = {folder: layout.stacks(folder, summaries[folder], workspaces[folder]) for folder in roots}
+        for folder, names in read_workspaces(stacks, inspect).items():
+            stacks[folder] = layout.stacks(folder, summaries[folder], names)
+        self.notes = layout.notes
+        return stacks
 
     def definition(self, stage: str, tree: Tree, hide_ephemeral: bool = False) -> Definition:
         """The same as in the drafted manifest, so that the commit which adds that changes no stack."""
@@ -113,7 +142,9 @@ def _edges(stages: Mapping[str, Stage], facts: Mapping[str, StackFacts]) -> list
 def _arguments(folder: str, stack: Stack, siblings: Mapping[str | None, Stack]) -> dict[str, Value]:
     """The instances of a folder share one block, so each has an argument that any of them needs."""
     lists = [n for n in ("backend_config", "var_files") if any(getattr(s, n) for s in siblings.values())]
-    return {"path": folder, **{name: list(getattr(stack, name)) for name in lists}}
+    in_workspaces = any(sibling.workspace != "default" for sibling in siblings.values())
+    workspace: dict[str, Value] = {"workspace": stack.workspace} if in_workspaces else {}
+    return {"path": folder, **{name: list(getattr(stack, name)) for name in lists}, **workspace}
 
 
 def _told_apart_by_workspace(

@@ -59,6 +59,8 @@ class StateAddress(Struct, frozen=True, array_like=True, gc=False):
     why: str = ""
     # For a workspace that is chosen by tags: the folder's name, and then those tags.
     hints: tuple[str, ...] = ()
+    # Equal addresses with different routes may be on different servers.
+    route: str = ""
 
 
 def state_address(
@@ -100,6 +102,7 @@ def state_address(
         parts=tuple(map(unmarked, location.parts)),
         why="" if known else ", and ".join(dict.fromkeys(settings.missing)),
         hints=_hints(settings, folder) if backend == "cloud" and not known else (),
+        route=shown(unmarked(location.route)),
     )
 
 

@@ -14,6 +14,16 @@ from tfgate.terraform.formats.texts import GAP, cleaned, either, marked, telling
 
 TFE_HOST = "app.terraform.io"
 
+# What a person or a script is to replace before the engine sees it.
+_PLACEHOLDER = re.compile(
+    r"\$\{?[A-Za-z_]\w*\}?|\{\{.*?\}\}|<[\w -]+>|#\{.*?\}#?|__[A-Z]\w*__|%[A-Z_]{3,}%"
+    r"|(?<![^\W_])(?i:(change|replace|update|fill)[-_]?(me|this))(?![^\W_])"
+)
+# No bucket or storage account can have such a name.
+_NO_CONTAINER = re.compile(r"[^a-z]*[A-Z][^a-z]*|.*[\s\[].*")
+_CONTAINERS = ("bucket", "storage_account_name")
+_NAMES = (*_CONTAINERS, "key", "prefix", "workspace_key_prefix", "organization", "workspaces.name")
+
 # A Namespace here gives None for a name that is not set.
 Config = Mapping[str, Value] | Namespace | Unknown
 
@@ -23,6 +33,15 @@ class StateLocation(NamedTuple):
     parts: tuple[str, ...]
     # Empty when the configuration names none. It can then match any other address's server.
     server: str = ""
+    # What can lead to another server without naming one, such as a kubeconfig file or a socket.
+    route: str = ""
+
+
+def without_placeholders(name: str, text: str) -> str:
+    """The value of a backend setting, with a gap for each placeholder."""
+    if name in _CONTAINERS and _NO_CONTAINER.fullmatch(text):
+        return GAP
+    return _PLACEHOLDER.sub(GAP, text) if name in _NAMES else text
 
 
 class BackendSettings:
@@ -47,6 +66,9 @@ class BackendSettings:
         value = self.raw(name)
         if isinstance(value, Unknown):
             self.missing.append(f"{name} depends on {value.why or 'an unknown value'}")
+        if isinstance(value, str) and (real := without_placeholders(name, value)) != value:
+            self.missing.append(f"{name} has a placeholder")
+            value = real
         if value is not None and value != "":
             # The engines hold every string in this form.
             return normalize("NFC", marked(text_of(value)))
@@ -91,6 +113,9 @@ def _s3(settings: BackendSettings, workspace: str) -> StateLocation:
         # Where only the prefix tells one stack from another, the default workspace is not meant.
         is_named = telling_words(unmarked(prefix)) and GAP not in key and not telling_words((key,))
         key = named if is_named else _or_default(workspace, named, key)
+    elif isinstance(given := settings.raw("workspace_key_prefix"), str) and _PLACEHOLDER.search(given):
+        # The prefix is to tell the copies of this code apart, so they do not run in the default workspace.
+        key = _joined(settings.optional("workspace_key_prefix"), key)
     return StateLocation((settings.required("bucket"), key), server)
 
 
@@ -145,15 +170,32 @@ def _pg(settings: BackendSettings, workspace: str) -> StateLocation:
     server = (server or settings.optional("host", "PGHOST")).lower().removesuffix(":5432")
     schema = settings.optional("schema_name", "PG_SCHEMA_NAME", default="terraform_remote_state")
     table = settings.optional("table_name", "PG_TABLE_NAME", default="states")
+    # A URL names a socket's folder in its query.
+    route = [
+        *re.findall(r"[?&](?:host|hostaddr|port)=([^&]*)", connection),
+        settings.optional("port", "PGPORT"),
+    ]
     return StateLocation(
-        (database or settings.optional("dbname", "PGDATABASE"), f"{schema}/{table}/{workspace}"), server
+        (database or settings.optional("dbname", "PGDATABASE"), f"{schema}/{table}/{workspace}"),
+        server,
+        " ".join(filter(None, route)),
     )
 
 
 def _kubernetes(settings: BackendSettings, workspace: str) -> StateLocation:
     cluster = _host(settings.optional("host", "KUBE_HOST")) or settings.optional("config_context", "KUBE_CTX")
     namespace = settings.optional("namespace", "KUBE_NAMESPACE", default="default")
-    return StateLocation((namespace, f"tfstate-{workspace}-{settings.required('secret_suffix')}"), cluster)
+    files = settings.raw("config_paths")
+    route = [
+        settings.optional("config_path", "KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS"),
+        *(marked(text_of(file)) for file in (files if isinstance(files, list) else ())),
+        settings.optional("config_context_cluster", "KUBE_CTX_CLUSTER"),
+    ]
+    name = f"tfstate-{workspace}-{settings.required('secret_suffix')}"
+    # A host says which cluster it is, whatever file holds the credentials.
+    return StateLocation(
+        (namespace, name), cluster, "" if settings.raw("host") else " ".join(filter(None, route))
+    )
 
 
 def _prefixed(settings: BackendSettings, workspace: str, default_prefix: str) -> StateLocation:

@@ -16,6 +16,9 @@ _NO_LOOKUPS = frozenset(
         *("aws_iam_policy_document", "aws_caller_identity", "aws_partition", "aws_region", "aws_arn"),
         *("aws_availability_zones", "aws_default_tags", "aws_service_principal"),
         *("azurerm_client_config", "azuread_client_config", "google_client_config", "google_iam_policy"),
+        *("aws_availability_zone", "aws_regions", "aws_iam_session_context", "aws_elb_service_account"),
+        *("azurerm_subscription", "google_client_openid_userinfo", "google_netblock_ip_ranges"),
+        *("google_compute_zones", "google_compute_lb_ip_ranges", "aws_ecr_lifecycle_policy_document"),
         *("cloudinit_config", "template_file", "template_cloudinit_config", "null_data_source"),
     }
 )
@@ -140,6 +143,16 @@ def is_lookup(address: str) -> bool:
     return len(parts) > 2 and parts[-3] in ("data", "ephemeral") and parts[-2] not in _NO_LOOKUPS
 
 
+class WorkspaceUse(Struct, frozen=True, array_like=True, gc=False):
+    """What a root module's code says about the workspaces that it runs in."""
+
+    in_code: bool = False
+    # The settings of its backend depend on the workspace.
+    in_backend: bool = False
+    has_prefix: bool = False
+    names: tuple[str, ...] = ()
+
+
 class FolderSummary(Struct, frozen=True, array_like=True, gc=False):
     """As much of a folder as tells a root module from a shared one."""
 
@@ -155,3 +168,9 @@ class FolderSummary(Struct, frozen=True, array_like=True, gc=False):
     # The variables that get no value from a default or from a file that the engine loads by itself.
     unset: tuple[str, ...]
     faults: tuple[Finding, ...]
+    variables: tuple[str, ...] = ()
+    # It uses names that only a folder above declares, so that it runs only as a part of that.
+    is_fragment: bool = False
+    # Its backend block has text that is to be replaced.
+    has_placeholder: bool = False
+    workspaces: WorkspaceUse = WorkspaceUse()

@@ -18,6 +18,7 @@ from tfgate.terraform.source.facts import (
     StackFacts,
     VariableFacts,
 )
+from tfgate.terraform.source.folders import has_placeholder, is_fragment, workspace_use
 from tfgate.terraform.source.instances import ModuleInstance
 from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in, literal_source
 from tfgate.terraform.source.objects import find_objects
@@ -44,6 +45,10 @@ def summarise_folder(tracked: TrackedReads, folder: str) -> FolderSummary:
         is_partial=not address.known,
         unset=tuple(name for name in required if not bare.sets(name)),
         faults=tuple(module.faults),
+        variables=tuple(module.of_type("variable")),
+        is_fragment=is_fragment(tracked, module),
+        has_placeholder=has_placeholder(module),
+        workspaces=workspace_use(tracked, bare),
     )
 
 

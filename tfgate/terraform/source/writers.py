@@ -54,6 +54,7 @@ class Writers:
     def _find(self, reader: str, address: StateAddress) -> tuple[str | None, Match, str]:
         """The writer, the match, and why that is not certain."""
         if certain := self._running_first(self.index.certain(address)):
+            certain = [stage for stage in certain if self._addresses[stage].route == address.route] or certain
             if len(certain) == 1:
                 return certain[0], "certain", ""
             return None, "possible", f"{_listed(certain, 'and')} write that state"
