@@ -137,3 +137,22 @@ def test_a_root_module_outside_the_manifest_is_noticed_unless_left_out(sandbox):
 def test_the_manual_lists_every_code():
     manual = (REPOSITORY / "docs/findings.md").read_text()
     assert [code for code in CODES if f"| `{code}` |" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("use", "fails"),
+    [
+        ("try(local.up.old, local.up.older.id)", True),
+        ("[try(local.up.old, data.terraform_remote_state.up.outputs.older)]", True),
+        ("try(local.up.old, local.up.id)", False),
+        ("try(local.up.old, local.up.older, null)", False),
+        ("try(local.up.old, local.safe.id)", False),
+        ("can(try(local.up.old, local.up.older))", False),
+        ("false ? try(local.up.old, local.up.older) : 1", False),
+    ],
+)
+def test_a_try_fails_if_each_of_its_outputs_is_missing(sandbox, use, fails):
+    names = "up = data.terraform_remote_state.up.outputs\n safe = try(local.up.older, { id = 1 })"
+    reader = writer("b") + read("a") + f"locals {{\n {names}\n x = {use}\n}}\n"
+    project = load(sandbox, {"a/main.tf": writer("a", "id"), "b/main.tf": reader})
+    assert [(f.code, f.severity) for f in project.findings] == [("missing-output", "error")] * fails

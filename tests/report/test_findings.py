@@ -27,3 +27,14 @@ def test_sarif_has_uris_from_the_top_and_fingerprints_that_ignore_lines():
     first, second = (json.loads(findings_sarif([f], "infra"))["runs"][0]["results"][0] for f in (ODD, moved))
     assert first["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "infra/a%20b%2Cc%3A%FF.tf"
     assert first["partialFingerprints"] == second["partialFingerprints"]
+
+
+def test_the_text_groups_a_line_counts_notes_and_ends_with_the_errors():
+    error = Finding("syntax", "error", "Broken.", "a.tf", 1)
+    stages = [f'stack.a["{key}"]' for key in ("dev", "prod")]
+    warnings = [Finding("self-read", "warning", f"{s} reads.", "a.tf", 2, stages=(s,)) for s in stages]
+    notes = [Finding("broad-depends-on", "note", "Broad.", "a.tf", line) for line in range(3, 43)]
+    note, count, warning, last = findings_text([error, *warnings, *notes]).split("\n\n")
+    assert "note" in note and "39 more broad-depends-on notes" in count and "error" in last
+    assert warning.endswith('The same goes for stack.a["prod"].')
+    assert len(findings_text([error, *warnings, *notes], in_full=True).split("\n\n")) == 43

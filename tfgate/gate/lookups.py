@@ -15,6 +15,7 @@ from tfgate.terraform.formats.identities import (
     Arguments,
     canonical,
     identity_of,
+    in_project,
     provider_of,
     rule_for,
     scope_for,
@@ -159,9 +160,8 @@ def _objects(
         own = {key: text for key, text in identity.scope.items() if not (text.isdecimal() or has_gaps(text))}
         tags = tags_in(arguments.at("tags_all")) | identity.tags if rule_for(type_).tagged else {}
         tags |= {_ANY_TAG: (named_gap(),)} if isinstance(arguments.at("tags"), Unknown) else {}
-        found.append(
-            CloudObject(type_, address, "", 0, identity.name, within, scope_for(type_, scope, own), tags)
-        )
+        name = in_project(type_, identity.name, project.stacks[stack].folders[0])
+        found.append(CloudObject(type_, address, "", 0, name, within, scope_for(type_, scope, own), tags))
     return found
 
 

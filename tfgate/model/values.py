@@ -1,12 +1,15 @@
 """The values that expressions have. Lists and dicts are never changed once built."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from decimal import Context, Decimal, DecimalException
 from typing import TypeAlias
 
 MAX_DIGITS = 1000
 # About the engines' precision of 512 bits.
 ARITHMETIC = Context(prec=154)
+
+NAMED_GAP = re.compile("\x01([^\x02]*)\x02")
 
 Number = int | Decimal
 
@@ -41,6 +44,13 @@ def named_gap(name: str = "") -> str:
 
 def spelling_of(value: Unknown) -> str:
     return value.spelling or named_gap().join(value.pieces if len(value.pieces) > 1 else ("", ""))
+
+
+def with_changed_text(value: Unknown, change: Callable[[str], str]) -> Unknown:
+    """For a change that works on each character alone, and so on each known piece."""
+    parts = NAMED_GAP.split(value.spelling)
+    spelling = "".join(named_gap(part) if n % 2 else change(part) for n, part in enumerate(parts))
+    return Unknown(value.why, tuple(map(change, value.pieces)), spelling)
 
 
 class Namespace:

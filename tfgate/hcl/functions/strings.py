@@ -4,11 +4,12 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tfgate.hcl.convert import concatenate, to_list, to_string
 from tfgate.hcl.functions.registry import builtin, builtins
 from tfgate.hcl.limits import check_size, current
-from tfgate.model.values import BadValue, Unknown, Value
+from tfgate.model.values import BadValue, Unknown, Value, with_changed_text
 
 _JOINER = "\u200d"
 
@@ -46,7 +47,7 @@ def _recase(value: Value, change: Callable[[str], str]) -> Value:
         return change(text) if text.isascii() else "".join(c if change(c)[1:] else change(c) for c in text)
 
     if isinstance(value, Unknown):
-        return Unknown(value.why, tuple(map(each, value.pieces)))
+        return with_changed_text(value, each)
     return each(to_string(value))
 
 
@@ -90,8 +91,9 @@ def replace(value: Value, old: Value, new: Value) -> Value:
     old, new = to_string(old), to_string(new)
     if isinstance(value, Unknown):
         # A longer text could straddle a gap.
-        pieces = value.pieces if len(old) == 1 else ()
-        return Unknown(value.why, tuple(_replace_text(piece, old, new) for piece in pieces))
+        if len(old) != 1:
+            return Unknown(value.why)
+        return with_changed_text(value, partial(_replace_text, old=old, new=new))
     if len(old) > 1 and old[0] == old[-1] == "/":
         from tfgate.hcl.functions.patterns import replace_matches
 

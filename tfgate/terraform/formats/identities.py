@@ -4,6 +4,7 @@ The generic rule: a data source finds the resource of its own type that has its 
 that names a container differs. `object_types.py` has the exceptions.
 """
 
+import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
@@ -95,6 +96,12 @@ def plain_name(type_: str, written: str) -> str:
     found = re.fullmatch(pattern, written, re.DOTALL) if pattern else None
     # Azure ignores case.
     return found[1] if found else written.lower() if type_.startswith("azure") else written
+
+
+def in_project(type_: str, name: str, folder: str) -> str:
+    """A name as another stack would have to give it. `folder` is that of the root module."""
+    is_relative = rule_for(type_).is_path and name and not name.startswith(named_gap()[0])
+    return posixpath.normpath(posixpath.join(folder, name)) if is_relative else name
 
 
 def is_provided(type_: str, written: str) -> bool:

@@ -25,6 +25,8 @@ class ObjectType(NamedTuple):
     creators: tuple[str, ...] = ()
     # The lookup gives any number of objects, and does not fail on none.
     plural: bool = False
+    # The name is a path, which starts at the root module.
+    is_path: bool = False
     # The last words of the sources of remote modules that create one, and the inputs that hold its name.
     modules: str = ""
     inputs: tuple[str, ...] = ()
@@ -110,7 +112,10 @@ TYPES: Mapping[str, ObjectType] = {
     "aws_s3_bucket": _T(("bucket",), "global", modules="s3", inputs=("bucket", "bucket_name")),
     "aws_s3_object": _T(("key",), "global", within=("bucket",)),
     "aws_secretsmanager_secret": _T(
-        ("name", "arn"), pattern=_SECRET, modules="secrets?_?manager", inputs=("secrets", "name")
+        ("name", "arn"),
+        pattern=_SECRET,
+        modules="secrets?(_?manager)?",
+        inputs=("secrets", "key_value_map", "name"),
     ),
     "aws_secretsmanager_secret_version": _T(
         ("secret_id",),
@@ -227,16 +232,18 @@ TYPES: Mapping[str, ObjectType] = {
     ),
     # Others
     "kubernetes_namespace": _T(("metadata.name",), provided="(default|kube-system|kube-public)$"),
+    "local_file": _T(("filename",), is_path=True),
     "vault_generic_secret": _T(("path",)),
     "vault_kv_secret": _T(("path",)),
     "vault_kv_secret_v2": _T(within=("mount",)),
 }
 
-# Older names of a type.
+# Other names of a type.
 ALIASES: Mapping[str, str] = {
     "aws_alb": "aws_lb",
     "aws_alb_target_group": "aws_lb_target_group",
     "aws_s3_bucket_object": "aws_s3_object",
+    "local_sensitive_file": "local_file",
 }
 
 # For each provider, the settings that say where its objects live. A dot leads into a nested block.

@@ -7,10 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tfgate.model.values import named_gap
+from tfgate.model.values import NAMED_GAP, named_gap
 from tfgate.terraform.formats.texts import Text, could_equal
 
-_GAP = re.compile("\x01([^\x02]*)\x02")
 # A remote module adds words of its own to a name, such as a region and a short form of the type.
 _MOST_ADDED_WORDS = 3
 
@@ -42,7 +41,7 @@ class CloudObject(Struct, frozen=True, array_like=True, gc=False):
     def label(self) -> str:
         tags = ", ".join(f"{key} = {' or '.join(values)}" for key, values in self.tags.items())
         text = self.name or (f"with the tags {tags}" if tags else "")
-        return _GAP.sub(lambda gap: f"${{{gap[1]}}}" if gap[1] else "*", f"{self.type} {text}".rstrip())
+        return NAMED_GAP.sub(lambda gap: f"${{{gap[1]}}}" if gap[1] else "*", f"{self.type} {text}".rstrip())
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -62,7 +61,7 @@ class Objects(Struct, frozen=True, array_like=True, gc=False):
 
 
 def pieces(spelling: str) -> Text:
-    return tuple(_GAP.split(spelling)[::2])
+    return tuple(NAMED_GAP.split(spelling)[::2])
 
 
 def has_gaps(spelling: str) -> bool:

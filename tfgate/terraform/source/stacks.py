@@ -118,7 +118,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         arguments.faults.append(_no_backend(folder))
     file, line = _location(module)
     may_have_objects = closure.has_providers or any(
-        d.may_mention("provisioner") for d in module.named.values()
+        d.may_mention("provisioner") or d.block.type == "removed" for d in module.declarations()
     )
     return StackFacts(
         address=address,
