@@ -35,7 +35,8 @@ def test_a_cycle_through_a_lookup_is_no_error_and_gets_no_edge(sandbox):
         (made("helm_release"), found("kubernetes_service", 'metadata { name = "s" }'), []),
         (parameter("/a"), found("external"), []),
         (parameter("/a"), call("acme/anything/aws"), []),
-        (parameter("/a"), lookup("/other"), ["unused-edge"]),
+        (parameter("/a"), lookup("/other"), []),
+        (parameter("/a"), found("aws_iam_role", 'name = "r"'), ["unused-edge"]),
         (parameter("/a"), found("aws_caller_identity"), ["unused-edge"]),
     ],
 )

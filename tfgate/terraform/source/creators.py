@@ -165,14 +165,9 @@ def creators_among(stacks: Mapping[str, StackFacts], stages: Mapping[str, Stage]
 
 
 def _could_create(created: Collection[CloudObject], lookup: CloudObject) -> bool:
-    """Scopes are left out, since two profiles can lead to one account."""
-    rule = rule_for(lookup.type)
-    if not (lookup.name or lookup.tags):
-        return True
-    return any(
-        found.type in rule.creators and (rule.plural or agreement(lookup.name, found.name) != "different")
-        for found in created
-    )
+    """Any object of the type counts, since the name that is looked up may be one that it has just lost."""
+    types = rule_for(lookup.type).creators
+    return not (lookup.name or lookup.tags) or any(found.type in types for found in created)
 
 
 def _scope_agreement(a: Mapping[str, str], b: Mapping[str, str]) -> Agreement:
