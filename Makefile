@@ -15,7 +15,7 @@ demo-review: demo
 	$(DEMO) plan $(MOVED) --out .tfgate/review.json
 	$(DEMO) apply $(MOVED) --plan .tfgate/review.json
 
-test: .venv/ready .tools/engines/ready .tools/services/ready
+test: .venv/ready .tools/engines/ready .tools/services/ready .tools/peers/ready
 	.venv/bin/pytest -n auto --dist worksteal $(ARGS)
 
 # The oldest supported engines, one in between, and whatever is newest when these are installed.

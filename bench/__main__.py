@@ -13,6 +13,7 @@ BENCHMARKS = {
     "runs": runs.layered,
     "providers": runs.with_providers,
     "check": inspection.thousand_stacks,
+    "terragrunt": inspection.terragrunt_units,
     "repository": inspection.repository,
     "dot": inspection.dot,
     "api": api.empty_stages,

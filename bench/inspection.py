@@ -7,7 +7,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from bench import platforms
+from bench import platforms, terragrunt_live
 from bench.measure import Timing, compare, header, medians, timed
 
 ANY_FINDINGS = (0, 1)
@@ -57,6 +57,33 @@ def thousand_stacks(scratch: Path, rounds: int) -> None:
         return timed(["pre-commit", "run"], root, **home)
 
     compare("the same through pre-commit", *medians(rounds * 3, through_pre_commit), "`check`", warm)
+
+
+def terragrunt_units(scratch: Path, rounds: int) -> None:
+    def repository(environments: int) -> Path:
+        names = [f"env-{number}" for number in range(environments)]
+        return commit(terragrunt_live.write(scratch / f"live-{environments}", names, 20))
+
+    header("300 Terragrunt units")
+    root = repository(15)
+    file = root / "live/env-7/service-3/terragrunt.hcl"
+
+    def after_one_edit() -> Timing:
+        file.write_text(f"{file.read_text()}# {os.urandom(4).hex()}\n")
+        return timed(["tfgate", "check"], root)
+
+    first, warm, peer = medians(
+        rounds,
+        lambda: cold(root, "check"),
+        after_one_edit,
+        lambda: timed(["terragrunt", "hcl", "validate"], root),
+    )
+    compare("cold `check`", first, "`terragrunt hcl validate`", peer, 0.25)
+    compare("`check` after one edit", warm, "`terragrunt hcl validate`", peer)
+    large, small = medians(
+        rounds, partial(cold, repository(50), "check"), partial(cold, repository(5), "check")
+    )
+    compare("cold `check` of 1,000 units", large, "100 units", small, 10)
 
 
 def _head() -> str:

@@ -52,6 +52,7 @@ def draft_manifest(project: Project, variables: Variables) -> Draft:
             printed = {
                 n: "var.workspace" if n == "workspace" and is_single else v for n, v in arguments.items()
             }
+            printed |= {"tags": list(tags)} if (tags := platform.stages[stage].tags) else {}
             if second[stage] != printed | {"needs": set(needs[stage])}:
                 raise ValueError(f"python-hcl2 reads other arguments or needs for {stage}")
             is_same = definition_of(manifest.arguments(stage)) == source.definition(stage, project.tree)
@@ -72,11 +73,14 @@ def _printed(platform: Platform, arguments: Mapping[str, Mapping[str, Any]]) -> 
     for name, stages in groupby(platform.stages.values(), lambda stage: stage.name):
         ids = {stage.key: stage.id for stage in stages}
         items = needs_items({key: needs[stage] for key, stage in ids.items()})
-        blocks.append(_block(name, {key: arguments[stage] for key, stage in ids.items()}, items))
+        tags = platform.stages[next(iter(ids.values()))].tags
+        blocks.append(_block(name, {key: arguments[stage] for key, stage in ids.items()}, items, tags))
     return "\n".join(blocks)
 
 
-def _block(name: str, by_key: Mapping[str | None, Mapping[str, Any]], needs: list[str]) -> str:
+def _block(
+    name: str, by_key: Mapping[str | None, Mapping[str, Any]], needs: list[str], tags: Sequence[str]
+) -> str:
     first, keys = next(iter(by_key.values())), listed([quoted(key or "") for key in by_key], _NAME_COLUMNS)
     arguments = {} if None in by_key else {"for_each": f"toset({keys})"}
     arguments["path"] = quoted(first["path"])
@@ -84,6 +88,8 @@ def _block(name: str, by_key: Mapping[str | None, Mapping[str, Any]], needs: lis
         arguments[argument] = _files({key: given[argument] for key, given in by_key.items()})
     if "workspace" in first:
         arguments["workspace"] = "var.workspace" if None in by_key else "each.key"
+    if tags:
+        arguments["tags"] = listed(list(map(quoted, tags)), _NAME_COLUMNS)
     if needs:
         arguments["needs"] = listed(needs, _NAME_COLUMNS)
     # As `terraform fmt` does, leave a value of several lines out of the alignment.

@@ -9,6 +9,7 @@ from tfgate.audit.codes import NO_STAGE
 from tfgate.audit.lookups import broken_lookups, undeclared_lookups
 from tfgate.audit.order import cycle_findings, unused_edges, unused_gates
 from tfgate.audit.patterns import unmatched_patterns
+from tfgate.audit.units import order_advice
 from tfgate.audit.waivers import StageFinding, Waivers, about
 from tfgate.files.command_files import watched_files
 from tfgate.files.tree import Tree
@@ -68,11 +69,16 @@ class Audit:
         return [item.finding for item in found if not self.waivers.waive(item)]
 
     def findings(
-        self, inspector: Inspector, others: Mapping[str, FolderSummary], unmanaged: Mapping[str, str]
+        self,
+        inspector: Inspector,
+        others: Mapping[str, FolderSummary],
+        unmanaged: Mapping[str, str],
+        more: Iterable[StageFinding] = (),
     ) -> list[Finding]:
         """`others` holds the folders that no stack uses.
 
         `unmanaged` holds the root modules among them, each with the file that could declare it.
+        `more` holds the findings about the files of other tools.
         """
         found = [
             *(StageFinding(finding, waivable=False) for finding in cycle_findings(self._platform)),
@@ -90,10 +96,11 @@ class Audit:
             *unused_gates(self._platform),
             *unused_edges(self._platform, self.stacks, self.creators),
             *_other_folders(others, unmanaged),
+            *more,
         ]
         return self.waivers.remaining(found)
 
-    def _hint(self, name: str, known: Collection[str]) -> str:
+    def hint(self, name: str, known: Collection[str]) -> str:
         self._comparisons += len(known)
         return did_you_mean(name, known).lstrip() if self._comparisons <= _MAX_COMPARISONS else ""
 
@@ -133,6 +140,9 @@ class Audit:
         for address, stages in self._writers.index.groups:
             name = address.parts[-1]
             if len(stages) < 2 or not (address.known or (len(name) == 1 and telling_words(name))):
+                continue
+            # Each Terragrunt unit may run in an account of its own.
+            if "get_aws_account_" in address.why:
                 continue
             stages = sorted(stages, key=self._disabled.__contains__)
             by_route = grouped((self.stacks[stage].address.route, stage) for stage in stages)
@@ -176,6 +186,17 @@ class Audit:
         component = {stage: number for number, members in enumerate(components(graph)) for stage in members}
         for writer, reader, read in undeclared:
             trigger = self._platform.stages[reader].trigger
+            advice = order_advice(self._platform.stages[writer], self._platform.stages[reader])
+            if advice:
+                # With no manifest nothing waives it, so a read that no edge can mend is no error.
+                is_circular = advice[0] and component[reader] == component[writer]
+                remedy = (
+                    "An edge here would close a cycle. Remove one of the reads." if is_circular else advice[1]
+                )
+                found = _undeclared(writer, reader, read, remedy)
+                severity: Severity = "error" if advice[0] and not is_circular else "warning"
+                yield replace(found, finding=replace(found.finding, severity=severity))
+                continue
             if component[reader] == component[writer]:
                 remedy = (
                     "An edge here would close a cycle. Remove one of the reads, or accept the values of the "
@@ -237,7 +258,7 @@ class Audit:
         facts = self.stacks.get(source)
         if facts and facts.complete and output not in facts.outputs:
             message = f"{user} uses the output {output} of {source}, which does not declare it."
-            hint = self._hint(output, facts.outputs)
+            hint = self.hint(output, facts.outputs)
             remedy = f'{hint} Declare output "{output}" in {facts.folders[0]}, or give a fallback with try().'
             severity: Severity = "error" if is_sure else "warning"
             yield about(user, Finding("missing-output", severity, message, *place, remedy.lstrip()), source)
@@ -249,7 +270,7 @@ class Audit:
             for name in inputs if isinstance(inputs, dict) else ():
                 if name not in facts.variables:
                     message = f"{stage_id} is given the input {name}, and {folder} declares no such variable."
-                    hint, place = self._hint(name, facts.variables), stage.place("inputs")
+                    hint, place = self.hint(name, facts.variables), stage.place("inputs")
                     remedy = hint or f'Declare variable "{name}" there, or remove the input.'
                     yield about(stage_id, Finding("unknown-input", "error", message, *place, remedy))
 

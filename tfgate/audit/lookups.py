@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from tfgate.audit.units import order_advice
 from tfgate.audit.waivers import StageFinding, Waivers, about
 from tfgate.hcl.printing import reference
 from tfgate.model.diagnostics import Finding, Severity
@@ -32,7 +33,9 @@ def undeclared_lookups(
     addable = {*missing, *creators.additions(graph, pairs)}
     for creator, reader in pairs:
         trigger = platform.stages[reader].trigger
-        if trigger != "all_success":
+        if advice := order_advice(platform.stages[creator], platform.stages[reader]):
+            remedy = advice[1] if (creator, reader) in addable else "An edge here would close a cycle."
+        elif trigger != "all_success":
             remedy = f'With trigger = "{trigger}", needs does not wait for success. Remove the trigger.'
         elif (creator, reader) in addable:
             remedy = f"Add {reference(creator)} to the needs of {reader}, or run tfgate check --fix."

@@ -30,6 +30,8 @@ def _cycle(path: list[str], edges: list[Edge]) -> Finding:
 
 def _explain(edge: Edge) -> str:
     reason = edge.evidence[0].reason
+    if reason == "dependency":
+        return f"{edge.target} depends on {edge.source}"
     if reason == "gates":
         return f"{edge.source} gates {edge.target}"
     return f"{edge.target} {'needs' if reason == 'needs' else f'uses the {reason} of'} {edge.source}"

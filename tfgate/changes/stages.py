@@ -84,7 +84,7 @@ class Fingerprints:
         return {name: canonical(expr) for name, expr in (arguments | used).items()}
 
     def _names(self, stage_id: str, prefix: str) -> list[str]:
-        names = self._project.source.definition(stage_id, self._project.tree, hide_ephemeral=True).names
+        names = self._project.definition(stage_id, self._project.tree, hide_ephemeral=True).names
         return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
 
     def of(self, stage_id: str, kinds: Kinds, code: Fingerprint | None = None) -> dict[Part, object]:
@@ -136,7 +136,7 @@ class Fingerprints:
         project, tree = self._project, inspector.tree
         stage = project.platform.stages[stage_id]
         folder = stage.path or "."
-        definition = project.source.definition(stage_id, tree, hide_ephemeral=True)
+        definition = project.definition(stage_id, tree, hide_ephemeral=True)
         parts: dict[Part, object] = {Part("definition"): digest([stage.kind, definition.arguments])}
         if "run" in definition.names:
             parts[Part("interval")] = self._context

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tfgate.cli.options import FOLDER, format_option, variable_options
 from tfgate.files.tree import WorkTree, locate, parent
 from tfgate.model.diagnostics import Finding, InvalidInput
 from tfgate.model.platform import MANIFEST
-from tfgate.model.wording import counted, tally
+from tfgate.model.wording import counted, listed, tally
 from tfgate.platform.discovered.roots import NEVER_DEPLOYED
 from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.source import Variables
@@ -69,10 +70,12 @@ def check_command(
     findings: list[Finding] = []
     since: dict[str, list[Finding]] = {"unchanged": [], "fixed": []} if base else {}
     stacks = 0
+    tools = Counter[str | None]()
     for prefix in nested if find and nested else ["."]:
         tree = here if prefix == "." else WorkTree(here.root / prefix)
         found, project = _audit(tree, variables, fix)
         stacks += len(project.stacks) if project else 0
+        tools.update(stage.tool for stage in (project.platform.stages.values() if project else ()))
         if project and lookups_since and not base:
             found = (*_broken_since(lookups_since, tree, project, variables), *found)
         if base:
@@ -89,10 +92,13 @@ def check_command(
     summary = f"Checked {counted(stacks, 'stack')}: {tally(findings)}"
     if base:
         summary += f" new since {base}; {len(since['unchanged'])} unchanged, {len(since['fixed'])} fixed"
-    if not has_manifest(here) and not (find and nested) and stacks:
+    if tools["Terragrunt"] or tools["Terramate"]:
+        kinds = ((tools["Terragrunt"], "Terragrunt unit"), (tools["Terramate"], "Terramate stack"))
+        summary += f". That covers {listed([counted(*kind) for kind in kinds if kind[0]])}"
+    elif not has_manifest(here) and not (find and nested) and stacks:
         summary += f". There is no {MANIFEST}, so this is the audit of the one that tfgate init would write"
     if format_ == "json":
-        older = {name: list(map(views.finding_fields, listed)) for name, listed in since.items()}
+        older = {name: list(map(views.finding_fields, found)) for name, found in since.items()}
         click.echo(views.findings_json(findings, **older))
     elif format_ == "sarif":
         click.echo(views.findings_sarif(findings, here.folder))
@@ -135,15 +141,17 @@ def _broken_since(ref: str, tree: WorkTree, project: Project, variables: Variabl
 def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Finding, ...], Project | None]:
     """The findings, and the project if its manifest loads."""
     try:
-        project = load_project(tree, variables)
+        project = load_project(tree, variables, scope="declared")
     except InvalidInput as error:
         return error.findings, None
-    if fix and not has_manifest(tree):
+    if fix and any(stage.tool for stage in project.platform.stages.values()) and not has_manifest(tree):
+        _say(f"--fix edits only {MANIFEST}. Each finding says what to add to your own files.")
+    elif fix and not has_manifest(tree):
         _say(f"There is no {MANIFEST} to fix. Write one with: tfgate init")
     elif fix and project.audit.missing_edges:
         from tfgate.adopt.fix import fix_manifest
 
         for writer, reader in fix_manifest(project, variables):
             _say(f"Added {writer} to the needs of {reader}.")
-        project = load_project(WorkTree(tree.root), variables)
+        project = load_project(WorkTree(tree.root), variables, scope="declared")
     return project.findings, project

@@ -3,6 +3,9 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,11 +18,12 @@ from tfgate.files.repository import repository_top
 from tfgate.files.tree import WorkTree
 from tfgate.gate.policies import PolicyCommand, command_verdicts, denial, manifest_verdicts, policy_commands
 from tfgate.gate.rules import limit_verdicts
-from tfgate.model.diagnostics import WrongUsage
+from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.documents import read_document
 from tfgate.model.outcomes import Change, Status, Verdict, count_changes
 from tfgate.model.platform import MANIFEST, Stage
 from tfgate.model.secrets import Secrets
+from tfgate.model.wording import counted
 from tfgate.platform.manifest.load import Manifest, load_manifest
 from tfgate.platform.selectors import select_one
 from tfgate.platform.source import Variables
@@ -28,9 +32,10 @@ from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Stopped, Supervisor
 from tfgate.report.changes import NO_VALUES, has_values_to_show
 from tfgate.report.run_text import change_lines, quoted, verdict_lines
+from tfgate.report.text import printable
 from tfgate.terraform.formats.differences import value_lines
 from tfgate.terraform.formats.effects import replaced_texts
-from tfgate.terraform.formats.plans import parse_plan
+from tfgate.terraform.formats.plans import Plan, parse_plan
 
 
 class GateReport(Struct, frozen=True, kw_only=True):
@@ -42,12 +47,43 @@ class GateReport(Struct, frozen=True, kw_only=True):
     error: str
 
 
+class UnitReport(Struct, frozen=True):
+    # None for a plan in a folder that is no unit.
+    id: str | None
+    path: str
+    status: Status
+    reason: str
+    changes: list[Change] = []
+    verdicts: list[Verdict] = []
+    error: str = ""
+
+
+class FolderReport(Struct, frozen=True, kw_only=True):
+    format_version: int = 1
+    status: Status
+    reason: str
+    stages: list[UnitReport]
+    # The folders of the units that have no plan.
+    missing: list[str]
+
+
+class _Policy(Struct, frozen=True):
+    """What the flags and the manifest ask of every plan."""
+
+    protect: tuple[str, ...]
+    max_destroy: int | None
+    commands: list[PolicyCommand]
+    manifest: Manifest | None
+    shows_values: bool
+
+
 @click.command
-@click.argument(
-    "plan_file", metavar="PLAN.json", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-)
+@click.argument("plan_file", metavar="PLAN.json|FOLDER", type=click.Path(allow_dash=True, path_type=Path))
 @click.option(
-    "--stage", "selector", metavar="STAGE", help="The stack that was planned. Default: by the folder."
+    "--stage",
+    "selector",
+    metavar="STAGE",
+    help="The stack that was planned, or the units to judge. Default: by the folder.",
 )
 @click.option("--protect", multiple=True, metavar="GLOB", help="Refuse to destroy resources that match.")
 @click.option("--max-destroy", type=click.IntRange(min=0), help="Refuse to destroy more resources than this.")
@@ -65,47 +101,71 @@ def gate_command(
     values: bool,
     format_: str,
 ) -> int:
-    """Apply policy to one plan that you made yourself.
+    """Apply policy to a plan that you made yourself, or to Terragrunt's plans.
 
-    The policy is that of the flags, and that of the nearest tfgate.hcl.
+    The policy is that of the flags, and that of the nearest tfgate.hcl. Given the folder that
+    Terragrunt's --json-out-dir names, it also denies a plan that was made from a mock output.
 
     \b
-    Example:
+    Examples:
       terraform show -json plan.out | tfgate gate - --protect 'aws_db_instance.*'
+      tfgate gate plans --max-destroy 0
     """
-    root, secrets = Path.cwd(), Secrets()
+    root = Path.cwd()
     commands = [_flag_command(text, root) for text in policy]
-    with tempfile.TemporaryDirectory() as name:
-        work = Path(name)
-        copy = work / "plan.json"
-        if str(plan_file) == "-":
-            with copy.open("wb") as file:
-                shutil.copyfileobj(sys.stdin.buffer, file)
-        text = read_document(copy if copy.exists() else plan_file)
-        plan = parse_plan(text, "Standard input" if copy.exists() else str(plan_file))
-        secrets.add(*plan.secrets)
-        verdicts = list(limit_verdicts(plan, protect, max_destroy))
-        if project := _nearest_project(root) or (root if selector else None):
-            manifest = load_manifest(WorkTree(project), variables)
-            stacks = _stacks(manifest, selector, root.relative_to(project).as_posix())
-            secrets.add(manifest.secret_values())
-            values |= manifest.platform.settings.show_values
-            verdicts += manifest_verdicts(plan, manifest, stacks)
-            commands += policy_commands(manifest, stacks, project)
-        if commands:
-            # Whatever it was saved as, a policy command gets plain UTF-8.
-            copy.write_text(text, encoding="utf-8")
-        supervisor = Supervisor(work)
-        with catching_signals(lambda count: supervisor.interrupt()) as signals:
-            try:
-                outside, said = command_verdicts(commands, copy, supervisor, os.environ, work / "log")
-            except Stopped:
-                outside, said = [], ""
-        if signals:
-            return 128 + signals[0]
+    nearest, is_folder = _nearest_project(root), str(plan_file) != "-" and plan_file.is_dir()
+    home = nearest or (root if selector and not is_folder else None)
+    manifest = load_manifest(WorkTree(home), variables) if home else None
+    values |= is_on_terminal(format_) or bool(manifest and manifest.platform.settings.show_values)
+    asked = _Policy(protect, max_destroy, commands, manifest, values)
+    try:
+        if is_folder:
+            return _gate_folder(plan_file, home or root, selector, asked, variables, format_)
+        text, name = _plan_text(plan_file)
+        folder = root.relative_to(home or root).as_posix()
+        stacks = _stacks(manifest, selector, folder) if manifest else []
+        report = _judged(text, parse_plan(text, name), asked, stacks, home or root)
+    except _Interrupted as stop:
+        return 128 + stop.signal
+    if format_ == "json":
+        show_json(report)
+    else:
+        closing = f"Plan: {count_changes(report.changes)}; {report.reason}"
+        hint = [NO_VALUES] * (has_values_to_show(report.changes) and not values)
+        details = [*verdict_lines(report.verdicts), *quoted(report.error)]
+        show("\n".join([*change_lines(report.changes), *hint, *details, closing]))
+    return int(report.status == "failed")
+
+
+class _Interrupted(Exception):
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
+def _plan_text(file: Path) -> tuple[str, str]:
+    """With the name that a message gives it."""
+    if str(file) != "-":
+        return read_document(file), str(file)
+    with tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(sys.stdin.buffer, copy)
+        copy.flush()
+        return read_document(Path(copy.name)), "Standard input"
+
+
+def _judged(
+    text: str, plan: Plan, asked: _Policy, stacks: Sequence[Stage], home: Path, own: Iterable[Verdict] = ()
+) -> GateReport:
+    secrets, commands = Secrets(), list(asked.commands)
+    secrets.add(*plan.secrets)
+    verdicts = [*own, *limit_verdicts(plan, asked.protect, asked.max_destroy)]
+    if asked.manifest:
+        secrets.add(asked.manifest.secret_values())
+        verdicts += manifest_verdicts(plan, asked.manifest, stacks)
+        commands += policy_commands(asked.manifest, stacks, home)
+    outside, said = _run_commands(commands, text) if commands else ([], "")
     verdicts = [secrets.mask_verdict(verdict) for verdict in dict.fromkeys(verdicts + outside)]
     changes = [secrets.mask_change(change.summary) for change in plan.changes]
-    if values := values or is_on_terminal(format_):
+    if asked.shows_values:
         for old, new in replaced_texts(plan):
             secrets.add_replaced(old, new)
         pairs = zip(changes, plan.changes, strict=True)
@@ -114,24 +174,86 @@ def gate_command(
     passed = (
         f"passed {', '.join(dict.fromkeys(v.policy for v in verdicts))}" if verdicts else "no policy applies"
     )
-    report = GateReport(
+    return GateReport(
         status="failed" if denied else "succeeded",
         reason=denied or passed,
         changes=changes,
         verdicts=verdicts,
         error=logs.excerpt(secrets.mask(said)),
     )
+
+
+def _run_commands(commands: Sequence[PolicyCommand], text: str) -> tuple[list[Verdict], str]:
+    found: tuple[list[Verdict], str] = [], ""
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        # Whatever it was saved as, a policy command gets plain UTF-8.
+        (work / "plan.json").write_text(text, encoding="utf-8")
+        supervisor = Supervisor(work)
+        with catching_signals(lambda count: supervisor.interrupt()) as signals, suppress(Stopped):
+            found = command_verdicts(commands, work / "plan.json", supervisor, os.environ, work / "log")
+    if signals:
+        raise _Interrupted(signals[0])
+    return found
+
+
+def _gate_folder(
+    folder: Path, home: Path, selector: str | None, asked: _Policy, variables: Variables, format_: str
+) -> int:
+    from tfgate.cli.gate_units import mock_judge, unit_plans
+    from tfgate.project.load import load_project
+
+    project = load_project(WorkTree(home), variables, scope="declared")
+    units, files = unit_plans(project, folder, selector)
+    mocks, reports = mock_judge(project, files), []
+    for path, stage, file, is_excluded in units:
+        id_ = stage.id if stage else None
+        if file is None:
+            why = "is excluded, and has no plan" if is_excluded else "has no plan"
+            reports.append(UnitReport(id_, path, "skipped" if is_excluded else "failed", why))
+            continue
+        try:
+            plan = parse_plan(text := read_document(file), str(file))
+        except TfgateError as error:
+            reports.append(
+                UnitReport(id_, path, "failed", "has a plan that cannot be read", error=str(error))
+            )
+            continue
+        own = mocks(stage, plan) if stage else [Verdict("plan", False, f"{path} is no unit here")]
+        one = _judged(text, plan, asked, [stage] if stage and not stage.tool else [], home, own)
+        reports.append(UnitReport(id_, path, one.status, one.reason, one.changes, one.verdicts, one.error))
+    missing = [unit.path for unit in units if unit.file is None and not unit.is_excluded]
+    counts = Counter(report.status for report in reports)
+    counts["failed"] -= len(missing)
+    words = {"passed": counts["succeeded"], "denied": counts["failed"], "with no plan": len(missing)}
+    words["excluded"] = counts["skipped"]
+    reason = ", ".join(f"{count} {word}" for word, count in words.items() if count) or "nothing to judge"
+    has_failed = bool(missing or counts["failed"] or not reports)
+    report = FolderReport(
+        status="failed" if has_failed else "succeeded", reason=reason, stages=reports, missing=missing
+    )
     if format_ == "json":
         show_json(report)
     else:
-        closing = f"Plan: {count_changes(changes)}; {report.reason}"
-        hint = [NO_VALUES] * (has_values_to_show(changes) and not values)
-        show(
-            "\n".join(
-                [*change_lines(changes), *hint, *verdict_lines(verdicts), *quoted(report.error), closing]
-            )
-        )
-    return 1 if denied else 0
+        show("\n".join(_folder_lines(report, asked.shows_values)))
+    return int(has_failed)
+
+
+def _folder_lines(report: FolderReport, shows_values: bool) -> Iterator[str]:
+    """What stops the pipeline comes last."""
+    for unit in sorted(report.stages, key=lambda unit: unit.status == "failed"):
+        was_read = unit.verdicts or unit.changes or unit.status == "succeeded"
+        said = f": {count_changes(unit.changes)}; {unit.reason}" if was_read else f" {unit.reason}"
+        yield click.style(printable(unit.path), bold=True) + printable(said)
+        yield from (*change_lines(unit.changes), *verdict_lines(unit.verdicts), *quoted(unit.error))
+    yield ""
+    if not shows_values and any(has_values_to_show(unit.changes) for unit in report.stages):
+        yield NO_VALUES
+    if any(v.policy == "mock" and not v.passed for unit in report.stages for v in unit.verdicts):
+        yield "Do not apply a plan with a mock in it. Apply the units above it, and plan it again."
+    if report.missing:
+        yield "Plan the units that have no plan. To leave them out, name the others with --stage."
+    yield f"{counted(len(report.stages), 'unit')}: {report.reason}."
 
 
 def _nearest_project(folder: Path) -> Path | None:

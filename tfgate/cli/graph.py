@@ -96,7 +96,7 @@ def graph_command(
 
 
 def _platform(variables: Variables) -> _Subject:
-    project = load_project(WorkTree(Path.cwd()), variables)
+    project = load_project(WorkTree(Path.cwd()), variables, scope="declared")
     stages = project.platform.stages
     errors = (finding for finding in project.findings if finding.severity == "error")
     faults = [error for error in errors if error.code in ("syntax", "unreadable", "limit")]

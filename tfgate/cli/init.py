@@ -13,6 +13,7 @@ from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import MANIFEST
 from tfgate.model.wording import counted, tally
+from tfgate.platform.terragrunt.units import UNITS_NOT_RUN
 from tfgate.project.load import load_project
 from tfgate.report import findings as views
 from tfgate.report.text import printable
@@ -36,6 +37,11 @@ def init_command(to_output: bool, format_: str) -> int:
         )
     project = load_project(WorkTree(Path.cwd()), given_variables())
     stacks, edges = len(project.platform.stages), len(project.platform.edges)
+    units = project.tools.repository.units if project.tools.repository else {}
+    if units and not stacks:
+        raise TfgateError(
+            f"No {MANIFEST} was written, since there is no plain root module here. {UNITS_NOT_RUN}"
+        )
     if not stacks:
         faults = views.findings_text(project.findings)
         raise TfgateError(f"No root module was found here, so no {MANIFEST} was written.\n{faults}".strip())
@@ -51,6 +57,8 @@ def init_command(to_output: bool, format_: str) -> int:
         count_lookups(project.audit.creators),
         [*notes, *ambiguous_lookups(project.audit.creators)],
     )
+    if units:
+        notes.append(f"The manifest leaves out {counted(len(units), 'Terragrunt unit')}. {UNITS_NOT_RUN}")
     if format_ == "json":
         lookups = {**counts._asdict(), "unplaced": counts.unplaced}
         report = views.findings_json(

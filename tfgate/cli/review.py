@@ -88,7 +88,7 @@ def review_command(
     tree = WorkTree(Path.cwd())
     since = None if base is None else (base, base_tree(tree.root, base))
     planned = read_review_file(plan) if plan else None
-    head = Version(load_project(tree, variables))
+    head = Version(load_project(tree, variables, scope="declared"))
     state: Literal["shown", "hidden", "missing"] = "hidden"
     if planned and (values or head.platform.settings.show_values or is_on_terminal(format_)):
         from tfgate.run.values import reviewed_with_values

@@ -29,6 +29,13 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0] or "."
 
 
+def folders_above(path: str) -> Iterator[str]:
+    """Nearest first, up to the project's folder."""
+    while path != ".":
+        path = parent(path)
+        yield path
+
+
 def locate(folder: str, path: str) -> str:
     """Where `path`, as written in `folder`, points."""
     return posixpath.normpath(posixpath.join(folder, path))

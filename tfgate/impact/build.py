@@ -35,6 +35,7 @@ from tfgate.impact.versions import Comparison, Version, differing
 from tfgate.impact.weakened.order import weakened_order
 from tfgate.impact.weakened.settings import weakened_settings
 from tfgate.impact.weakened.stages import weakened_stages
+from tfgate.impact.weakened.units import weakened_units
 from tfgate.model.diagnostics import InvalidInput, TfgateError
 from tfgate.model.graphs import components, cycles, grouped, levels, reverse
 from tfgate.model.platform import READ_ONLY_KINDS
@@ -151,6 +152,7 @@ def _compared(review: Review, pair: Comparison, saved: SavedGraphs) -> tuple[Rev
     if not (base.project.source.files or head.project.source.files):
         # Both platforms were discovered, so an edge that is gone is not one that a person removed.
         weakened = [item for item in weakened if item.code in ("state-address", "sensitive")]
+    weakened += weakened_units(pair)
     weakened += (item for found in edits.values() for item in found.weakened)
     findings = findings_since(base.project, head.project)
     from_source = (s for s in edits if s in pair.was and s not in saved and head.stages[s].stack)

@@ -20,12 +20,15 @@ from tfgate.impact.model import Weakening
 from tfgate.impact.versions import Comparison, Version, differing
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.model.wording import some
+from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 from tfgate.terraform.formats.texts import could_equal
 from tfgate.terraform.source.inputs import inputs_by_block
 from tfgate.terraform.source.module_graphs import EXPAND, ModuleGraph
 from tfgate.terraform.source.modules import Declaration, Module
 from tfgate.terraform.source.root import TooManyInstances
 
+# With another of these, Terragrunt may run any part of a unit differently.
+_UNIT_SETTINGS = ("hooks", "extra_arguments", "iam_role", "terraform_binary", "engine", "skip", "exclude")
 _MODULE_SETTINGS = ("count", "depends_on", "for_each", "lifecycle", "providers", "source", "version")
 
 
@@ -58,6 +61,8 @@ class StackDiff:
         self.nodes = {node for graph in graphs if graph for node in graph.nodes}
         if not all(graph and not graph.faults for graph in graphs):
             self.found.add_all("its code could not be read in full")
+        if any(version.module(name).is_partial for version, name in self.sides):
+            self.found.add_all("some of its code is not here")
         self.before, self.after = (version.definition(name) for version, name in self.sides)
         self.arguments = differing(self.before, self.after)
 
@@ -65,6 +70,8 @@ class StackDiff:
         roots = [version.root_arguments(name) for version, name in self.sides]
         values = {file for root in roots for file in root.files}
         explained = values | self._code() | self._mentions(self.referenced)
+        if "generate" in self.arguments and not (self.found.nodes or self._generates_known_code()):
+            self.found.add_all("what it generates changed")
         self._settings(bool(values & self.files))
         try:
             # With the same arguments and variable files, only an edit to its block changes a variable.
@@ -90,6 +97,12 @@ class StackDiff:
             self.found.add_all(f"{some(unexplained)} changed")
         return self.found
 
+    def _generates_known_code(self) -> bool:
+        """If so, the comparison of the blocks has seen all that an edit of `generate` does."""
+        folders = (version.module(name).working for version, name in self.sides)
+        made = (file for working in folders if working for file in working.values().generated)
+        return all(len(file.text) == 1 and file.name.endswith(CONFIG_SUFFIXES) for file in made)
+
     def _mentions(self, files: Collection[str]) -> set[str]:
         """Marks the blocks that spell the name of such a file, or of its folder. Gives those files."""
         placed = set()
@@ -112,7 +125,7 @@ class StackDiff:
             blocks = [version.module(name).backend for version, name in self.sides]
             files = {file for version, name in self.sides for file in _backend_files(version, name)}
             if (
-                {"backend_config", "workspace"}.intersection(self.arguments)
+                {"backend_config", "workspace", "remote_state"}.intersection(self.arguments)
                 or (blocks[0] and blocks[1] and changed_arguments(blocks[0], blocks[1]))
                 or (values_changed and files & self.files)
             ):
@@ -120,7 +133,7 @@ class StackDiff:
                 message = f"The backend settings of {self.stage} changed, so it may use another state."
                 place = self.head.stages[self.stage].place()
                 self.found.weakened.append(Weakening("state-address", self.stage, message, *place))
-        for name in ("path", "when", "workspace"):
+        for name in ("path", "when", "workspace", *_UNIT_SETTINGS):
             if name in self.arguments:
                 self.found.add_all(f"its {name} changed")
         env = self._changed_keys("env")
@@ -158,7 +171,10 @@ class StackDiff:
         before, after = (dict(version.modules(name)) for version, name in self.sides)
         for prefix in sorted(before.keys() | after.keys()):
             old, new = (side.get(prefix) or ModuleGraph(Module("")) for side in (before, after))
-            if old.module.files != new.module.files or not self.files.isdisjoint(new.module.files):
+            is_edited = not self.files.isdisjoint(new.module.files) or (
+                not prefix and "generate" in self.arguments
+            )
+            if is_edited or old.module.files != new.module.files:
                 self._named(prefix, old.module, new.module)
                 self._unnamed(prefix, old, new)
         return {file for side in (before, after) for graph in side.values() for file in graph.module.files}

@@ -39,7 +39,7 @@ def _flow(sides: list[tuple[Version, str]]) -> _Flow:
     flow = _Flow({}, {})
     for version, stage in sides:
         graph = version.graph(stage)
-        flow.complete &= graph is not None and not graph.faults
+        flow.complete &= graph is not None and not graph.faults and not version.module(stage).is_partial
         if graph is None:
             continue
         flow.nodes |= graph.nodes

@@ -22,11 +22,12 @@ def masked(review: Review, versions: Iterable[Version], environ: Mapping[str, st
     for version in versions:
         manifest = version.project.manifest
         secrets.add(hidden := manifest.secret_values())
+        secrets.add_masked(version.project.tools.environment_values())
         for block in manifest.blocks if hidden else ():
             if block.type in ("settings", "allow"):
                 learn_derived(secrets, BlockArguments(manifest.evaluation, block))
         for stage in sorted(version.stages.keys() & about):
-            if hidden:
+            if hidden and stage not in version.project.units:
                 learn_derived(secrets, version.block(stage))
             learn_stack_variables(secrets, version.project, version.stages[stage], environ)
     mask = secrets.mask

@@ -9,7 +9,7 @@ from tfgate.impact.blocks import moves
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import encode
 from tfgate.model.graphs import Ancestry, grouped
-from tfgate.model.platform import READ_ONLY_KINDS, Stack, Stage
+from tfgate.model.platform import MANIFEST, READ_ONLY_KINDS, Stack, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import KnownValues
 from tfgate.project.load import Project
@@ -45,7 +45,7 @@ class Version:
         return self.project.manifest.arguments(stage, KnownValues(self.project.tree))
 
     def definition(self, stage: str) -> dict[str, object]:
-        return self.project.source.definition(stage, self.project.tree).arguments
+        return self.project.definition(stage, self.project.tree).arguments
 
     def module(self, stage: str) -> Module:
         """A folder that cannot be read is an empty module. The findings say why."""
@@ -109,6 +109,8 @@ class Comparison:
         for version in (self.base, self.head):
             for stage in (s.id for s in version.stages.values() if s.kind not in READ_ONLY_KINDS):
                 found.update(part.name for part in version.fingerprints.code(stage))
+                if version.stages[stage].file != MANIFEST:
+                    continue
                 block = version.block(stage)
                 for name in {"inputs", "env", "run"}.intersection(block.attributes):
                     found |= block.traced(block.attributes[name].expr)[1].names

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -13,17 +13,25 @@ from tfgate.audit.findings import Audit
 from tfgate.files.cache import Cache
 from tfgate.files.tree import Tree
 from tfgate.model.diagnostics import Finding, InvalidInput, TfgateError
-from tfgate.model.platform import Edge, Platform
+from tfgate.model.platform import MANIFEST, Edge, Platform
 from tfgate.platform.discovered.roots import configuration_files, folder_summaries, root_modules
 from tfgate.platform.manifest.source import ManifestSource, has_manifest
-from tfgate.platform.source import PlatformSource, Variables
+from tfgate.platform.source import Definition, PlatformSource, Variables
+from tfgate.platform.terragrunt.repository import unit_file
+from tfgate.project.tools import OtherTools
+from tfgate.project.units import refused_units
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, Flavour
 from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.inspector import Inspector
 
 if TYPE_CHECKING:
     from tfgate.platform.manifest.load import Manifest
+    from tfgate.platform.terragrunt.units import Unit
+    from tfgate.terraform.source.working import WorkingFolder
 
+# "runnable" is what a manifest has, or what `init` would write. "declared" adds Terragrunt's units, and takes
+# Terramate's order as it stands.
+Scope = Literal["runnable", "declared"]
 _EXCERPT_COLUMNS = 160
 _SEVERITIES = {"error": 0, "warning": 1, "note": 2}
 
@@ -38,6 +46,21 @@ class Project:
     findings: tuple[Finding, ...]
     inspector: Inspector
     audit: Audit
+    tools: OtherTools
+    scope: Scope
+
+    @property
+    def units(self) -> "Mapping[str, Unit]":
+        """Terragrunt's, by stage id."""
+        return self.tools.units
+
+    def definition(self, stage: str, tree: Tree, hide_ephemeral: bool = False) -> Definition:
+        if stage in self.units and self.tools.repository:
+            facts = self.stacks[stage]
+            return self.tools.repository.definition(
+                self.units[stage].folder, facts.variables if facts.complete else None
+            )
+        return self.source.definition(stage, tree, hide_ephemeral)
 
     @cached_property
     def manifest(self) -> "Manifest":
@@ -67,7 +90,9 @@ class Project:
         return self.audit.edges
 
     def broken_lookups(self, base: "Project") -> tuple[Finding, ...]:
-        return _with_excerpts(self.tree, self.source.files, _merged(self.audit.broken_since(base.audit)))
+        return _with_excerpts(
+            self.tree, self.source.files, _merged(self.tools.reported(self.audit.broken_since(base.audit)))
+        )
 
 
 def engine_flavour(engine: str | None, environ: Mapping[str, str]) -> Flavour:
@@ -79,14 +104,23 @@ def engine_flavour(engine: str | None, environ: Mapping[str, str]) -> Flavour:
     return "terraform" if any(os.access(f"{folder}/terraform", os.X_OK) for folder in folders) else "tofu"
 
 
-def load_project(tree: Tree, variables: Variables, other: Project | None = None) -> Project:
+def load_project(
+    tree: Tree, variables: Variables, other: Project | None = None, scope: Scope = "runnable"
+) -> Project:
     """Raises InvalidInput only when the source gives no platform. All else is among the findings.
 
-    `other` is another version of the project, with the same variables. Work that they share is done once.
+    `other` is another version of the project, with the same variables and scope. Work that they share is
+    done once.
     """
     peer = other.inspector if other else None
     store = peer.cache if peer else Cache(tree.root, "inspection")
-    by_flavour = cache(lambda flavour: Inspector(tree, flavour, variables.environ, store, peer))
+    scope, tools, units = other.scope if other else scope, OtherTools(), dict[str, "WorkingFolder"]()
+
+    @cache
+    def by_flavour(flavour: Flavour) -> Inspector:
+        inspector = Inspector(tree, flavour, variables.environ, store, peer)
+        inspector.units = units
+        return inspector
 
     def inspector_for(engine: str | None) -> Inspector:
         return by_flavour(engine_flavour(engine, variables.environ))
@@ -96,26 +130,40 @@ def load_project(tree: Tree, variables: Variables, other: Project | None = None)
     else:
         from tfgate.platform.discovered.source import DiscoveredSource
 
-        source = DiscoveredSource(tree, variables, inspector_for)
+        source = DiscoveredSource(tree, variables, inspector_for, tools.is_root)
+        tools.read(inspector_for(None), None)
     try:
         platform = source.load()
     except InvalidInput as error:
         raise InvalidInput(*_with_excerpts(tree, source.files, error.findings)) from None
     inspector = inspector_for(platform.settings.engine)
+    if source.files and scope == "declared":
+        tools.read(inspector, platform)
     stacks = {s.id: (s.path or ".", s.stack, s.env) for s in platform.stages.values() if s.stack}
     if source.may_hold_secrets:
         inspector.conceal((stack, env) for _, stack, env in stacks.values())
-    audit = Audit(platform, {stage: inspector.inspect(*arguments) for stage, arguments in stacks.items()})
+    found = {stage: inspector.inspect(*arguments) for stage, arguments in stacks.items()}
+    refused = list(refused_units(platform, found, inspector)) if source.files else []
+    if scope == "declared":
+        platform = tools.declared(platform, found, inspector)
+    else:
+        platform = tools.drafted(platform, inspector)
+    audit = Audit(platform, found)
     used = {folder for facts in audit.stacks.values() for folder in facts.folders}
     others = folder_summaries(inspector, configuration_files(tree, platform.settings.exclude), used)
     backends = [facts.file for facts in audit.stacks.values()]
-    unmanaged = {root: file for file in source.files[:1] for root in root_modules(tree, others, backends)}
-    findings = _with_excerpts(tree, source.files, _merged(audit.findings(inspector, others, unmanaged)))
+    roots = root_modules(tree, others, backends) if source.files else []
+    plain = (r for r in roots if tools.is_root(r, others[r]) is not False and not unit_file(tree, r))
+    unmanaged = dict.fromkeys(plain, MANIFEST)
+    audited = audit.findings(
+        inspector, others, unmanaged, [*refused, *tools.findings(audit.stacks, audit.hint)]
+    )
+    findings = _with_excerpts(tree, source.files, _merged(tools.reported(audited)))
     # A run lists each stack's files again at its turn, and then finds the work in the cache.
     for arguments in stacks.values() if variables.required else ():
         inspector.files(*arguments)
     store.save()
-    return Project(tree, source, platform, audit.stacks, findings, inspector, audit)
+    return Project(tree, source, platform, audit.stacks, findings, inspector, audit, tools, scope)
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -213,6 +213,7 @@ def evidence_text(item: Evidence, at_base: bool = False) -> str:
     what = {
         "needs": "Named in needs",
         "gates": "Named in gates",
+        "dependency": f"Takes {taken} into {item.via}" if item.via else "Declared as a dependency",
         "outputs": f"Takes {taken} into {item.via}",
         "artifacts": f"Takes artifacts into {item.via}",
         "state": f"Reads {taken} through {item.via}",

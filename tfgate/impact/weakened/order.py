@@ -69,7 +69,7 @@ def _lost_order(pair: Comparison, reported: Collection[tuple[str, str]]) -> Iter
     ungated: dict[str, list[str]] = {}
     for old in pair.base.platform.edges:
         source, target = pair.now.get(old.source), pair.now.get(old.target)
-        if not (source and target) or (source, target) in reported:
+        if not (source and target) or (source, target) in reported or old.has("dependency"):
             continue
         new = edges.get((source, target))
         # An edge that goes together with the value that it carried guarded nothing else.

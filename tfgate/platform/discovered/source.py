@@ -37,9 +37,14 @@ class DiscoveredSource:
     may_hold_secrets = False
 
     def __init__(
-        self, tree: Tree, variables: Variables, inspector_for: Callable[[str | None], Inspector]
+        self,
+        tree: Tree,
+        variables: Variables,
+        inspector_for: Callable[[str | None], Inspector],
+        is_root: Callable[[str, FolderSummary], bool | None],
     ) -> None:
-        """`inspector_for` takes the name of an engine."""
+        """`inspector_for` takes the name of an engine. `is_root` is the word of other tools' files."""
+        self._is_root = is_root
         self._tree, self._variables, self._inspector_for = tree, variables, inspector_for
         # Set by `load`: each stage's arguments as a manifest would give them, and what was not worked out.
         self.arguments: dict[str, dict[str, Value]] = {}
@@ -50,8 +55,14 @@ class DiscoveredSource:
         engine = "tofu" if only_tofu_can_read(folders) else None
         inspector = self._inspector_for(engine)
         summaries = folder_summaries(inspector, folders, ())
-        roots = root_modules(self._tree, summaries)
-        stacks, names = self._stacks(inspector, summaries, roots), _names(roots)
+        usual, said = (
+            set(root_modules(self._tree, summaries)),
+            {f: self._is_root(f, s) for f, s in summaries.items()},
+        )
+        roots = [
+            folder for folder, is_root in said.items() if (folder in usual if is_root is None else is_root)
+        ]
+        stacks, names = self._stacks(inspector, summaries, roots), stack_names(roots)
         stages, facts = {}, {}
         for folder, by_key in stacks.items():
             for key, stack in by_key.items():
@@ -170,7 +181,7 @@ def _told_apart_by_workspace(
     }
 
 
-def _names(folders: list[str]) -> dict[str, str]:
+def stack_names(folders: list[str]) -> dict[str, str]:
     """A name depends on the folder's path alone, unless two clash, so a new stack renames no other."""
     for folder in folders:
         if re.search(r"[\\\ud800-\udfff]", folder) or not unicodedata.is_normalized("NFC", folder):

@@ -1,0 +1,110 @@
+"""What `terragrunt hcl validate` does not look for: units against each other and against their code."""
+
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from tfgate.audit.codes import NO_STAGE
+from tfgate.audit.waivers import StageFinding, about
+from tfgate.hcl.printing import quoted
+from tfgate.model.diagnostics import Finding, Severity
+from tfgate.model.platform import Stage
+from tfgate.platform.terragrunt.graph import UnitGraph
+from tfgate.platform.terragrunt.units import Dependency, Unit
+from tfgate.terraform.source.facts import StackFacts
+
+# Gives a sentence that suggests one of the known names, or nothing.
+Hint = Callable[[str, Collection[str]], str]
+
+
+def unit_findings(graph: UnitGraph, stacks: Mapping[str, StackFacts], hint: Hint) -> Iterator[StageFinding]:
+    yield from (StageFinding(replace(finding, stages=(NO_STAGE,))) for finding in graph.repository.findings)
+    for stage, unit in graph.units.items():
+        yield from (about(stage, finding) for finding in unit.findings)
+        yield from (about(stage, finding) for finding in _unknown_inputs(stage, unit, stacks[stage], hint))
+        for dependency in unit.dependencies:
+            target = graph.stages.get(dependency.target or "")
+            found = [*_mock_on_apply(dependency)]
+            if dependency.target and not graph.targets(dependency):
+                found.append(_to_nowhere(graph, stage, dependency, dependency.target))
+            elif target and stacks[target].complete and dependency.reads_state:
+                code = graph.units[target].folders[0] if target in graph.units else stacks[target].folders[0]
+                found += _outputs(stage, dependency, target, code, stacks[target], hint)
+            yield from (about(stage, finding, target) for finding in found)
+
+
+def _unknown_inputs(stage: str, unit: Unit, facts: StackFacts, hint: Hint) -> Iterator[Finding]:
+    """An input from a shared file is meant for many modules, so only the unit's own count."""
+    for name, file, line in ((item.name, item.file, item.line) for item in unit.own_inputs):
+        if facts.complete and name not in facts.variables:
+            message = f"{stage} is given the input {name}, and {unit.folders[0]} declares no such variable."
+            remedy = hint(name, facts.variables) + " Terragrunt ignores it. Declare it, or remove the input."
+            yield Finding("unknown-input", "error", message, file, line, remedy.lstrip())
+
+
+def _to_nowhere(graph: UnitGraph, stage: str, dependency: Dependency, folder: str) -> Finding:
+    place = dependency.file, dependency.line
+    if any(
+        f"{folder}/".startswith(f"{other}/") or other == "." for other in graph.repository.unknown_folders
+    ):
+        message = f"{stage} depends on {folder}, which a template that is not here may generate."
+        return Finding("unresolved-dependency", "warning", message, *place, "If it does, allow this finding.")
+    message = f"{stage} depends on {folder}, where there is no unit."
+    remedy = "Correct the path, which starts at the unit's folder, or remove the dependency."
+    return Finding("missing-stack", "error" if dependency.is_sure else "warning", message, *place, remedy)
+
+
+def _mock_on_apply(dependency: Dependency) -> Iterator[Finding]:
+    if not (dependency.mocks and dependency.mocks_on_apply):
+        return
+    when = "it has no outputs yet, or they cannot be read"
+    remedy = 'Set mock_outputs_allowed_terraform_commands = ["init", "validate", "plan", "show"].'
+    if not dependency.reads_state:
+        when = "it runs, since " + ("skip_outputs is set" if dependency.enabled else "it is not enabled")
+        remedy = "If these values are meant to be applied, allow this finding."
+    elif dependency.mocks.merged:
+        when = "its state lacks one of them, and Terragrunt does not warn of that"
+    message = f'An apply takes the mock outputs of the dependency "{dependency.name}" whenever {when}.'
+    yield Finding("mock-on-apply", "warning", message, dependency.mocks.file, dependency.mocks.line, remedy)
+
+
+def _outputs(
+    stage: str, dependency: Dependency, target: str, code: str, facts: StackFacts, hint: Hint
+) -> Iterator[Finding]:
+    mocks, reported = dependency.mocks, set()
+    mocked = {key.name for key in mocks.keys} if mocks else ()
+    for use in dependency.uses:
+        if use.output and use.output not in facts.outputs and not use.guarded:
+            reported.add(use.output)
+            message = f"{stage} uses the output {use.output} of {target}, which does not declare it."
+            remedy = f'Declare output "{use.output}" in {code}, or give a fallback with try().'
+            # A unit with no outputs at all gives its mocks, like one whose mocks are merged with its state.
+            is_filled = use.output in mocked and dependency.mocks_on_apply
+            is_filled = is_filled and bool((mocks and mocks.merged) or not facts.outputs)
+            message += "\n  Every apply takes its mock." * is_filled
+            severity: Severity = "error" if dependency.is_sure and not is_filled else "warning"
+            remedy = f"{hint(use.output, facts.outputs)} {remedy}".lstrip()
+            yield Finding("missing-output", severity, message, use.file, use.line, remedy)
+    for key in mocks.keys if mocks else ():
+        if key.name not in facts.outputs and key.name not in reported:
+            message = (
+                f'The dependency "{dependency.name}" has a mock for {key.name}, which is no output of {code}.'
+            )
+            remedy = f"{hint(key.name, facts.outputs)} Remove the mock, or declare the output.".lstrip()
+            yield Finding("unused-mock", "warning", message, key.file, key.line, remedy)
+
+
+def order_advice(first: Stage, then: Stage) -> tuple[bool, str] | None:
+    """Where `needs` cannot make one stack wait for another: whether the other tool can, and what to do."""
+    if not (first.tool or then.tool):
+        return None
+    if first.tool != then.tool:
+        tool, plain = (first.tool, then) if first.tool else (then.tool, first)
+        return (
+            False,
+            f"{tool} does not run {plain.id}. Make sure that your pipeline applies {first.id} first.",
+        )
+    path = posixpath.relpath(f"/{first.path}", f"/{then.path}")
+    where = "a dependency block, or to the paths in dependencies," if then.tool == "Terragrunt" else "after"
+    return True, f"Add {quoted(path)} to {where} in {then.file}."

@@ -1,0 +1,129 @@
+"""`tfgate gate FOLDER`: the plans that `terragrunt run --all --json-out-dir` wrote."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tfgate.audit.waivers import about
+from tfgate.files.tree import TOOL_FOLDERS, join, locate
+from tfgate.gate.mocks import Outputs, mock_verdicts, prior_outputs
+from tfgate.model.diagnostics import Finding, TfgateError, WrongUsage
+from tfgate.model.documents import read_document
+from tfgate.model.outcomes import Verdict
+from tfgate.model.platform import Stage
+from tfgate.model.wording import some
+from tfgate.platform.selectors import select_stages
+from tfgate.platform.terragrunt.units import MAX_UNITS, Dependency
+from tfgate.project.load import Project
+from tfgate.terraform.formats.plans import Plan, parse_plan
+
+PLAN_FILE = "tfplan.json"
+# A unit with one of these may have dependencies, and so mocks, that were not read.
+_UNREAD = ("syntax", "unreadable", "limit", "missing-file")
+
+
+class UnitPlan(NamedTuple):
+    # From the project's folder.
+    path: str
+    # None for a plan in a folder that is no unit.
+    stage: Stage | None
+    file: Path | None
+    is_excluded: bool = False
+
+
+def unit_plans(
+    project: Project, folder: Path, selector: str | None
+) -> tuple[list[UnitPlan], dict[str, Path]]:
+    """Each unit at or below the place where Terragrunt ran, and each plan that belongs to none.
+
+    A selector narrows that list. The plans of all units are given beside it, by folder.
+    """
+    files, graph = _plan_files(folder), project.tools.graph
+    if not (graph and graph.stages):
+        raise TfgateError(
+            f"There is no Terragrunt unit here, so the plans in {folder} belong to none. Pass -C DIR."
+        )
+    start = _start(files, graph.stages, project.tree.root, folder)
+    plans = {locate(start, path): file for path, file in files.items()}
+    stages, chosen = project.platform.stages, selector and select_stages(project.platform.stages, [selector])
+    found = [
+        UnitPlan(path, None, file) for path, file in plans.items() if path not in graph.stages and not chosen
+    ]
+    for path, stage in graph.stages.items():
+        unit = graph.repository.units.get(path)
+        is_below = unit is not None and f"{path}/".startswith(join(start, "")) and not path.startswith("..")
+        if stage in chosen if chosen else is_below or path in plans:
+            found.append(UnitPlan(path, stages[stage], plans.get(path), bool(unit and unit.is_excluded)))
+    return sorted(found, key=lambda item: item.path), plans
+
+
+def _plan_files(folder: Path) -> dict[str, Path]:
+    def fail(error: OSError) -> None:
+        raise TfgateError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    found = {}
+    for above, inner, names in os.walk(folder, onerror=fail):
+        inner[:] = sorted(set(inner) - TOOL_FOLDERS - {".terragrunt-cache"})
+        if PLAN_FILE in names:
+            found[Path(above).relative_to(folder).as_posix()] = Path(above, PLAN_FILE)
+        if len(found) > MAX_UNITS:
+            raise TfgateError(f"{folder} holds more than the limit of {MAX_UNITS:,} plans.")
+    return found
+
+
+def _start(files: Collection[str], units: Collection[str], root: Path, folder: Path) -> str:
+    """The folder in which Terragrunt ran: here, the one that holds the plans, or the only one that fits."""
+    here, beside = (os.path.relpath(path, root) for path in (Path.cwd(), folder.resolve().parent))
+    first = next(iter(files), ".")
+    ends = (unit.removesuffix(first).rstrip("/") for unit in units if unit.endswith(f"/{first}"))
+
+    def fits(start: str) -> bool:
+        return all(locate(start, path) in units for path in files)
+
+    if fits(here) or fits(beside):
+        return here if fits(here) else beside
+    fitting = list(filter(fits, units if first == "." else ends))
+    if len(fitting) > 1:
+        raise WrongUsage(
+            f"The plans in {folder} fit the units of {some(fitting)}. "
+            "Pass -C with the folder in which Terragrunt ran."
+        )
+    return fitting[0] if fitting else here
+
+
+def mock_judge(project: Project, folder_of: Mapping[str, Path]) -> Callable[[Stage, Plan], Iterator[Verdict]]:
+    """`folder_of` gives the plan of each unit's folder, which shows the outputs that its state had."""
+
+    @cache
+    def outputs(path: str) -> Outputs | None:
+        try:
+            return (
+                prior_outputs(parse_plan(read_document(folder_of[path]), path)) if path in folder_of else None
+            )
+        except TfgateError:
+            return None
+
+    def is_meant(stage: Stage, dependency: Dependency) -> bool:
+        """A mock that always stands in is a constant, once a person has allowed it."""
+        assert dependency.mocks
+        finding = Finding("mock-on-apply", "warning", "", dependency.mocks.file, dependency.mocks.line)
+        return not dependency.reads_state and project.audit.waivers.waive(about(stage.id, finding))
+
+    def judge(stage: Stage, plan: Plan) -> Iterator[Verdict]:
+        repository, unit = project.tools.repository, project.tools.units.get(stage.id)
+        if not (repository and unit):
+            return
+        for fault in (f for f in unit.findings if f.severity == "error" and f.code in _UNREAD):
+            message = (
+                f"it is not known whether the plan took a mock, since {fault.file}:{fault.line} has an error"
+            )
+            yield Verdict("mock", False, message)
+            return
+        found = mock_verdicts(repository.reader, unit, plan.variables, lambda d: outputs(d.target or ""))
+        denials = [verdict for dependency, verdict in found if not is_meant(stage, dependency)]
+        has_mocks = any(dependency.mocks for dependency in unit.dependencies)
+        yield from denials or [Verdict("mock", True)] * has_mocks
+
+    return judge

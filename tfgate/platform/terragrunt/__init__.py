@@ -1,0 +1,1 @@
+"""Terragrunt units as a source of the platform. Nothing is run and nothing is fetched."""

@@ -1,0 +1,256 @@
+"""Reads a unit from its files. It is loaded only when the cache cannot answer."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import cache
+
+from msgspec.structs import replace
+
+from tfgate.files.tree import join, parent
+from tfgate.hcl.syntax import Body, Conditional, Template, canonical
+from tfgate.model.diagnostics import InvalidInput
+from tfgate.model.digests import digest
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.terragrunt.config import OTHERS, Arguments, Config, expressions_in, keyed, spelt_out
+from tfgate.platform.terragrunt.dependencies import flag, read_dependencies
+from tfgate.platform.terragrunt.files import Parsed
+from tfgate.platform.terragrunt.reading import Reading, Traced
+from tfgate.platform.terragrunt.sources import local_folder, remote_folder
+from tfgate.platform.terragrunt.stack_files import StackFile
+from tfgate.platform.terragrunt.units import Expansion, Named, Origin, Unit
+from tfgate.platform.terragrunt.values import HOOKS, hooks_write_code, unit_values
+from tfgate.terraform.formats.texts import GAP, marked, text_of
+from tfgate.terraform.source.codebase import Codebase, TrackedReads
+from tfgate.terraform.source.root import OutOfReach
+from tfgate.terraform.source.working import RemoteState, UnitValues
+
+# These settings of a backend say where a state is. The others say how to reach, lock or tag it.
+_LOCATING = frozenset(
+    {
+        *("bucket", "key", "prefix", "path", "workspace_key_prefix", "endpoint", "endpoints", "address"),
+        *("storage_account_name", "container_name", "organization", "workspaces", "hostname", "conn_str"),
+        *("schema_name", "secret_suffix", "namespace", OTHERS),
+    }
+)
+# These have an argument of their own in a definition, or change nothing that a unit does.
+_NOT_SETTINGS = ("inputs", "locals", "include", "dependency", "dependencies", "generate", "remote_state")
+
+
+class Reader:
+    def __init__(self, codebase: Codebase) -> None:
+        self._codebase, self._parsed = codebase, Parsed()
+        self._stack_file = cache(lambda file: StackFile(TrackedReads(codebase), self._parsed, file))
+        self._configs: dict[Origin, Config] = {}
+        self._values: dict[Origin, UnitValues] = {}
+
+    def expansion(self, tracked: TrackedReads, file: str) -> Expansion:
+        stack = self._stack_file(file)
+        tracked.add(stack.reading.tracked)
+        return stack.expansion()
+
+    def unit(self, tracked: TrackedReads, origin: Origin) -> Unit:
+        config = self._configs[origin] = self._open(tracked, origin)
+        unit = self._unit(config, origin)
+        files = config.reading.files
+        is_suspect = any(finding.severity == "error" for finding in unit.findings) or not all(
+            files.kind(dependency.target) for dependency in unit.dependencies if dependency.target
+        )
+        if config.reading.took_default and is_suspect:
+            # What goes wrong only with the default of an environment variable may be right where it is set.
+            unit = _as_sure_as(unit, self._unit(self._open(tracked, origin, takes_defaults=False), origin))
+        if origin.stack_file:
+            tracked.add(self._stack_file(origin.stack_file).reading.tracked)
+        return unit
+
+    def values(self, origin: Origin) -> UnitValues:
+        if origin not in self._values:
+            config = self.config(origin)
+            unread = Unknown(origin.file)
+            self._values[origin] = UnitValues((), RemoteState("unknown", unread, origin.file, 1), {}, unread)
+            if config.body is not _UNREAD:
+                with suppress(InvalidInput):
+                    self._values[origin] = unit_values(config)
+        return self._values[origin]
+
+    def config(self, origin: Origin) -> Config:
+        if origin not in self._configs:
+            self._configs[origin] = self._open(TrackedReads(self._codebase), origin)
+        return self._configs[origin]
+
+    def with_outputs(self, origin: Origin, outputs: Mapping[str, Value]) -> Config:
+        """The unit as Terragrunt reads it when its dependencies give these outputs."""
+        config = self._open(TrackedReads(self._codebase), origin)
+        config.reading.outputs = outputs
+        return config
+
+    def _open(self, tracked: TrackedReads, origin: Origin, takes_defaults: bool = True) -> Config:
+        stack = self._stack_file(origin.stack_file) if origin.stack_file else None
+        reading = Reading(tracked, self._parsed, origin.folder, stack.copies if stack else None)
+        reading.takes_defaults = takes_defaults
+        generated = stack.units.get(origin.folder) if stack else None
+        is_here = not generated or origin.file != generated.stack.file
+        path = join(origin.folder, origin.file.rpartition("/")[2])
+        body = None
+        with suppress(OutOfReach):
+            body = reading.body(path) if is_here else None
+        if body is None and is_here and not reading.findings:
+            message = f"{origin.file} leads outside the repository, where tfgate does not read."
+            reading.report("unreadable", "error", message, (origin.file, 1), "Keep it in the repository.")
+        config = Config(reading, path if body else join(origin.folder, "-"), body or _UNREAD)
+        config.file = origin.file
+        if generated:
+            config.values = generated.values.value
+            config.made_from = (generated.source, generated.values)
+            for block in (inner for inner in generated.block.body.blocks if inner.type == "autoinclude"):
+                layer = config.autoinclude = Config(reading, generated.stack.file, block.body, config)
+                names = generated.stack.scope.names
+                layer.names = {name: names[name] for name in ("local", "values", "unit", "stack")}
+        return config
+
+    def _unit(self, config: Config, origin: Origin) -> Unit:
+        try:
+            unit = _read(config, origin)
+            if config.body is not _UNREAD:
+                # This brings out the faults in the rest of the unit, and the files that it reads.
+                unit_values(config)
+        except InvalidInput as error:
+            config.reading.findings |= dict.fromkeys(error.findings)
+            config.body, unit = _UNREAD, Unit(origin)
+        return replace(
+            unit,
+            findings=tuple(config.reading.findings),
+            uses_files=tuple(file for file in config.reading.configurations if file != origin.file),
+        )
+
+    def definition(self, origin: Origin, variables: Collection[str] | None) -> dict[str, object]:
+        """Digests only. `variables` are those that the code declares, or None if that is not known."""
+        config = self.config(origin)
+        if config.body is not _UNREAD:
+            with suppress(InvalidInput, RecursionError):
+                return _definition(config, variables)
+        made_from = [item.digest() for item in config.made_from]
+        return {"configuration": made_from or self._codebase.tree.content_digest(origin.file)}
+
+
+_UNREAD = Body({}, [])
+
+
+def _read(config: Config, origin: Origin) -> Unit:
+    source, own = config.setting("terraform", "source"), parent(origin.file)
+    has_source = source is not None and source.value not in (None, "")
+    folder, is_sure = _source_folder(config, source) if source and has_source else (None, True)
+    is_read = config.body is not _UNREAD
+    protection, given = config.attribute("prevent_destroy"), config.body.attributes.get("inputs")
+    keys = (key for key, _ in spelt_out(given.expr) if key) if given else ()
+    is_remote = source is not None and has_source and folder is None
+    return Unit(
+        origin,
+        folders=tuple(
+            dict.fromkeys(filter(None, (folder, own if is_read or not origin.stack_file else None)))
+        ),
+        has_source=has_source,
+        has_root=bool(config.includes or config.remote_state),
+        remote_folder=_remote_folder(source.value) if source and is_remote else "",
+        is_partial=not (is_read and is_sure and config.is_whole) or hooks_write_code(config),
+        dependencies=tuple(read_dependencies(config)),
+        own_inputs=tuple(Named(str(key.value), config.file, key.line) for key in keys),
+        prevent_destroy=(
+            Named("prevent_destroy", protection.file, protection.line)
+            if protection and flag(protection.value, False) is not False
+            else None
+        ),
+        is_excluded=_is_excluded(config),
+        is_template=config.lacks_values
+        or bool(
+            source and source.expr and "path_relative_" in canonical(source.expr) and not config.includes
+        ),
+    )
+
+
+def _remote_folder(source: Value) -> str:
+    head = marked(text_of(source)).partition("?")[0]
+    return "*" if GAP in head else remote_folder(head)
+
+
+def _source_folder(config: Config, source: Traced) -> tuple[str | None, bool]:
+    """The local folder, and whether it is sure to be the source. Of two that may be, it takes a local one."""
+    files, candidates = config.reading.files, [source.value]
+    layer = next((layer for layer in config.layers if layer.file == source.file), config)
+    expr = source.expr
+    while isinstance(expr, Template) and len(expr.parts) == 1:
+        expr = expr.parts[0]
+    if isinstance(source.value, Unknown) and isinstance(expr, Conditional):
+        candidates = [layer.evaluate(branch).value for branch in (expr.then, expr.otherwise)]
+    for candidate in candidates:
+        with suppress(OutOfReach):
+            folder = local_folder(files, config.folder, candidate)
+            if folder and files.kind(folder) == "folder":
+                return config.reading.tracked.tree.real(files.stored(folder)), len(candidates) == 1
+            if folder and len(candidates) == 1:
+                remedy = "Correct the source, or check out the submodule that holds it."
+                message = f"The source folder {folder} does not exist."
+                config.reading.report("missing-module", "error", message, source, remedy)
+    return None, False
+
+
+def _is_excluded(config: Config) -> bool:
+    skip, when, actions = config.attribute("skip"), *(config.setting("exclude", n) for n in ("if", "actions"))
+    listed = actions.value if actions and isinstance(actions.value, list) else []
+    covers_plan = any(action in listed for action in ("plan", "all", "all_except_output"))
+    return bool((skip and flag(skip.value, False)) or (when and covers_plan and flag(when.value, False)))
+
+
+def _as_sure_as(unit: Unit, cautious: Unit) -> Unit:
+    """`cautious` is the same unit, read with no defaults for environment variables."""
+    sure = {(d.name, d.target) for d in cautious.dependencies if d.is_sure}
+    findings = set(cautious.findings)
+    return replace(
+        unit,
+        dependencies=tuple(replace(d, is_sure=(d.name, d.target) in sure) for d in unit.dependencies),
+        findings=tuple(f if f in findings else replace(f, severity="warning") for f in unit.findings),
+    )
+
+
+def _digests(arguments: Arguments) -> dict[str, str]:
+    return {name: item.digest() for name, item in arguments.items()}
+
+
+def _definition(config: Config, variables: Collection[str] | None) -> dict[str, object]:
+    inputs = _digests(config.inputs)
+    if variables is not None:
+        # An input that no variable takes changes nothing.
+        inputs = {name: found for name in variables if (found := inputs.get(name, inputs.get(OTHERS)))}
+    state = dict(config.remote_state)
+    settings = _backend_settings(config, state.pop("config")) if "config" in state else {}
+    where = {name: settings.pop(name) for name in _LOCATING.intersection(settings)}
+    where |= {name: state.pop(name) for name in ("backend", OTHERS) if name in state}
+    source = config.setting("terraform", "source")
+    arguments: dict[str, object] = {
+        "inputs": ["value", inputs],
+        "source": source and source.digest(),
+        "remote_state": _digests(where),
+        "backend settings": [_digests(state), _digests(settings)],
+        "generate": {name: _digests(given) for name, given in config.generate.items()},
+        "mock_outputs": {
+            name: mocks
+            for name, given in config.dependencies.items()
+            if (mocks := {n: v.digest() for n, v in given.items() if n.startswith(("mock_", "skip_"))})
+        },
+        "hooks": {name: _digests(given) for name, given in config.in_terraform(*HOOKS).items()},
+        "extra_arguments": {
+            n: _digests(given) for n, given in config.in_terraform("extra_arguments").items()
+        },
+    }
+    for layer in config.layers:
+        for name in layer.body.attributes.keys() - _NOT_SETTINGS:
+            arguments[name] = layer.evaluate(layer.body.attributes[name].expr).digest()
+        for block in (b for b in layer.body.blocks if b.type not in (*_NOT_SETTINGS, "terraform", "catalog")):
+            parts = [layer.evaluate(expr).digest() for expr in expressions_in(block.body)]
+            arguments[".".join([block.type, *block.labels])] = digest(parts)
+    return arguments
+
+
+def _backend_settings(config: Config, settings: Traced) -> Arguments:
+    layer = next((layer for layer in config.layers if layer.file == settings.file), None)
+    is_own = layer is not None and layer.blocks("remote_state")
+    return layer.by_key(settings.expr) if layer and is_own and settings.expr else keyed(settings)

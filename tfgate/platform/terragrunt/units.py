@@ -1,0 +1,133 @@
+"""What is known of a unit. These hold names and places and no values, so that they can be cached."""
+
+from msgspec import Struct
+
+from tfgate.model.diagnostics import Finding
+
+# Terragrunt takes the first of these that a folder has.
+UNIT_FILES = ("terragrunt.hcl.json", "terragrunt.hcl")
+STACK_FILE = "terragrunt.stack.hcl"
+VALUES_FILE = "terragrunt.values.hcl"
+STACK_FOLDER = ".terragrunt-stack"
+UNITS_NOT_RUN = (
+    "tfgate does not run Terragrunt units: without Terragrunt they would lose their states and inputs. "
+    "check, graph and review read them as they are, and gate judges their plans. "
+    "To run them with tfgate, see docs/terragrunt.md."
+)
+MAX_UNITS = 20_000
+# Of files that read each other, and of stack files that name each other.
+MAX_NESTING = 32
+
+
+class Origin(Struct, frozen=True, array_like=True, gc=False):
+    """Where a unit comes from."""
+
+    folder: str
+    # Its configuration. With a stack file, that of its template, or the stack file if that is not here.
+    file: str
+    line: int = 1
+    # The outermost stack file that generates it.
+    stack_file: str = ""
+
+
+class Expansion(Struct, frozen=True, array_like=True, gc=False):
+    """What a stack file generates."""
+
+    units: tuple[Origin, ...]
+    # The files of the local templates that it uses.
+    templates: tuple[str, ...]
+    # Where it generates stacks whose units are not known.
+    unknown_folders: tuple[str, ...]
+    # Whether it needs values, which only another stack file would give it.
+    is_template: bool
+    findings: tuple[Finding, ...]
+
+
+class Named(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    file: str
+    line: int
+
+
+class Use(Struct, frozen=True, array_like=True, gc=False):
+    """A use of a dependency's output."""
+
+    # None when any may be meant.
+    output: str | None
+    # What takes it, such as "inputs.subnet", "inputs" or "generate".
+    via: str
+    file: str
+    line: int
+    # It has a fallback, or stands in a branch that may not be taken.
+    guarded: bool
+
+
+class Mocks(Struct, frozen=True, array_like=True, gc=False):
+    keys: tuple[Named, ...]
+    # The commands that may use them. Empty allows all, and None is not known.
+    commands: tuple[str, ...] | None
+    # Whether they also fill in for single outputs that the state lacks.
+    merged: bool
+    file: str
+    line: int
+
+    def allow(self, command: str) -> bool:
+        return self.commands is not None and (not self.commands or command in self.commands)
+
+
+class Dependency(Struct, frozen=True, array_like=True, gc=False):
+    """A `dependency` block or, with no name, one of the paths in `dependencies`."""
+
+    name: str
+    # The folder that it names. None when that is not known.
+    target: str | None
+    file: str
+    line: int
+    # False when it rests on the default of an environment variable, or may not be enabled.
+    is_sure: bool = True
+    enabled: bool = True
+    skips_outputs: bool = False
+    uses: tuple[Use, ...] = ()
+    mocks: Mocks | None = None
+
+    @property
+    def reads_state(self) -> bool:
+        return self.enabled and not self.skips_outputs
+
+    @property
+    def mocks_on_apply(self) -> bool:
+        """A dependency that is not enabled gives its mocks to every command."""
+        return self.mocks is not None and (self.mocks.allow("apply") if self.enabled else bool(self.uses))
+
+
+class Unit(Struct, frozen=True, array_like=True, gc=False):
+    origin: Origin
+    # The folders whose files the engine sees, weakest first: a local source, and the unit's own.
+    folders: tuple[str, ...] = ()
+    has_source: bool = False
+    # Whether it includes a file or has a remote_state, one of which nearly every deployed unit does.
+    has_root: bool = False
+    # For a source that is not here: its folder inside the repository that it names, or "*" if not known.
+    remote_folder: str = ""
+    # Some of the code that the engine sees is not here.
+    is_partial: bool = True
+    dependencies: tuple[Dependency, ...] = ()
+    # The inputs that its own file spells out.
+    own_inputs: tuple[Named, ...] = ()
+    # The configurations that it includes or reads, and the Terraform files that it generates from.
+    uses_files: tuple[str, ...] = ()
+    # The place of `prevent_destroy`, unless that is plainly off.
+    prevent_destroy: Named | None = None
+    # Whether `exclude` or `skip` keeps it out of a plan.
+    is_excluded: bool = False
+    # Whether it makes sense only when something includes it or gives it values.
+    is_template: bool = False
+    findings: tuple[Finding, ...] = ()
+    # A digest of all that was read for it.
+    version: str = ""
+    # The environment variables that it read, and that are set.
+    environment: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> str:
+        return self.origin.folder

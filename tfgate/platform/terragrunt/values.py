@@ -1,0 +1,133 @@
+"""What a unit hands to the engine: generated files, a backend, inputs and arguments."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from tfgate.hcl.syntax import Call, Template
+from tfgate.model.platform import Stack
+from tfgate.model.values import Unknown, Value
+from tfgate.platform.terragrunt.config import OTHERS, Arguments, Config
+from tfgate.platform.terragrunt.dependencies import flag, value_of
+from tfgate.terraform.formats.texts import ANYTHING, GAP, marked, text_of, unmarked
+from tfgate.terraform.source.root import OutOfReach
+from tfgate.terraform.source.working import GeneratedFile, RemoteState, UnitValues
+
+HOOKS = ("before_hook", "after_hook", "error_hook")
+# A hook that copies or writes files may add to the code.
+_WRITES_CODE = re.compile(r"(^|[\s;&|])(cp|ln|mv|rsync|patch|cdktf)\s|\.(tf|tofu)(\.json)?\b")
+_OPTION = re.compile(r"--?(var-file|var|backend-config)(?:=(.*))?", re.S)
+
+
+def unit_values(config: Config) -> UnitValues:
+    inputs = {name: item.value for name, item in config.inputs.items()}
+    others = inputs.pop(OTHERS, None)
+    stack, env = _extra_arguments(config)
+    return UnitValues(
+        tuple(_generated(config)),
+        _remote_state(config),
+        inputs,
+        others if isinstance(others, Unknown) else None,
+        stack,
+        env,
+    )
+
+
+def hooks_write_code(config: Config) -> bool:
+    return any(map(_WRITES_CODE.search, _hook_commands(config)))
+
+
+def _hook_commands(config: Config) -> Iterator[str]:
+    for hook in config.in_terraform(*HOOKS).values():
+        yield " ".join(_words(value_of(hook, "execute")))
+
+
+def _words(value: Value) -> list[str]:
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    return [marked(text_of(item)) for item in items]
+
+
+def _generated(config: Config) -> Iterator[GeneratedFile]:
+    for given in config.generate.values():
+        path, disabled = value_of(given, "path"), flag(value_of(given, "disable"), False)
+        contents = given.get("contents") or given.get(OTHERS)
+        if disabled or contents is None:
+            continue
+        file, line = contents.file, contents.line
+        if not isinstance(path, str) or disabled is None:
+            yield GeneratedFile("unknown.tf", ANYTHING, file, line)
+            continue
+        expr = contents.expr
+        if isinstance(expr, Call) and expr.name in ("file", "templatefile") and expr.arguments:
+            layer = next((layer for layer in config.layers if layer.file == file), None)
+            written = layer.evaluate(expr.arguments[0]).value if layer else None
+            if layer and isinstance(written, str) and not isinstance(contents.value, Unknown):
+                files = config.reading.files
+                file, line = files.stored(files.located(layer.own_folder, written)), 1
+        elif isinstance(expr, Template) or isinstance(contents.value, str):
+            # A heredoc starts on the line after its mark.
+            line += "\n" in marked(text_of(contents.value))
+        overwrites = value_of(given, "if_exists") != "skip"
+        yield GeneratedFile(posixpath.normpath(path), text_of(contents.value), file, line, overwrites)
+
+
+def _remote_state(config: Config) -> RemoteState | None:
+    given = config.remote_state
+    place = given.get("config") or next(iter(given.values()), None)
+    if place is None:
+        return None if config.is_whole else RemoteState("unknown", Unknown("an include"), config.file, 1)
+    backend, settings = value_of(given, "backend"), value_of(given, "config")
+    known = settings if isinstance(settings, dict | Unknown) else {}
+    return RemoteState(backend if isinstance(backend, str) else "unknown", known, place.file, place.line)
+
+
+def _extra_arguments(config: Config) -> tuple[Stack, dict[str, Value]]:
+    options: dict[str, list[str]] = {"var-file": [], "var": [], "backend-config": []}
+    env: dict[str, Value] = {}
+    for given in config.in_terraform("extra_arguments").values():
+        if {"plan", "apply", "init", GAP}.isdisjoint(_words(value_of(given, "commands"))):
+            continue
+        words = _words(value_of(given, "arguments"))
+        for word, following in zip(words, [*words[1:], GAP], strict=False):
+            if found := _OPTION.fullmatch(word):
+                options[found[1]].append(following if found[2] is None else found[2])
+            elif word.startswith(GAP):
+                options["var-file"].append(GAP)
+                options["backend-config"] += [GAP] * ("init" in _words(value_of(given, "commands")))
+        options["var-file"] += _words(value_of(given, "required_var_files"))
+        options["var-file"] += _optional_files(config, given)
+        if isinstance(variables := value_of(given, "env_vars"), dict):
+            env |= variables
+    workspace = env.get("TF_WORKSPACE") or "default"
+    if any("workspace" in command for command in _hook_commands(config)):
+        workspace = Unknown("a hook")
+    pairs = (item.partition("=") for item in options["var"])
+    stack = Stack(
+        workspace if isinstance(workspace, str | Unknown) else str(workspace),
+        tuple(_text(item) if "=" in item else _file(config, item) for item in options["backend-config"]),
+        tuple(_file(config, item) for item in options["var-file"]),
+        {name: _text(text) for name, _, text in pairs},
+    )
+    return stack, env
+
+
+def _text(text: str) -> str | Unknown:
+    return Unknown("extra_arguments", unmarked(text)) if GAP in text else text
+
+
+def _optional_files(config: Config, given: Arguments) -> Iterator[str]:
+    for written in _words(value_of(given, "optional_var_files")):
+        if GAP in written or isinstance(_file(config, written), str):
+            yield written
+
+
+def _file(config: Config, written: str) -> str | Unknown:
+    """A file that is not here may be made before Terragrunt runs, so what it sets is unknown."""
+    files = config.reading.files
+    try:
+        path = files.located(config.folder, written)
+        if files.kind(path) == "file":
+            return files.absolute(files.stored(path))
+    except OutOfReach:
+        pass
+    return Unknown("a file in extra_arguments")

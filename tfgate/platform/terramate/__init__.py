@@ -1,0 +1,1 @@
+"""The order that Terramate declares between root modules."""

@@ -1,0 +1,114 @@
+"""Adds what Terragrunt and Terramate declare to the platform of a manifest or of plain root modules."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tfgate.audit.codes import NO_STAGE
+from tfgate.audit.units import Hint, unit_findings
+from tfgate.audit.waivers import StageFinding
+from tfgate.model.diagnostics import Finding
+from tfgate.model.platform import Edge, Platform, Stack
+from tfgate.platform.terragrunt.graph import UnitGraph
+from tfgate.platform.terragrunt.repository import Repository
+from tfgate.platform.terramate.order import with_terramate_order
+from tfgate.platform.terramate.stacks import TerramateStack, terramate_stacks
+from tfgate.project.units import moved_over
+from tfgate.terraform.source.facts import FolderSummary, StackFacts
+from tfgate.terraform.source.inspector import Inspector
+from tfgate.terraform.source.writers import Writers
+
+if TYPE_CHECKING:
+    from tfgate.platform.terragrunt.units import Unit
+
+
+class OtherTools:
+    """Until `read` is called it knows of nothing, and changes nothing."""
+
+    def __init__(self) -> None:
+        self.repository: Repository | None = None
+        self.graph: UnitGraph | None = None
+        self._terramate: Mapping[str, TerramateStack] = {}
+        self._findings: list[Finding] = []
+        self._has_manifest = False
+
+    @property
+    def units(self) -> "Mapping[str, Unit]":
+        """By stage id."""
+        return self.graph.units if self.graph else {}
+
+    def read(self, inspector: Inspector, manifest: Platform | None) -> None:
+        """A manifest speaks for the folders of its stacks, and takes the place of Terramate's order."""
+        self._has_manifest = manifest is not None
+        repository = self.repository = Repository(inspector)
+        if manifest is None:
+            repository.find()
+            self._terramate, self._findings = terramate_stacks(inspector)
+        else:
+            taken = {stage.path or "." for stage in manifest.stages.values() if stage.stack}
+            repository.find(manifest.settings.exclude, taken)
+        inspector.units.update((f, repository.working_folder(unit)) for f, unit in repository.units.items())
+
+    def is_root(self, folder: str, summary: FolderSummary) -> bool | None:
+        """None where neither tool says."""
+        if self.repository and folder in self.repository.configured:
+            return False
+        if folder in self._terramate:
+            return True
+        return False if self.repository and self.repository.is_code_of_units(folder, summary) else None
+
+    def drafted(self, plain: Platform, inspector: Inspector) -> Platform:
+        """What `init` writes: no unit, and Terramate's order together with what the code needs."""
+        return self._with_terramate(plain, inspector, keep_found=True)
+
+    def declared(self, plain: Platform, stacks: dict[str, StackFacts], inspector: Inspector) -> Platform:
+        """The platform as it stands. `stacks` has the facts of the plain one, and gains the units."""
+        platform, repository = plain, self.repository
+        if repository and (repository.units or repository.findings):
+            moved = moved_over(repository, inspector, plain, stacks) if self._has_manifest else {}
+            self.graph = UnitGraph(repository, plain, moved)
+            platform = self.graph.platform
+            stacks.update(
+                (stage, inspector.inspect(u.folder, Stack(), {})) for stage, u in self.units.items()
+            )
+            if plain.stages and not self._has_manifest:
+                platform = replace(platform, edges=(*platform.edges, *self._reads_of_units(stacks)))
+        return self._with_terramate(platform, inspector, keep_found=False)
+
+    def _reads_of_units(self, stacks: Mapping[str, StackFacts]) -> Iterator[Edge]:
+        """Nothing declares the order of a plain root, so its reads stand for that, as between plain roots."""
+        for (writer, reader), items in Writers(stacks).evidence().items():
+            if writer in self.units and reader not in self.units:
+                yield Edge(writer, reader, True, tuple(items))
+
+    def _with_terramate(self, platform: Platform, inspector: Inspector, keep_found: bool) -> Platform:
+        if self._terramate:
+            platform, findings = with_terramate_order(platform, self._terramate, inspector.tree, keep_found)
+            self._findings += findings
+        return platform
+
+    def findings(self, stacks: Mapping[str, StackFacts], hint: Hint) -> Iterator[StageFinding]:
+        yield from (StageFinding(replace(finding, stages=(NO_STAGE,))) for finding in self._findings)
+        yield from unit_findings(self.graph, stacks, hint) if self.graph else ()
+
+    def environment_values(self) -> Mapping[str, str]:
+        return self.repository.environment_values() if self.repository else {}
+
+    def reported(self, findings: Iterable[Finding]) -> Iterable[Finding]:
+        """An example gives no error. What get_env() gave is masked, as in a path or a state's address."""
+        folders = self.repository.spare if self.repository else ()
+        if spare := {stage for stage, unit in self.units.items() if unit.folder in folders}:
+            findings = [
+                replace(f, severity="warning")
+                if f.severity == "error" and not spare.isdisjoint(f.stages)
+                else f
+                for f in findings
+            ]
+        if not (values := self.environment_values()):
+            return findings
+        from tfgate.model.secrets import Secrets
+
+        secrets = Secrets()
+        secrets.add_masked(values)
+        return [replace(f, message=secrets.mask(f.message), remedy=secrets.mask(f.remedy)) for f in findings]
