@@ -7,10 +7,12 @@ from msgspec import Struct
 from tfgate.hcl.syntax import (
     Access,
     Call,
+    Conditional,
     Expr,
     For,
     Literal,
     ObjectExpr,
+    Operation,
     Splat,
     Step,
     Template,
@@ -34,6 +36,16 @@ def references(expr: Expr) -> list[Reference]:
     found: list[Reference] = []
     _collect(expr, frozenset(), False, found)
     return found
+
+
+def tries_with_no_fallback(expr: Expr) -> Iterator[Call]:
+    """The calls of try() that choose among references, always run, and are not themselves caught."""
+    if isinstance(expr, Call) and expr.name in ("try", "can"):
+        if len(expr.arguments) > 1 and all(type(argument) is Traversal for argument in expr.arguments):
+            yield expr
+    elif not isinstance(expr, Literal | Traversal | Conditional | For | Operation):
+        for child in expr.children:
+            yield from tries_with_no_fallback(child)
 
 
 def _collect(expr: Expr, bound: frozenset[str | None], guarded: bool, found: list[Reference]) -> None:

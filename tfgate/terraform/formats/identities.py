@@ -21,7 +21,7 @@ _KUBERNETES = ObjectType(("metadata.name",))
 _WITHIN = {
     "aws": re.compile(r"vpc_id|(cluster|database|event_bus|function)_name|(rest_api|user_pool|zone)_id"),
     "azurerm": re.compile(
-        r"(?!display_|sku_|.*(user|admin|host|dns|computer|publisher))\w+_name"
+        r"(?!display_|short_|sku_|.*(user|admin|host|dns|computer|publisher))\w+_name"
         r"|(key_vault|namespace|server|storage_account|queue|topic|data_factory|workspace)_id"
     ),
     "google": re.compile(r"location|region|zone|instance|dataset_id|managed_zone|network|router|cluster"),

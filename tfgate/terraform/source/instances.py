@@ -111,7 +111,7 @@ class ModuleInstance:
                 return Unknown(f"var.{name}")
             value = self.argument(declaration, "default")
         type_ = declaration.expr("type")
-        if type_ and self.caller and declaration.may_mention("optional"):
+        if type_ and self.caller and self.top.data_source and declaration.may_mention("optional"):
             # An optional attribute may be absent, so selecting it does not require that output.
             value = _untracked(value)
         if type_ is None or isinstance(value, Unknown):
@@ -280,7 +280,7 @@ def _untracked(value: Value) -> Value:
         return {key: _untracked(item) for key, item in value.items()}
     if isinstance(value, list):
         return type(value)(map(_untracked, value))
-    return Unknown(value.why, value.pieces, value.spelling) if isinstance(value, Unknown) else value
+    return Unknown(value.why, value.pieces) if isinstance(value, Unknown) else value
 
 
 def _chooses_between_strings(expr: Expr) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
 
-from tfgate.hcl.references import PathStep, Reference, references
+from tfgate.hcl.references import PathStep, Reference, references, tries_with_no_fallback
 from tfgate.hcl.syntax import (
     Attribute,
     Block,
@@ -274,9 +274,7 @@ class _ReadFinder:
                 yield from ((child, f"var.{name}") for name in sorted(holding))
 
     def _note_alternatives(self, instance: ModuleInstance, expr: Expr, file: str, names: Names) -> None:
-        for call in _unconditional_tries(expr):
-            if len(call.arguments) < 2 or any(type(argument) is not Traversal for argument in call.arguments):
-                continue
+        for call in tries_with_no_fallback(expr):
             alone = [Call("try", (a, Literal(None, a.line)), a.line) for a in call.arguments]
             values = [instance.evaluate(one, file, names) for one in alone]
             # A local that holds the result of another try() has the output too, and cannot fail.
@@ -298,15 +296,6 @@ class _ReadFinder:
         lines, branches = self._shapes[id(expr)]
         use = OutputUse(name, file, lines.get(name, expr.line))
         uses.unguarded[use] = uses.unguarded.get(use) or branches or self._may_not_exist
-
-
-def _unconditional_tries(expr: Expr) -> Iterator[Call]:
-    """The calls of try() that are always evaluated, and whose failure nothing catches."""
-    if isinstance(expr, Call) and expr.name in ("try", "can"):
-        yield from [expr] if expr.name == "try" else ()
-    elif not isinstance(expr, Literal | Traversal | Conditional | For | Operation):
-        for child in expr.children:
-            yield from _unconditional_tries(child)
 
 
 def _lists_keys(module: Module) -> bool:
