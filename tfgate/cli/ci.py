@@ -22,9 +22,9 @@ from tfgate.ci.generated import (
 from tfgate.ci.jobs import matrix
 from tfgate.ci.pipeline_spec import System
 from tfgate.cli.ci_jobs import COMMANDS
+from tfgate.cli.manifest import open_manifest
 from tfgate.cli.options import FILE, all_of, selection_options, variable_options
 from tfgate.cli.output import show, show_json
-from tfgate.cli.running import open_manifest
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import TfgateError, WrongUsage
 from tfgate.model.platform import MANIFEST

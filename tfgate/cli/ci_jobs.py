@@ -13,9 +13,10 @@ from tfgate.ci.hosts import TOKENS, Host, post_review
 from tfgate.ci.job_output import add_summary, set_output
 from tfgate.ci.jobs import job_ids
 from tfgate.cli.hosted import WhileNewest, tell_github
+from tfgate.cli.manifest import open_manifest
 from tfgate.cli.options import FILE, given_variables, lock_timeout_option
 from tfgate.cli.output import show, show_report
-from tfgate.cli.running import open_manifest, run_unattended
+from tfgate.cli.running import run_unattended
 from tfgate.gate.approvals import project_approvals
 from tfgate.gate.decision import Permission
 from tfgate.history.runs import find_run, recorded_report
@@ -28,8 +29,9 @@ from tfgate.project.load import Project
 from tfgate.report.text import printable
 from tfgate.run.change import is_needed, undone_work, work_outside
 from tfgate.run.options import Options
-from tfgate.run.runner import execute, project_store
+from tfgate.run.runner import execute
 from tfgate.run.selection import refuse_errors
+from tfgate.run.session import project_store
 from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
 

@@ -18,6 +18,8 @@ COMMANDS = {
     **{name: name for name in ("init", "check", "graph", "review")},
     **dict.fromkeys(("plan", "apply", "destroy", "drift"), "run_commands"),
     "gate": "gate",
+    "exec": "exec",
+    "output": "outputs",
     **dict.fromkeys(("status", "history", "logs"), "records"),
     **dict.fromkeys(("why", "approve", "resolve"), "stages"),
     **{name: name for name in ("ci", "tick")},

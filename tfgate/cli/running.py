@@ -14,15 +14,14 @@ from msgspec.structs import replace
 from tfgate.changes.commits import stages_to_plan
 from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import FoldedLogs, tell_github
+from tfgate.cli.manifest import open_manifest
 from tfgate.cli.output import is_on_terminal, show_report
 from tfgate.cli.progress import Lines
 from tfgate.cli.prompt import plan_and_ask
 from tfgate.files.git import base_tree
-from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Permission
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
 from tfgate.model.outcomes import Operation, Report
-from tfgate.model.platform import MANIFEST, NO_MANIFEST
 from tfgate.model.reviewed import ReviewFile, encode_review_file, read_review_file
 from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
@@ -110,13 +109,6 @@ def run_unattended(project: Project, options: Options) -> Finished:
         finished = execute(project, options, dict(os.environ), observer)
     tell_github(finished.report, project)
     return finished
-
-
-def open_manifest(variables: Variables, required: bool = True) -> Project:
-    """Only a manifest that a person wrote or accepted is ever run."""
-    if not os.path.lexists(MANIFEST):
-        raise TfgateError(NO_MANIFEST)
-    return load_project(WorkTree(Path.cwd()), replace(variables, required=required))
 
 
 def _has_person() -> bool:

@@ -4,10 +4,10 @@ import os
 
 import click
 
+from tfgate.cli.manifest import open_manifest
 from tfgate.cli.options import complete_stage, format_option, variable_options
 from tfgate.cli.output import show, show_json
 from tfgate.cli.records import open_record
-from tfgate.cli.running import open_manifest
 from tfgate.gate.approvals import project_approvals
 from tfgate.history.why import explain
 from tfgate.model.diagnostics import WrongUsage
@@ -16,8 +16,8 @@ from tfgate.platform.source import Variables
 from tfgate.report.run_text import status_word
 from tfgate.report.text import printable
 from tfgate.run.recovery import resolve
-from tfgate.run.runner import project_store
 from tfgate.run.selection import refuse_errors
+from tfgate.run.session import project_store
 from tfgate.store import journal
 from tfgate.store.claims import whoami
 from tfgate.store.states import read_other_states

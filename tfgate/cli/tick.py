@@ -10,9 +10,10 @@ from tfgate.ci.branch import refuse_other_branch
 from tfgate.ci.delivery import find_host, refuse_old_commit
 from tfgate.ci.job_output import on_github, on_gitlab
 from tfgate.cli.hosted import WhileNewest, tell_github
+from tfgate.cli.manifest import open_manifest
 from tfgate.cli.options import format_option, lock_timeout_option, variable_options
 from tfgate.cli.output import show, show_json, show_report
-from tfgate.cli.running import open_manifest, run_unattended
+from tfgate.cli.running import run_unattended
 from tfgate.cron.ticks import MAX_INTERVALS, Request, Ticked, Ticker, exit_code
 from tfgate.model.diagnostics import TfgateError, WrongUsage, did_you_mean
 from tfgate.model.outcomes import Report
@@ -24,7 +25,8 @@ from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
 from tfgate.report.text import printable
 from tfgate.run.options import Options
-from tfgate.run.runner import execute, project_store
+from tfgate.run.runner import execute
+from tfgate.run.session import project_store
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:

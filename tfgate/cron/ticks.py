@@ -19,7 +19,7 @@ from tfgate.model.outcomes import Report
 from tfgate.model.schedules import Interval, Schedule
 from tfgate.project.load import Project
 from tfgate.run.options import Options
-from tfgate.run.runner import project_store
+from tfgate.run.session import project_store
 from tfgate.store import journal
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.intervals import History, Result, read_history, revise_history

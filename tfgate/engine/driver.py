@@ -5,7 +5,8 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,15 +14,17 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from tfgate.engine.backend_only import BACKEND_RECORD, backend_only
 from tfgate.engine.backends import has_remote_execution, init_without_writing, is_new_workspace, lock_flag
-from tfgate.engine.init import NEEDS_INIT, initialise, is_current, stamp_of
-from tfgate.engine.modules import confirm_modules, refresh_modules
+from tfgate.engine.init import NEEDS_INIT, Opens, initialise, is_current, stamp_of
+from tfgate.engine.modules import confirm_modules, modules_lock, refresh_modules
 from tfgate.engine.preview.copy import Differences, make_copy
 from tfgate.engine.preview.output import plain_json, plain_text
 from tfgate.engine.program import Cli, EngineFailed, engine_environment, lazy_engine
 from tfgate.engine.unsaved import may_be_unsaved, recovery_steps, rescue_state, rescued_state, room_for_state
 from tfgate.files.home import HOME
 from tfgate.files.locks import file_lock
+from tfgate.files.tree import disk_digest, locate
 from tfgate.hcl.convert import from_python, to_json
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
@@ -34,8 +37,9 @@ from tfgate.process.supervisor import Exit, Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_stack_variables
 from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
-from tfgate.terraform.formats.backends import HCP_BACKENDS
-from tfgate.terraform.formats.effects import replaced_texts
+from tfgate.terraform.formats.backends import HCP_BACKENDS, creates_state_on_reading
+from tfgate.terraform.formats.effects import drift_as_changes, replaced_texts
+from tfgate.terraform.formats.lock_files import LOCK_FILE
 from tfgate.terraform.formats.plans import Plan, parse_plan
 from tfgate.terraform.formats.snapshots import (
     Snapshot,
@@ -116,6 +120,8 @@ class Drivers:
         # Which stack writes each state, and the digest of each folder's remote modules.
         self.writers: dict[str, str] = {}
         self.modules: dict[Path, str] = {}
+        # The lock files that an init has written.
+        self.edited_locks: set[str] = set()
         self._data: dict[str, _DataDirectory] = {}
 
     def of(self, stage: Stage, folder: Path, log: Path) -> "StackDriver":
@@ -149,7 +155,9 @@ class Drivers:
     def _data_path(self, stage: Stage) -> Path:
         """The engine keeps the backend's settings there, so with a secret among them it is not kept."""
         assert stage.stack
-        kept = self.root / HOME / "data" / logs.file_name(stage.id)
+        # Variables can choose another state, and a command that takes no claim must not repoint a run.
+        state = digest(self.project.stacks[stage.id].address.label)[:8]
+        kept = self.root / HOME / "data" / f"{logs.file_name(stage.id)}-{state}"
         settings = [item for item in stage.stack.backend_config if isinstance(item, str)]
         if not self.secrets.would_mask([settings, [item.partition("=")[2] for item in settings]]):
             return kept
@@ -177,32 +185,54 @@ class StackDriver:
         if not self.facts.has_remote_modules:
             return ""
         folder, known = self.cli.folder, self._drivers.modules
-        with file_lock(self._home / "locks" / digest(str(folder))):
+        with file_lock(modules_lock(self.cli, self._home)):
             if folder not in known:
                 known[folder] = refresh_modules(self.cli, self._home, self._drivers.work)
             return known[folder]
 
-    def initialise(self, force: bool = False) -> None:
+    @property
+    def _backend_config(self) -> list[str]:
         assert self.stage.stack
-        stage, data, only_reads = self.stage.id, self._data, not self._drivers.will_apply
-        backend_config = [str(item) for item in self.stage.stack.backend_config]
+        return [str(item) for item in self.stage.stack.backend_config]
+
+    def _is_current(self, with_backend: bool = True) -> bool:
+        return is_current(self.cli, stamp_of(self.cli, self.facts, self._backend_config), with_backend)
+
+    def _init(self, opens: Opens = "default") -> None:
+        drivers, lock = self._drivers, locate(self.stage.path or ".", LOCK_FILE)
+        before = disk_digest(drivers.root / lock)
+        initialise(self.cli, drivers.project, self.stage.id, self._backend_config, self._home, opens)
+        self._data.is_fresh = True
+        drivers.edited_locks.update([lock] if disk_digest(drivers.root / lock) != before else ())
+
+    @contextmanager
+    def _data_directory(self) -> Iterator[None]:
         self.modules()
-        with data.lock, file_lock(data.path.with_name(f"{data.path.name}.lock")):
-            is_due = force or not is_current(self.cli, stamp_of(self.cli, self.facts, backend_config))
-            if is_due and not data.lacks_state:
-                init = partial(initialise, self.cli, self._drivers.project, stage, backend_config, self._home)
+        with self._data.lock, file_lock(self._data.path.with_name(f"{self._data.path.name}.lock")):
+            yield
+
+    def install(self, force: bool = False) -> None:
+        """Its modules and providers, which takes no access to its backend."""
+        with self._data_directory():
+            if force or not self._is_current(with_backend=False):
+                self._init("none")
+
+    def initialise(self, force: bool = False) -> None:
+        data, only_reads = self._data, not self._drivers.will_apply
+        with self._data_directory():
+            if (force or not self._is_current()) and not data.lacks_state:
                 if not only_reads:
-                    init()
-                elif not init_without_writing(self.cli, self.facts.backend, init):
+                    self._init()
+                elif not init_without_writing(self.cli, self.facts.backend, self._init):
                     data.lacks_state = True
-                data.is_fresh = True
             if not data.lacks_state:
-                data.address = self._confirmed_address()
+                self._confirm_address(self.cli)
             if data.lacks_state is None:
                 data.lacks_state = only_reads and is_new_workspace(self.cli, self.facts.backend)
-        other = self._drivers.writers.setdefault(data.address.label, stage) if data.address.known else stage
-        if other != stage:
-            raise TfgateError(f"it would write {data.address.label}, which is the state of {other}")
+
+    def needs_init(self, errors: str) -> bool:
+        """Whether a command that failed with these errors may pass after a new init."""
+        return not self._data.is_fresh and bool(NEEDS_INIT.search(errors))
 
     def runs_remotely(self) -> bool:
         return self.facts.backend in HCP_BACKENDS and self._after_init(
@@ -213,10 +243,9 @@ class StackDriver:
         drivers = self._drivers
         return lock_flag(self.facts.backend, drivers.lock_timeout) if drivers.will_apply else "-lock=false"
 
-    def _confirmed_address(self) -> StateAddress:
+    def _confirm_address(self, cli: Cli) -> None:
         """The engine's record of its backend must agree with what the code was read to say."""
-        cli, expected = self.cli, self.facts.address
-        record = cli.data / "terraform.tfstate"
+        expected, record = self.facts.address, cli.data / BACKEND_RECORD
         backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else None) or {}
         config = from_python(backend.get("config") or {})
         assert isinstance(config, dict)
@@ -226,14 +255,17 @@ class StackDriver:
             raise TfgateError(
                 f"the engine uses the state {actual.label}, where tfgate expected {expected.label}"
             )
-        return expected if expected.known else actual
+        self._data.address = address = expected if expected.known else actual
+        stage = self.stage.id
+        if address.known and (other := self._drivers.writers.setdefault(address.label, stage)) != stage:
+            raise TfgateError(f"it would write {address.label}, which is the state of {other}")
 
     def _after_init(self, action: Callable[[], T]) -> T:
         self.initialise()
         try:
             return action()
         except EngineFailed as error:
-            if self._data.is_fresh or error.exit.cause or not NEEDS_INIT.search(error.errors):
+            if error.exit.cause or not self.needs_init(error.errors):
                 raise
         self.initialise(force=True)
         return action()
@@ -256,7 +288,8 @@ class StackDriver:
                 self.cli.run("state pull", stdout=pulled, finishing=after_apply)
 
         try:
-            pull() if after_apply else self._after_init(pull)
+            if not self._pull_without_code(pulled, after_apply):
+                pull() if after_apply else self._after_init(pull)
             snapshot = parse_snapshot(pulled.read_bytes())
         finally:
             pulled.unlink(missing_ok=True)
@@ -264,23 +297,47 @@ class StackDriver:
             raise TfgateError("its state has a format that this tfgate does not know")
         return snapshot
 
-    def plan(self, destroy: bool = False, always_parse: bool = False) -> SavedPlan:
+    def _pull_without_code(self, pulled: Path, after_apply: bool) -> bool:
+        """False where only the stack's own folder will do. That then gives the error, if there is one."""
+        facts, drivers = self.facts, self._drivers
+        if not facts.has_providers or facts.backend in (None, "local", *HCP_BACKENDS) or self.is_encrypted:
+            return False
+        workspaces = "default", self.cli.workspace or "default"
+        if not drivers.will_apply and any(creates_state_on_reading(facts.backend, w) for w in workspaces):
+            self.initialise()
+        block = drivers.project.inspector.module(self.stage.path or ".").backend
+        if self._data.lacks_state or not (block and block.text):
+            return False
+        settings = None if after_apply or self._is_current() else self._backend_config
+        with tempfile.TemporaryDirectory(dir=drivers.work) as place:
+            try:
+                if cli := backend_only(self.cli, block.text, settings, Path(place)):
+                    self._confirm_address(cli)
+                    cli.run("state pull", stdout=pulled, finishing=after_apply)
+                return cli is not None
+            except EngineFailed as error:
+                if error.exit.cause:
+                    raise
+        return False
+
+    def plan(self, *options: str, always_parse: bool = False) -> SavedPlan:
+        """`options` are the engine's, such as -destroy."""
         file = self._folder / "plan.tfplan"
-        flags = self._lock_flag(), *["-destroy"] * destroy
+        flags = self._lock_flag(), *options
         planned = self._after_init(lambda: None if self._data.lacks_state else _plan(self.cli, file, *flags))
         if planned is None:
             # Nothing is applied in such a run, so no file is needed.
-            return SavedPlan(**vars(self.preview(Differences())), file=file)
+            return SavedPlan(**vars(self.preview(Differences(), *options)), file=file)
         code, text = planned
         # With no changes, the state inside the plan file answers all that is asked, and saves a process.
         snapshot, json_file = snapshot_in_plan(file), file.with_suffix(".json")
         if is_parsed := code == _HAS_CHANGES or snapshot is None or always_parse:
             self.cli.run("show", "-json", str(file), stdout=json_file)
-        snapshot, parsed = self._read_plan(snapshot, json_file if is_parsed else None)
+        snapshot, parsed = self._read_plan(snapshot, json_file if is_parsed else None, options)
         has_changes = code == _HAS_CHANGES and not (parsed and parsed.only_looks)
         return SavedPlan(self, has_changes, _without_advice(text), snapshot, parsed, json_file, file)
 
-    def preview(self, differences: Differences) -> Planned:
+    def preview(self, differences: Differences, *options: str) -> Planned:
         """The plan of a private copy, which is gone when this returns."""
         assert self.stage.stack and self.stage.path
         project, json_file = self._drivers.project, self._folder / "preview.json"
@@ -293,7 +350,7 @@ class StackDriver:
                 cli, rewriter = make_copy(self.cli, place, wanted, project.tree.top, own, self.is_encrypted)
                 plain = partial(plain_text, rewriter=rewriter, folder=self.cli.folder.resolve())
                 try:
-                    _, text = _plan(cli, place / "plan", "-lock=false")
+                    _, text = _plan(cli, place / "plan", "-lock=false", *options)
                     cli.run("show", "-json", str(place / "plan"), stdout=place / "json")
                 except EngineFailed as error:
                     raise EngineFailed(error.command, error.exit, plain(error.errors)) from None
@@ -304,15 +361,19 @@ class StackDriver:
                 return plain(text), snapshot_in_plan(place / "plan")
 
         text, in_plan = self._after_init(preview)
-        snapshot, parsed = self._read_plan(in_plan, json_file)
+        snapshot, parsed = self._read_plan(in_plan, json_file, options)
         return Planned(
             self, bool(parsed and parsed.changes), _without_advice(text), snapshot, parsed, json_file
         )
 
-    def _read_plan(self, snapshot: Snapshot | None, json_file: Path | None) -> tuple[Snapshot, Plan | None]:
+    def _read_plan(
+        self, snapshot: Snapshot | None, json_file: Path | None, options: Collection[str]
+    ) -> tuple[Snapshot, Plan | None]:
         if self.facts.has_remote_modules:
             confirm_modules(self.cli)
         parsed = parse_plan(json_file.read_bytes(), "The engine's plan") if json_file else None
+        if parsed and "-refresh-only" in options:
+            parsed = drift_as_changes(parsed)
         snapshot = snapshot or self.state()
         self._drivers.secrets.add(*snapshot.secrets, *parsed.secrets if parsed else ())
         for old, new in replaced_texts(parsed) if parsed and self._drivers.secrets else ():

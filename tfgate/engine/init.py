@@ -18,6 +18,7 @@ from tfgate.model.digests import digest
 from tfgate.project.load import Project
 from tfgate.terraform.formats.addresses import state_address
 from tfgate.terraform.formats.backends import COLLECTION_SETTINGS, HCP_BACKENDS
+from tfgate.terraform.formats.lock_files import LOCK_FILE
 from tfgate.terraform.source.facts import StackFacts
 
 # What an engine says when it notices that its data directory is out of date.
@@ -35,11 +36,12 @@ def stamp_of(cli: Cli, facts: StackFacts, backend_config: Sequence[str]) -> str:
     arguments = [item if "=" in item else disk_digest(cli.folder / item) for item in backend_config]
     modules = installed_modules(cli.folder / ".terraform") if facts.has_remote_modules else None
     where = [str(cli.folder), facts.backend, facts.address.label, cli.workspace]
-    return digest([cli.engine.label, where, arguments, modules])
+    return digest([cli.engine.label, where, arguments, modules, disk_digest(cli.folder / LOCK_FILE)])
 
 
-def is_current(cli: Cli, stamp: str) -> bool:
-    return (cli.data / f"stamp-{stamp}").exists()
+def is_current(cli: Cli, stamp: str, with_backend: bool = True) -> bool:
+    kinds = ("stamp",) if with_backend else ("stamp", "installed")
+    return any((cli.data / f"{kind}-{stamp}").exists() for kind in kinds)
 
 
 def initialise(
@@ -56,7 +58,7 @@ def initialise(
     cli.data.mkdir(parents=True)
     if facts.backend == "local" and facts.address.known and not _strands_a_state(cli, project):
         _presume_backend(cli.data, facts.local_settings)
-    arguments = ["-backend=false"] if opens == "none" else _backend_arguments(backend_config, cli.data)
+    arguments = ["-backend=false"] if opens == "none" else backend_arguments(backend_config, cli)
     arguments.insert(0, "-input=false")
     if facts.has_remote_modules:
         share_modules(cli, home)
@@ -79,8 +81,8 @@ def initialise(
     finally:
         for file in cli.data.glob("*.tfbackend"):
             file.unlink()
-    if opens != "none":
-        (cli.data / f"stamp-{stamp_of(cli, facts, backend_config)}").touch()
+    kind = "installed" if opens == "none" else "stamp"
+    (cli.data / f"{kind}-{stamp_of(cli, facts, backend_config)}").touch()
 
 
 def _strands_a_state(cli: Cli, project: Project) -> bool:
@@ -107,14 +109,14 @@ def _presume_backend(data: Path, settings: Mapping[str, str]) -> None:
     (data / "terraform.tfstate").write_text(json.dumps(record))
 
 
-def _backend_arguments(backend_config: Sequence[str], data: Path) -> list[str]:
+def backend_arguments(backend_config: Sequence[str], cli: Cli) -> list[str]:
     """Pairs go through a file, since one can be a credential."""
     arguments = []
     for position, item in enumerate(backend_config):
         key, is_pair, value = item.partition("=")
         if is_pair:
             value = value if key.strip() in COLLECTION_SETTINGS else quoted(value)
-            item = str(data / f"{position}.tfbackend")
+            item = str(cli.data / f"{position}.tfbackend")
             Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
         arguments.append(f"-backend-config={item}")
     return arguments

@@ -13,24 +13,28 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 
 MODULES = Path("modules", "modules.json")
-_SHARED = {"TF_DATA_DIR": None, "TF_WORKSPACE": None}
+SHARED = {"TF_DATA_DIR": None, "TF_WORKSPACE": None}
 _PINNED = re.compile(r"^(\.\.?[/\\]|$)|[?&](ref=[0-9a-f]{40}|checksum=)")
+
+
+def modules_lock(cli: Cli, home: Path) -> Path:
+    return home / "locks" / digest(str(cli.folder))
 
 
 def refresh_modules(cli: Cli, home: Path, work: Path) -> str:
     """The engine keeps a module that it has, even if its tag or branch has moved. Gives a digest of those."""
     shared = cli.folder / ".terraform"
     kept = _movable(shared)
-    cli.run("get", env=_SHARED)
+    cli.run("get", env=SHARED)
     # The shared copy can also hold what a module has built in its own folder, so its digest may be another.
     fetched, note = _digest(shared), home / "locks" / f"{digest(str(cli.folder))}.modules"
     if kept and fetched:
         fresh = Path(tempfile.mkdtemp(dir=work))
-        cli.run("get", env={**_SHARED, "TF_DATA_DIR": str(fresh)})
+        cli.run("get", env={**SHARED, "TF_DATA_DIR": str(fresh)})
         now, before = _digest(fresh), note.read_text() if note.exists() else ""
         # Another run may be using the shared copy, so it is replaced only if it is out of date.
         if now != fetched and not (now == before and _contains(shared, fresh)):
-            cli.run("get", "-update", env=_SHARED)
+            cli.run("get", "-update", env=SHARED)
         fetched = now
         shutil.rmtree(fresh, ignore_errors=True)
     note.write_text(fetched)
@@ -65,7 +69,7 @@ def _contains(kept: Path, fresh: Path) -> bool:
 def share_modules(cli: Cli, home: Path) -> None:
     """Point the stack's own data directory at the shared modules."""
     shared = cli.folder / ".terraform"
-    with file_lock(home / "locks" / digest(str(cli.folder))):
+    with file_lock(modules_lock(cli, home)):
         if (shared / MODULES).exists():
             (cli.data / MODULES).parent.mkdir()
             shutil.copyfile(shared / MODULES, cli.data / MODULES)

@@ -24,6 +24,12 @@ from tfgate.process.supervisor import Exit, Supervisor
 _CHOOSING_FILE = re.compile(r"\.[\w-]+-versions?|\.tfswitch.*|\.?(mise|rtx|aqua)(\..*(toml|ya?ml))?|\.config")
 _CHOOSING_VARIABLE = re.compile(r"^PATH$|(TERRAFORM|TOFU|TF)_VERSION$")
 _REQUIRED_VERSION = re.compile(rb"required_version.*")
+_EVALUATING = ("plan", "console", "import", "query")
+_WITHOUT_VARIABLES = ("fmt", "version", "login", "logout", "metadata functions")
+_WITHOUT_VARIABLES_IN_TERRAFORM = (
+    *("output", "state list", "state show", "state identities", "untaint", "force-unlock"),
+    *("workspace list", "workspace show"),
+)
 
 
 class Engine(Struct, frozen=True):
@@ -42,10 +48,12 @@ class Engine(Struct, frozen=True):
 
     def takes_variables(self, command: str) -> bool:
         """Whether the command accepts -var-file, for ephemeral values and for early evaluation."""
+        if command in _EVALUATING or command in _WITHOUT_VARIABLES:
+            return command in _EVALUATING
         if self.is_tofu:
-            return self.version >= {"plan": (0, 0), "apply": (1, 11)}.get(command, (1, 8))
-        since = {"plan": (0, 0), "apply": (1, 10)}.get(command, (1, 15))
-        return command != "workspace list" and self.version >= since
+            return self.version >= ((1, 11) if command == "apply" else (1, 8))
+        since = (1, 10) if command == "apply" else (1, 15)
+        return command not in _WITHOUT_VARIABLES_IN_TERRAFORM and self.version >= since
 
 
 def find_engine(configured: str | None, environ: Mapping[str, str], root: Path) -> str:
@@ -142,6 +150,15 @@ class Cli:
     # What is left of the stage's timeout. Only the engine's own time counts.
     budget: float | None = None
 
+    def words(self, command: str, *arguments: str) -> list[str]:
+        variables = self.var_files if self.engine.takes_variables(command) else ()
+        return [self.engine.program, *command.split(), *(f"-var-file={p}" for p in variables), *arguments]
+
+    def environment(self, own: Mapping[str, str | None]) -> dict[str, str]:
+        """A None in `own` unsets."""
+        merged = {**self.env, "TF_DATA_DIR": str(self.data), "TF_WORKSPACE": self.workspace, **own}
+        return {name: value for name, value in merged.items() if value is not None}
+
     def run(
         self,
         command: str,
@@ -152,20 +169,17 @@ class Cli:
         finishing: bool = False,
         reserve: int = 0,
     ) -> tuple[int, str]:
-        """The exit code and the output. A None in `env` unsets."""
+        """The exit code and the output."""
         if self.budget is not None and self.budget <= 0 and not finishing:
             raise EngineFailed(command, Exit(1, "timeout"), "")
-        variables = self.var_files if self.engine.takes_variables(command) else ()
-        words = [*command.split(), "-no-color", *(f"-var-file={path}" for path in variables), *arguments]
-        merged = {**self.env, "TF_DATA_DIR": str(self.data), "TF_WORKSPACE": self.workspace, **(env or {})}
         logs.note(self.log, f"$ {os.path.basename(self.engine.program)} {command}")
         offset, began = logs.size_of(self.log), time.monotonic()
         if stdout:
             stdout.touch()
         exit_ = self.supervisor.run(
-            [self.engine.program, *words],
+            self.words(command, "-no-color", *arguments),
             self.folder,
-            {name: value for name, value in merged.items() if value is not None},
+            self.environment(env or {}),
             self.log,
             stdout=stdout,
             timeout=None if finishing else self.budget,

@@ -20,9 +20,7 @@ def init_with_providers(
     was_kept = _has_packages(cli, packages)
     if was_kept and _init_from_packages(cli, arguments, env, packages):
         return
-    # Terraform rewrites packages in a shared plugin cache, so one init at a time may touch it.
-    cache = cli.env.get("TF_PLUGIN_CACHE_DIR")
-    lock_path = Path(cli.folder, cache, ".tfgate.lock") if cache else home / "providers.lock"
+    lock_path = fetching_lock(cli, home)
     with file_lock(lock_path):
         if was_kept or not _has_packages(cli, packages):
             return _fetch(cli, arguments, env, tree, packages)
@@ -30,6 +28,12 @@ def init_with_providers(
     if not _init_from_packages(cli, arguments, env, packages):
         with file_lock(lock_path):
             _fetch(cli, arguments, env, tree, packages)
+
+
+def fetching_lock(cli: Cli, home: Path) -> Path:
+    """Terraform rewrites packages in a shared plugin cache, so one init at a time may touch it."""
+    cache = cli.env.get("TF_PLUGIN_CACHE_DIR")
+    return Path(cli.folder, cache, ".tfgate.lock") if cache else home / "providers.lock"
 
 
 def _fetch(cli: Cli, arguments: list[str], env: Mapping[str, None], tree: Tree, packages: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -66,10 +67,10 @@ def recovery_steps(root: Path, stage: Stage) -> str:
             f"the engine could not save its state, and what it left in {names} is incomplete, so do not push "
             "that. Import or remove what the apply made; then delete the file, and run tfgate resolve"
         )
+    push = ["tfgate", "exec", stage.id, "--", "state", "push", os.path.relpath(whole, files[1].parent)]
     return (
-        f"the engine could not save its state, which is now in {os.path.relpath(whole, root)}. In "
-        f"{stage.path}, init with this stage's backend and run "
-        f"`state push {os.path.relpath(whole, files[1].parent)}`; then delete {names}, and run tfgate resolve"
+        f"the engine could not save its state, which is now in {os.path.relpath(whole, root)}. "
+        f"Run `{shlex.join(push)}`; then delete {names}, and run tfgate resolve"
     )
 
 

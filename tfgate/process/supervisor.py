@@ -3,11 +3,13 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -17,6 +19,7 @@ from tfgate.files.locks import life_lock
 from tfgate.model.diagnostics import TfgateError
 
 MAX_COMMAND_OUTPUT = 256 * 2**20
+_KEPT_ERRORS = 2**16
 
 Cause = Literal["timeout", "interrupt", "output"]
 _CAUSES = {"timeout": "timed out", "interrupt": "was interrupted", "output": "printed more than 256 MiB"}
@@ -52,6 +55,7 @@ class _Child:
     pid: int
     is_engine: bool
     cause: Cause | None = None
+    hears_terminal: bool = False
 
 
 class Supervisor:
@@ -69,12 +73,12 @@ class Supervisor:
         self.error = self.error or error
         self.stopping.set()
 
-    def interrupt(self) -> None:
-        """Start nothing more, and tell each child once."""
+    def interrupt(self, by_keyboard: bool = False) -> None:
+        """Start nothing more, and tell each child once. One on the terminal has heard a key itself."""
         self.stopping.set()
         with self._lock:
             self._interrupted = True
-            children = list(self._children)
+            children = [child for child in self._children if not (by_keyboard and child.hears_terminal)]
         for child in children:
             self._signal(child, "interrupt")
 
@@ -118,6 +122,35 @@ class Supervisor:
             with suppress(OSError):
                 os.write(lock, str(process.pid).encode())
             return self._wait(process, _Child(process.pid, is_engine), timeout, log, finishing)
+
+    def attach(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> tuple[Exit, bytes]:
+        """Runs an engine on tfgate's own input and output. Gives the start of its errors too."""
+        if self.stopping.is_set():
+            raise Stopped
+        # To read a terminal it must stay in tfgate's process group, where Ctrl-C reaches it by itself.
+        is_on_terminal = os.isatty(0)
+        with life_lock(self._locks) as lock:
+            try:
+                process = subprocess.Popen(
+                    command,
+                    cwd=folder,
+                    env=env,
+                    stderr=subprocess.PIPE,
+                    start_new_session=not is_on_terminal,
+                    pass_fds=(lock,),
+                    umask=self._umask,
+                )
+            except OSError as error:
+                raise CannotStart(_why_not(command[0], folder, error)) from error
+            os.write(lock, str(process.pid).encode())
+            errors = bytearray()
+            relay = threading.Thread(target=_relay, args=(process.stderr, errors), daemon=True)
+            relay.start()
+            child = _Child(process.pid, True, hears_terminal=is_on_terminal)
+            exit_ = self._wait(process, child, None, folder, False)
+            # A program that the engine has left running can keep the pipe open.
+            relay.join(1)
+            return exit_, bytes(errors)
 
     def _wait(
         self,
@@ -163,6 +196,14 @@ class Supervisor:
                     os.kill(child.pid, signal.SIGINT)
                 else:
                     os.killpg(child.pid, signal.SIGTERM)
+
+
+def _relay(source: BufferedReader, kept: bytearray) -> None:
+    with source:
+        while data := source.read1():
+            kept += data[: max(0, _KEPT_ERRORS - len(kept))]
+            sys.stderr.buffer.write(data)
+            sys.stderr.buffer.flush()
 
 
 @contextmanager

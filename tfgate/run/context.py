@@ -17,10 +17,10 @@ from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import StageGraph
 from tfgate.model.secrets import Secrets
-from tfgate.model.values import Unknown
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process.supervisor import Supervisor
 from tfgate.project.load import Project
+from tfgate.run.current import NO_RESULTS
 from tfgate.run.options import Observer, Options
 from tfgate.run.receipts import Receipts
 from tfgate.run.selection import SELECTED, Role
@@ -28,8 +28,6 @@ from tfgate.run.values import StageValues
 from tfgate.store.claims import Claim
 from tfgate.store.records import Origin
 from tfgate.store.store import Store
-
-NO_RESULTS = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
 
 
 @dataclass(frozen=True)

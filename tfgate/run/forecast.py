@@ -14,9 +14,10 @@ from tfgate.model.graphs import reachable, reverse
 from tfgate.model.platform import READ_ONLY_KINDS, TEST_KINDS
 from tfgate.process.supervisor import Stopped
 from tfgate.run.context import Progress, Run, Services
+from tfgate.run.current import has_known_env
 from tfgate.run.receipts import Receipts
 from tfgate.run.reuse import needs_its_secret, staleness, state_staleness
-from tfgate.run.stages.planning import from_current_states, has_known_env
+from tfgate.run.stages.planning import from_current_states
 from tfgate.run.turn import Turn
 from tfgate.scheduler.triggers import SUCCESS, Ending, decide
 from tfgate.store.store import Store

@@ -1,15 +1,13 @@
 """Whether a stage's last success stands in for its turn, and what it then hands on."""
 
 from tfgate.engine.driver import StackDriver
-from tfgate.files.home import HOME
 from tfgate.gate.state_reads import StateReads
-from tfgate.hcl.convert import from_json
 from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage
-from tfgate.model.values import Unknown, Value
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.run.context import Run
+from tfgate.run.current import published_in
 from tfgate.run.receipts import Receipts, Staleness
-from tfgate.store import artifacts, journal
+from tfgate.store import journal
 from tfgate.store.records import Receipt
 from tfgate.store.store import Store
 
@@ -67,13 +65,4 @@ def stored_results(run: Run, store: Store, receipt: Receipt) -> Published | None
     """What an earlier success of a command hands on. None if a stage here needs a secret of it."""
     if needs_its_secret(run, store, receipt):
         return None
-    outputs: dict[str, Value] = {name: Unknown(f"{receipt.stage}.outputs.{name}") for name in receipt.digests}
-    outputs |= {name: from_json(text) for name, text in receipt.outputs.items()}
-    return Published(outputs, artifacts=fetch_artifacts(run, store, receipt))
-
-
-def fetch_artifacts(run: Run, store: Store, receipt: Receipt) -> str | None:
-    """The path of a verified copy, if any stage uses them."""
-    if not any(edge.has("artifacts") for edge in run.graph.edges_from[receipt.stage]):
-        return None
-    return str(artifacts.fetch(store, receipt.stage, receipt.artifacts or artifacts.NONE, run.root / HOME))
+    return published_in(receipt, run.graph.edges_from[receipt.stage], store, run.root)

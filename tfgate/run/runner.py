@@ -39,6 +39,7 @@ from tfgate.run.change import left_undone, undone_work, with_consumers, within_r
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.forecast import passes_to_repeat
 from tfgate.run.housekeeping import private_files, prune, work_folder
+from tfgate.run.lock_files import edited_lock_notes
 from tfgate.run.options import Observer, Options
 from tfgate.run.origin import find_origin
 from tfgate.run.receipts import Receipts
@@ -52,6 +53,7 @@ from tfgate.run.selection import (
     resting_on,
     select,
 )
+from tfgate.run.session import project_store
 from tfgate.run.stages.executors import take_turn
 from tfgate.run.stages.planning import prepare
 from tfgate.run.summary import dropped_work, notes, review_file, run_exit_code
@@ -62,7 +64,7 @@ from tfgate.store import journal
 from tfgate.store.claims import Claim, Claimed
 from tfgate.store.records import Receipt, RunHead
 from tfgate.store.storage import StoreError
-from tfgate.store.store import Store, open_store, store_location
+from tfgate.store.store import Store
 
 
 class Finished(Struct, frozen=True):
@@ -71,10 +73,6 @@ class Finished(Struct, frozen=True):
     review: ReviewFile | None
     # The report with its values, whether or not they were asked for.
     private: Report
-
-
-def project_store(project: Project, environ: Mapping[str, str]) -> Store:
-    return open_store(project.tree.root, store_location(project.platform.settings.store, environ))
 
 
 def execute(
@@ -242,7 +240,7 @@ def _carry_out(
         exit_code=code,
         started=head.started,
         seconds=round(time.time() - head.started, 3),
-        notes=(*notes(run, progress, outcomes), *removed.values(), *undone),
+        notes=(*notes(run, progress, outcomes), *removed.values(), *undone, *edited_lock_notes(drivers)),
         error=supervisor.error,
     )
     review = None if signals else review_file(run, gate, progress, outcomes, removed.values())

@@ -12,19 +12,17 @@ from msgspec.structs import replace
 from tfgate.engine.driver import StackDriver
 from tfgate.engine.unsaved import NOT_SAVED
 from tfgate.files.home import HOME
-from tfgate.files.tree import WorkTree
 from tfgate.gate.decision import Ruling, decide
 from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Change, EngineWarning, Outcome, Status, Verdict
 from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage
 from tfgate.platform.manifest.arguments import BlockArguments
-from tfgate.platform.manifest.evaluation import KnownValues, Published
-from tfgate.platform.manifest.stages import read_stage
+from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
 from tfgate.process.live_logs import LiveLog
 from tfgate.process.supervisor import Stopped
-from tfgate.project.secrets import learn_derived
 from tfgate.run.context import Progress, Run, Services
+from tfgate.run.current import resolve_stage
 from tfgate.run.selection import Role
 from tfgate.run.values import StageValues
 from tfgate.store import journal
@@ -83,15 +81,14 @@ class Turn:
         """A stage with the results of its prerequisites filled in. `results` stand in for some of them."""
         run = self.run
         published = {source: self.progress.published(source) for source in run.graph.above[stage]}
-        known = KnownValues(
-            WorkTree(run.root), {**published, **(results or {})}, {**run.options.context, "id": run.id}
+        return resolve_stage(
+            run.project,
+            stage,
+            {**published, **(results or {})},
+            {**run.options.context, "id": run.id},
+            self.services.secrets,
+            despite_when=run.options.destroying,
         )
-        arguments = run.project.manifest.arguments(stage, known)
-        if arguments.flag("when") is False and not run.options.destroying:
-            # Its other arguments may have no value now, as `run.interval_start` has none outside a schedule.
-            return replace(run.graph.stages[stage], when=False), arguments
-        learn_derived(self.services.secrets, arguments)
-        return read_stage(run.project.manifest.instances[stage], arguments), arguments
 
     def leave_out(self) -> None:
         """In the plan of one change, for a stage that it turns out not to reach."""

@@ -21,7 +21,8 @@ from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
 from tfgate.process.environment import child_environment
 from tfgate.process.supervisor import Exit
-from tfgate.run.reuse import fetch_artifacts, staleness, stored_results
+from tfgate.run.current import fetch_artifacts
+from tfgate.run.reuse import staleness, stored_results
 from tfgate.run.stages.deferral import awaited_inputs, not_run
 from tfgate.run.turn import Turn
 from tfgate.store import artifacts, journal
@@ -92,7 +93,7 @@ def verify_artifacts(turn: Turn) -> None:
     """Again for each consumer, since an earlier one can have changed the files."""
     for edge in turn.run.graph.edges_into[turn.stage.id]:
         if edge.has("artifacts") and (receipt := turn.services.receipts.current.get(edge.source)):
-            fetch_artifacts(turn.run, turn.services.store, receipt)
+            fetch_artifacts(receipt, [edge], turn.services.store, turn.run.root)
 
 
 def run_with_retries(turn: Turn, backoff: float, reason: str, store: bool = True) -> Outcome:
@@ -199,5 +200,6 @@ def publish(turn: Turn, attempt: Attempt | None, reason: str, store: bool = True
     if attempt and os.listdir(attempt.folder / "artifacts"):
         files = artifacts.publish(services.store, stage.id, turn.entry.turn, attempt.folder / "artifacts")
         receipt = replace(receipt, artifacts=files)
-    published = Published(outputs, frozenset(secret), fetch_artifacts(run, services.store, receipt))
+    copy = fetch_artifacts(receipt, run.graph.edges_from[stage.id], services.store, run.root)
+    published = Published(outputs, frozenset(secret), copy)
     return turn.succeed(reason, receipt, published, store)

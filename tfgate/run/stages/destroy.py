@@ -6,8 +6,9 @@ from tfgate.gate.decision import hold_for_state, wrong_state
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, count_changes
 from tfgate.model.wording import counted
+from tfgate.run.current import has_known_env, has_known_inputs
 from tfgate.run.stages.lost_inputs import with_lost_inputs
-from tfgate.run.stages.planning import from_current_states, has_known_env, has_known_inputs, plan_now
+from tfgate.run.stages.planning import from_current_states, plan_now
 from tfgate.run.stages.stack import apply_plan, judge, note_plan, pass_gate
 from tfgate.run.turn import Turn
 

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,17 +12,16 @@ from tfgate.engine.driver import Planned, SavedPlan, StackDriver
 from tfgate.gate.policies import policies_for
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
-from tfgate.model.values import Unknown, Value, is_known
 from tfgate.model.wording import some
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
 from tfgate.process.supervisor import Stopped
 from tfgate.run.context import EarlyPlan, Progress, Run, Services
+from tfgate.run.current import has_known_env, has_known_inputs, published_by, used_sources
 from tfgate.run.reuse import stored_results
 from tfgate.run.turn import Turn
 from tfgate.store.storage import StoreError
 from tfgate.terraform.formats.backends import creates_state_on_reading
-from tfgate.terraform.formats.snapshots import Snapshot
 
 P = TypeVar("P", bound=Planned)
 
@@ -49,7 +48,9 @@ def _arguments(stage: Stage) -> str:
 def _plan(turn: Turn, driver: StackDriver) -> SavedPlan:
     options, policies = turn.run.options, policies_for(turn.run.project.manifest, [turn.stage])
     always_parse = options.operation == "drift" or any(policy.kind == "policy" for policy in policies)
-    return with_files_at_rest(turn, lambda: driver.plan(options.destroying, always_parse))
+    return with_files_at_rest(
+        turn, lambda: driver.plan(*["-destroy"] * options.destroying, always_parse=always_parse)
+    )
 
 
 def with_files_at_rest(turn: Turn, plan: Callable[[], P]) -> P:
@@ -76,31 +77,11 @@ def is_state_current(services: Services, saved: SavedPlan) -> bool:
     return is_on_record or driver.state().content == saved.snapshot.content
 
 
-def published_by(driver: StackDriver, snapshot: Snapshot) -> Published:
-    """A declared output that is null is absent from the state."""
-    declared = driver.facts.outputs if snapshot.lineage else ()
-    return Published({**dict.fromkeys(declared), **snapshot.outputs}, snapshot.sensitive)
-
-
-def has_known_env(stage: Stage) -> bool:
-    return _all_known(stage.env)
-
-
-def has_known_inputs(stage: Stage) -> bool:
-    return has_known_env(stage) and stage.stack is not None and _all_known(stage.stack.inputs)
-
-
-def _all_known(values: Mapping[str, Value] | Unknown) -> bool:
-    return not isinstance(values, Unknown) and all(map(is_known, values.values()))
-
-
 def from_current_states(turn: Turn, stage: str, env_only: bool = False) -> Stage:
     """A stage, with the outputs of the stacks that have not ended taken from their states as they are."""
-    results = {}
-    for edge in (e for e in turn.run.graph.edges_into[stage] if not turn.progress.has_published(e.source)):
-        uses = (item for item in edge.evidence if item.reason in ("outputs", "artifacts"))
-        if any(not env_only or item.via.partition(".")[0] == "env" for item in uses):
-            results[edge.source] = _current_results(turn, edge.source) or turn.progress.published(edge.source)
+    sources = used_sources(turn.run.graph.edges_into[stage], env_only)
+    unpublished = (source for source in sources if not turn.progress.has_published(source))
+    results = {s: _current_results(turn, s) or turn.progress.published(s) for s in unpublished}
     return turn.resolve(stage, results)[0]
 
 

@@ -13,9 +13,10 @@ from tfgate.model.graphs import grouped
 from tfgate.model.outcomes import EngineWarning
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.platform.manifest.evaluation import Published
+from tfgate.run.current import has_known_env
 from tfgate.run.stages.deferral import pending_outputs
 from tfgate.run.stages.guesses import guessed_blocks, is_guessed
-from tfgate.run.stages.planning import has_known_env, plan_now, with_files_at_rest
+from tfgate.run.stages.planning import plan_now, with_files_at_rest
 from tfgate.run.turn import Turn
 from tfgate.terraform.formats.plans import with_unknowns
 from tfgate.terraform.formats.snapshots import StateRead

@@ -34,6 +34,16 @@ def split_drift(
     return [replace(c.summary, needs_change=c.summary.address in undone) for c in plan.drift], others
 
 
+def drift_as_changes(plan: Plan) -> Plan:
+    """A refresh-only plan writes its drift to the state, which forgets an object that is gone."""
+
+    def written(change: PlannedChange) -> PlannedChange:
+        action = "forget" if change.summary.destructive else "refresh"
+        return replace(change, summary=replace(change.summary, action=action))
+
+    return replace(plan, changes=(*map(written, plan.drift), *plan.changes), drift=())
+
+
 def _follows(output: PlannedChange, moved: set[tuple[str, str]]) -> bool:
     sets = [(before, after) for _, before, after in differing(output.difference)]
     return bool(sets) and all((to_text(before), to_text(after)) in moved for before, after in sets)

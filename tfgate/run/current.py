@@ -1,0 +1,129 @@
+"""What stages hand on now: a stack's outputs from its state, and a command's from its receipt."""
+
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tfgate.engine.driver import Drivers, StackDriver
+from tfgate.files.home import HOME
+from tfgate.files.tree import WorkTree
+from tfgate.hcl.convert import from_json
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.platform import Edge, Stage, StageGraph
+from tfgate.model.secrets import Secrets
+from tfgate.model.values import Unknown, Value, is_known
+from tfgate.model.wording import some
+from tfgate.platform.manifest.arguments import BlockArguments
+from tfgate.platform.manifest.evaluation import KnownValues, Published
+from tfgate.platform.manifest.stages import read_stage
+from tfgate.project.load import Project
+from tfgate.project.secrets import learn_derived
+from tfgate.store import artifacts
+from tfgate.store.records import Receipt
+from tfgate.store.store import Store
+from tfgate.terraform.formats.snapshots import Snapshot
+
+NO_RESULTS = Published(Unknown("a stage that has not run"), artifacts=Unknown("a stage that has not run"))
+
+
+def published_by(driver: StackDriver, snapshot: Snapshot) -> Published:
+    """A declared output that is null is absent from the state."""
+    declared = driver.facts.outputs if snapshot.lineage else ()
+    return Published({**dict.fromkeys(declared), **snapshot.outputs}, snapshot.sensitive)
+
+
+def has_known_env(stage: Stage) -> bool:
+    return _all_known(stage.env)
+
+
+def has_known_inputs(stage: Stage) -> bool:
+    return has_known_env(stage) and stage.stack is not None and _all_known(stage.stack.inputs)
+
+
+def _all_known(values: Mapping[str, Value] | Unknown) -> bool:
+    return not isinstance(values, Unknown) and all(map(is_known, values.values()))
+
+
+def published_in(receipt: Receipt, edges: Iterable[Edge], store: Store, root: Path) -> Published:
+    """A command's results, for the stages at the end of these edges. A secret output was never stored."""
+    outputs: dict[str, Value] = {name: Unknown(f"{receipt.stage}.outputs.{name}") for name in receipt.digests}
+    outputs |= {name: from_json(text) for name, text in receipt.outputs.items()}
+    return Published(outputs, artifacts=fetch_artifacts(receipt, edges, store, root))
+
+
+def fetch_artifacts(receipt: Receipt, edges: Iterable[Edge], store: Store, root: Path) -> str | None:
+    """The path of a verified copy, if a stage at the end of these edges uses them."""
+    if not any(edge.has("artifacts") for edge in edges):
+        return None
+    return str(artifacts.fetch(store, receipt.stage, receipt.artifacts or artifacts.NONE, root / HOME))
+
+
+def used_sources(edges: Iterable[Edge], env_only: bool) -> list[str]:
+    """The stages whose results a block takes along these edges."""
+    uses = ((e.source, item) for e in edges for item in e.evidence if item.reason in ("outputs", "artifacts"))
+    return list(dict.fromkeys(s for s, item in uses if not env_only or item.via.partition(".")[0] == "env"))
+
+
+def resolve_stage(
+    project: Project,
+    stage: str,
+    results: Mapping[str, Published],
+    context: Mapping[str, str | None],
+    secrets: Secrets,
+    despite_when: bool,
+) -> tuple[Stage, BlockArguments]:
+    """A stage with the results of its prerequisites filled in. `context` is what it sees as `run`."""
+    arguments = project.manifest.arguments(stage, KnownValues(WorkTree(project.tree.root), results, context))
+    if arguments.flag("when") is False and not despite_when:
+        # Its other arguments may have no value now, as `run.interval_start` has none outside a schedule.
+        return replace(project.platform.stages[stage], when=False), arguments
+    learn_derived(secrets, arguments)
+    return read_stage(project.manifest.instances[stage], arguments), arguments
+
+
+class CurrentResults:
+    """For `exec` and `output`, which run no stage. Safe to use from any thread."""
+
+    def __init__(self, drivers: Drivers, graph: StageGraph, store: Callable[[], Store], run_id: str) -> None:
+        """`store` is opened only for the results of a command."""
+        self.drivers, self.graph, self._store, self._run_id = drivers, graph, store, run_id
+        self._results: dict[str, Published] = {}
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._lock = threading.Lock()
+
+    def driver(self, stack: str, with_inputs: bool = False) -> StackDriver:
+        """Other states are read for its env and, only where they are needed, for its inputs."""
+        drivers, edges = self.drivers, self.graph.edges_into[stack]
+        # An input can hold the passphrase of the state.
+        env_only = not (with_inputs or drivers.project.stacks[stack].has_encryption)
+        used = {source: self.of(source) for source in used_sources(edges, env_only)}
+        results = dict.fromkeys(self.graph.above[stack], NO_RESULTS) | used
+        stage, _ = resolve_stage(drivers.project, stack, results, {"id": self._run_id}, drivers.secrets, True)
+        if not (has_known_inputs(stage) if with_inputs else has_known_env(stage)):
+            missing = [name for name, found in used.items() if not _all_known(found.outputs)]
+            raise TfgateError(
+                f"it takes a value from {some(missing)}, which has not been applied, or keeps it secret"
+            )
+        folder = Path(tempfile.mkdtemp(dir=drivers.work))
+        return drivers.of(stage, folder, folder / "log")
+
+    def of(self, stage: str) -> Published:
+        with self._lock:
+            lock = self._locks[stage]
+        with lock:
+            if stage not in self._results:
+                self._results[stage] = self._read(stage)
+            return self._results[stage]
+
+    def _read(self, stage: str) -> Published:
+        if stage in self.drivers.project.stacks:
+            driver = self.driver(stage)
+            return published_by(driver, driver.state()) if driver.state().lineage else NO_RESULTS
+        receipt = self._store().receipts([stage]).get(stage)
+        if receipt is None or receipt.destroyed:
+            return NO_RESULTS
+        return published_in(receipt, self.graph.edges_from[stage], self._store(), self.drivers.root)

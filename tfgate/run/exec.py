@@ -1,0 +1,218 @@
+"""`exec`: an engine command with a stack's backend, workspace, variables and environment in place."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfgate.engine.commands import EngineCommand
+from tfgate.engine.passthrough import pass_through
+from tfgate.files.home import HOME, private_folder
+from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
+from tfgate.model.globs import covers_address, without_keys
+from tfgate.model.nodes import Node
+from tfgate.model.outcomes import Outcome, Status, new_run_id
+from tfgate.model.platform import Stage
+from tfgate.model.secrets import Secrets
+from tfgate.model.wording import some
+from tfgate.platform.selectors import select_stages
+from tfgate.process import logs
+from tfgate.process.supervisor import Exit
+from tfgate.project.load import Project
+from tfgate.run.current import CurrentResults
+from tfgate.run.housekeeping import private_files, prune
+from tfgate.run.lock_files import edited_lock_notes
+from tfgate.run.origin import find_origin
+from tfgate.run.session import failure_text, project_store, session
+from tfgate.store import journal
+from tfgate.store.claims import Claim
+from tfgate.store.records import ChangeRecord, RunHead
+from tfgate.store.store import Store
+
+
+class Printed(Struct, frozen=True):
+    """What the engine printed for one of several stacks, masked."""
+
+    stack: str
+    out: str
+    errors: str
+    # Empty when it exited 0.
+    failure: str
+
+
+def stacks_for(project: Project, selector: str, command: EngineCommand) -> list[Stage]:
+    """A command that needs no backend gets one stack of each folder."""
+    chosen = select_stages(project.platform.stages, [selector])
+    stacks = [stage for stage in project.platform.stages.values() if stage.id in chosen and stage.stack]
+    if not stacks:
+        raise WrongUsage(f"{selector} matches no stack.")
+    if len(stacks) > 1 and (command.writes_state or command.name == "console"):
+        why = "can write a state" if command.writes_state else "is interactive"
+        names = some((stage.id for stage in stacks), 10)
+        raise WrongUsage(f"{command.name} {why}, so it takes exactly one stack. Name one of: {names}.")
+    stacks = [stage for stage in stacks if stage.when is not False] or stacks
+    if command.needs != "backend":
+        stacks = list({stage.path: stage for stage in reversed(stacks)}.values())[::-1]
+    return stacks
+
+
+def exec_on_one(
+    project: Project,
+    environ: Mapping[str, str],
+    stack: Stage,
+    command: EngineCommand,
+    lock_timeout: float,
+    note: Callable[[str], None],
+) -> int:
+    """The engine has tfgate's own input and output, and this gives its exit code."""
+    if not command.writes_state:
+        with session(project, environ, only_reads=False) as current:
+            return _attached(current, stack.id, command, note)
+    _refuse_unsafe(project, stack, command)
+    with private_files():
+        store = project_store(project, environ)
+        claim = Claim(store, private_folder(project.tree.root), new_run_id())
+    with (
+        claim.held([stack.id], (), lock_timeout, threading.Event().wait),
+        session(project, environ, only_reads=False, claim=claim) as current,
+    ):
+        record = _Record(store, claim, stack.id, command, current.drivers.secrets, project.tree.root)
+        return record.end(_attached(current, stack.id, command, note, record.begin))
+
+
+def _refuse_unsafe(project: Project, stack: Stage, command: EngineCommand) -> None:
+    """Other errors in the code stop nothing, as the command may be the way to mend them."""
+    assert stack.stack and stack.path
+    shared = [f for f in project.findings if f.code == "shared-state" and f.severity == "error"]
+    if shared := [finding for finding in shared if stack.id in finding.stages]:
+        raise InvalidInput(*shared)
+    protect, named = stack.stack.protect, command.addresses
+    if command.name == "state mv":
+        named = named[:1] if not covers_address(protect, "".join(named[1:2])) else []
+    elif command.name != "state rm":
+        return
+    in_code = project.inspector.addresses(stack.path).addresses if protect else ()
+    inside = (a for a in in_code for name in named if a.startswith(f"{without_keys(name)}."))
+    is_module_move = command.name == "state mv" and "".join(named).split(".")[-2:-1] == ["module"]
+    for address in named if is_module_move else (*named, *inside):
+        if covers_address(protect, address):
+            raise TfgateError(
+                f"{address} is protected in {stack.id}, and {command.name} would end that. To move it "
+                "to another stack, use a removed block and an import block. Otherwise, edit protect first."
+            )
+
+
+def _attached(
+    current: CurrentResults,
+    stack: str,
+    command: EngineCommand,
+    note: Callable[[str], None],
+    before_start: Callable[[], None] = lambda: None,
+) -> int:
+    drivers, tries = current.drivers, list[Exit]()
+
+    def start(words: list[str], env: dict[str, str]) -> tuple[Exit, str]:
+        note(
+            f"{stack} has been initialised again, so the command runs once more."
+        ) if tries else before_start()
+        exit_, errors = drivers.supervisor.attach(words, driver.cli.folder, env)
+        tries.append(exit_)
+        return exit_, logs.plain_text(errors)
+
+    try:
+        driver = current.driver(stack, command.evaluates)
+        code = pass_through(driver, command, drivers.root / HOME, start).code
+    except TfgateError as error:
+        raise TfgateError(f"{stack}: {failure_text(error, drivers.secrets)}") from error
+    for text in edited_lock_notes(drivers):
+        note(text)
+    return code if code >= 0 else 128 - code
+
+
+class _Record:
+    """A command that can write a state is a run of its own, and ends the stack's receipt before it starts."""
+
+    def __init__(
+        self, store: Store, claim: Claim, stack: str, command: EngineCommand, secrets: Secrets, root: Path
+    ) -> None:
+        self._store, self._claim, self._home = store, claim, root / HOME
+        self._origin, self._entry = find_origin(root), journal.new_entry(stack)
+        self._command, self._secrets = command, secrets
+        nodes = (Node(stack, kind="stack"),)
+        self._head = RunHead(
+            claim.run_id, "exec", time.time(), self._origin.by, nodes, partial=True, origin=self._origin
+        )
+
+    @property
+    def _words(self) -> str:
+        """Its other arguments can be values, which the store never has."""
+        return " ".join([self._command.name, *map(self._secrets.mask_address, self._command.addresses)])
+
+    def begin(self) -> None:
+        store, stack, run_id = self._store, self._entry.stage, self._head.run_id
+        self._claim.confirm()
+        journal.open_run(store, self._head)
+        why = f"{self._origin.by} ran {self._command.name} on it, in run {run_id}"
+        begun = self._outcome("unknown", f"{self._words} began, and recorded no result")
+        voided = journal.void_receipts(store.receipts([stack]).values(), why)
+        store.write(voided | self._records(begun))
+
+    def end(self, code: int) -> int:
+        reason = f"{self._words} exited {code}" if code else f"ran {self._words}"
+        self._store.write(self._records(self._outcome("failed" if code else "succeeded", reason)))
+        journal.close_run(self._store, self._head, code, {})
+        with suppress(OSError):
+            prune(self._store, self._home)
+        return code
+
+    def _outcome(self, status: Status, reason: str) -> Outcome:
+        started, seconds = self._entry.started, round(time.time() - self._entry.started, 3)
+        return Outcome(
+            self._entry.stage, status, reason, kind="stack", started=started, seconds=seconds, attempts=1
+        )
+
+    def _records(self, outcome: Outcome) -> journal.Records:
+        entry, run_id = replace(self._entry, outcome=outcome), self._head.run_id
+        return journal.put_entry(run_id, entry) | journal.put_change(
+            run_id, ChangeRecord(entry, self._origin)
+        )
+
+
+def exec_on_many(
+    project: Project,
+    environ: Mapping[str, str],
+    stacks: Sequence[Stage],
+    command: EngineCommand,
+    parallelism: int,
+    ended: Callable[[Printed], None],
+    note: Callable[[str], None],
+) -> None:
+    """`ended` hears of the stacks in their order, so that the output is the same each time."""
+    with session(project, environ, only_reads=False) as current, ThreadPoolExecutor(parallelism) as pool:
+        for printed in pool.map(lambda stack: _captured(current, stack.id, command), stacks):
+            ended(printed)
+        for text in edited_lock_notes(current.drivers):
+            note(text)
+
+
+def _captured(current: CurrentResults, stack: str, command: EngineCommand) -> Printed:
+    drivers = current.drivers
+    out, errors = (drivers.work / f"{logs.file_name(stack)}.{name}" for name in ("out", "errors"))
+
+    def start(words: list[str], env: dict[str, str]) -> tuple[Exit, str]:
+        errors.unlink(missing_ok=True)
+        exit_ = drivers.supervisor.run(words, driver.cli.folder, env, errors, stdout=out, is_engine=True)
+        return exit_, logs.read_from(errors)
+
+    try:
+        driver = current.driver(stack, command.evaluates)
+        exit_ = pass_through(driver, command, drivers.root / HOME, start)
+    except TfgateError as error:
+        return Printed(stack, "", failure_text(error, drivers.secrets), "it could not start")
+    texts = (drivers.secrets.mask(logs.plain_text(file.read_bytes())) for file in (out, errors))
+    return Printed(stack, next(texts), next(texts), "" if exit_.ok else f"it {exit_}")

@@ -1,0 +1,20 @@
+"""Says when an init has edited a provider lock file that is committed."""
+
+from contextlib import suppress
+
+from tfgate.engine.driver import Drivers
+from tfgate.files.git import tracked_under
+from tfgate.model.diagnostics import TfgateError
+from tfgate.model.wording import some
+
+
+def edited_lock_notes(drivers: Drivers) -> list[str]:
+    with suppress(TfgateError):
+        if edited := [
+            lock for lock in sorted(drivers.edited_locks) if tracked_under(drivers.project.tree, lock)
+        ]:
+            return [
+                f"The engine's init has edited the committed {some(edited, 10)}. Check it with git diff, "
+                "and commit it, so that every machine uses the same providers."
+            ]
+    return []
