@@ -311,3 +311,20 @@ def test_no_job_runs_the_code_of_another_branch(sandbox, job, service, tmp_path,
     sandbox.git("checkout", "--quiet", "origin/production")
     call(sandbox, "tick", env=env)
     assert ran(sandbox) == ["a", "b"]
+
+
+def test_only_a_pipeline_that_a_person_started_can_assume_a_stage(sandbox, job, review):
+    review(CHAIN)
+    job("begin")
+    job("apply")
+    review(CHAIN.replace("echo a >> ran", "exit 1").replace("echo b", "echo fixed"))
+    hotfix = {"CI_PIPELINE_ID": "101", "TFGATE_ASSUME": "deploy.a", "TFGATE_REASON": "INC-7"}
+    for source in ("push", "schedule"):
+        assert "by hand" in job("begin", code=1, **hotfix, CI_PIPELINE_SOURCE=source)
+    assert "assumes deploy.a: INC-7" in job("begin", **hotfix, CI_PIPELINE_SOURCE="web")
+    for stage in ("deploy.a", "deploy.b"):
+        job("apply", "--only", stage, CI_PIPELINE_ID="101")
+    assert re.search(r"assumed +deploy.a .*INC-7", job("result", CI_PIPELINE_ID="101"))
+    assert ran(sandbox) == ["a", "b", "fixed"]
+    job("begin", CI_PIPELINE_ID="102")
+    job("apply", code=1, CI_PIPELINE_ID="102")

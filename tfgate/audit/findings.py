@@ -9,7 +9,9 @@ from tfgate.audit.codes import NO_STAGE
 from tfgate.audit.lookups import broken_lookups, undeclared_lookups
 from tfgate.audit.order import cycle_findings, unused_edges, unused_gates
 from tfgate.audit.patterns import unmatched_patterns
+from tfgate.audit.retired import needed_retired_stacks
 from tfgate.audit.units import order_advice
+from tfgate.audit.variables import missing_variables
 from tfgate.audit.waivers import StageFinding, Waivers, about
 from tfgate.files.command_files import watched_files
 from tfgate.files.tree import Tree
@@ -91,6 +93,8 @@ class Audit:
             *self._missing_outputs(),
             *self._failing_tries(),
             *self._unknown_inputs(),
+            *missing_variables(self._platform, self.stacks, inspector.tree, inspector.environ),
+            *needed_retired_stacks(self._platform, lambda: self.edges),
             *self._unmatched_watches(inspector.tree),
             *unmatched_patterns(self._platform, cache(inspector.addresses)),
             *unused_gates(self._platform),

@@ -14,7 +14,7 @@ from tfgate.gate.decision import expected_work
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.model.documents import decode_versioned
-from tfgate.model.outcomes import count_changes, describe_change
+from tfgate.model.outcomes import Assumption, count_changes, describe_change
 from tfgate.model.platform import DEPLOY_KINDS
 from tfgate.model.reviewed import FORMAT_VERSION, ReviewedStage, ReviewFile
 from tfgate.model.wording import some
@@ -137,6 +137,9 @@ class Deliverer:
             return found
 
         return revise_delivery(self.store, accepted)
+
+    def assume(self, assumption: Assumption) -> Delivery:
+        return revise_delivery(self.store, lambda found: replace(self._own(found), assumption=assumption))
 
     def record(self, stages: Collection[str], review: ReviewFile | None) -> Delivery:
         """Updates what is held, after a job has run `stages` and written `review`."""

@@ -26,6 +26,7 @@ from tfgate.model.documents import decode
 from tfgate.model.pipelines import UPLOAD
 from tfgate.model.platform import MANIFEST
 from tfgate.platform.manifest.pipelines import SOURCE_URL
+from tfgate.platform.retired import in_run_order
 from tfgate.project.load import Project
 from tfgate.store.store import LOCAL
 
@@ -119,7 +120,9 @@ def render(project: Project, choices: Choices, before: str = "") -> str:
     """`before` is the file as it is now."""
     manifest, writer = project.manifest, WRITERS[choices.system]
     most = manifest.ci.max_jobs or writer.max_jobs
-    spec = PipelineSpec(project.platform, manifest.ci, manifest.schedules, choices, has_store(project), most)
+    spec = PipelineSpec(
+        in_run_order(project.platform), manifest.ci, manifest.schedules, choices, has_store(project), most
+    )
     is_github = choices.system == "github"
     header = yaml_comment(
         "Generated from tfgate.hcl. Change its ci block and run tfgate ci again; edits here are lost"

@@ -246,3 +246,9 @@ class GitHub(Host):
 
     def how_to_continue(self, code: str) -> str:
         return f"Run this workflow by hand on {self.branch()}, with the input continue set to {code}"
+
+    def how_to_assume(self, selectors: str) -> str:
+        return f"Run this workflow by hand on {self.branch()}, with a reason, and assume set to {selectors}"
+
+    def is_started_by_hand(self) -> bool:
+        return self.environ.get("GITHUB_EVENT_NAME") == "workflow_dispatch"

@@ -49,6 +49,8 @@ def write_workflow(spec: PipelineSpec) -> str:
     if spec.has_store:
         timed = [(schedule, cron) for schedule in spec.schedules if (cron := trigger_cron(schedule))]
         inputs = {"continue": "The code of what is held, to go on with it, or all, to plan every stage"}
+        inputs["assume"] = "For a hotfix: the prerequisites that may stand on their last success"
+        inputs["reason"] = "Why they are assumed"
         if timed:
             inputs["schedule"] = "The name of a schedule, to run what is due of it instead"
         typed = {name: {"description": text, "type": "string"} for name, text in inputs.items()}
@@ -205,7 +207,9 @@ def _branch_jobs(spec: PipelineSpec, has_schedules: bool) -> Iterator[str]:
     head: dict[str, object] = {
         "if": f"{events} && {_on_branch(spec)}" + " && !inputs.schedule" * has_schedules
     }
-    env = _TOKEN | {"TFGATE_CONTINUE": "${{ inputs.continue }}"}
+    env = _TOKEN | {
+        f"TFGATE_{name.upper()}": f"${{{{ inputs.{name} }}}}" for name in ("continue", "assume", "reason")
+    }
     steps = [_run("Fetch the review", spec.tfgate("ci", "begin", *WAIT), id="begin", env=env)]
     outputs = {"unasked": "${{ steps.begin.outputs.unasked }}"} if any(job.approval for job in later) else {}
     if not spec.choices.fan_out:
@@ -250,7 +254,7 @@ def _approval_environment(spec: PipelineSpec, job: Job, first: str) -> str:
 def _schedule_job(spec: PipelineSpec, schedule: Schedule, cron: str) -> str:
     step = _run("Tick", spec.tfgate("tick", schedule.name, *WAIT))
     due = f"github.event.schedule == '{cron}' || inputs.schedule == '{schedule.name}'"
-    job = _working_job(spec, {"if": f"({due}) && {_on_branch(spec)}"}, [step])
+    job = _working_job(spec, {"if": f"({due}) && {_on_branch(spec)} && !inputs.assume"}, [step])
     names = [other.name.lower() for other in spec.schedules]
     suffix = f"--{spec.schedules.index(schedule)}" if names.count(schedule.name.lower()) > 1 else ""
     return yaml_block({f"schedule-{schedule.name}{suffix}": job}, indent=2)
@@ -281,8 +285,8 @@ def _refusing_job(spec: PipelineSpec, schedules: list[str]) -> str:
     wrong, advice = _on_branch(spec, "!="), f"Nothing was run. Start this workflow on {spec.choices.branch}."
     if schedules:
         known = f"contains(fromJSON('{json.dumps(schedules)}'), inputs.schedule)"
-        wrong = f"({wrong} || (inputs.schedule && !{known}))"
-        advice += f" Its schedules are: {', '.join(schedules)}."
+        wrong = f"({wrong} || (inputs.schedule && (!{known} || inputs.assume)))"
+        advice += f" Its schedules are: {', '.join(schedules)}. A schedule assumes nothing."
     step = _run("Refuse", script([f"echo {shlex.quote(advice)} >&2", "exit 1"]))
     job = _job(spec, {"if": f"github.event_name == 'workflow_dispatch' && {wrong}"}, None, [step])
     return yaml_block(

@@ -208,3 +208,10 @@ class GitLab(Host):
 
     def how_to_continue(self, code: str) -> str:
         return f"Start the continue job, with the variable TFGATE_CONTINUE set to {code}"
+
+    def how_to_assume(self, selectors: str) -> str:
+        return f"Run a new pipeline by hand, with TFGATE_REASON, and with TFGATE_ASSUME set to {selectors}"
+
+    def is_started_by_hand(self) -> bool:
+        source = self.environ.get("CI_PIPELINE_SOURCE")
+        return source == "web" or (source != "schedule" and self.environ.get("CI_JOB_MANUAL") == "true")

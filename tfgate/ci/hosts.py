@@ -71,6 +71,12 @@ class Host(ABC):
     @abstractmethod
     def how_to_continue(self, code: str) -> str: ...
 
+    @abstractmethod
+    def how_to_assume(self, selectors: str) -> str: ...
+
+    @abstractmethod
+    def is_started_by_hand(self) -> bool: ...
+
 
 def no_merge_commit(origin: str) -> TfgateError:
     return TfgateError(

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError, invalid
 from tfgate.model.digests import digest
-from tfgate.model.graphs import Graph, components, in_order, levels, longest_paths
+from tfgate.model.graphs import Graph, components, in_order, levels, longest_paths, reachable, reverse
 from tfgate.model.platform import DEPLOY_KINDS, Edge, Platform, Stage
+from tfgate.platform.retired import in_run_order
 
 # GitHub takes ids of fewer than 100 characters, and a prefix or a digest may be added.
 _MAX_SLUG = 60
@@ -57,6 +58,7 @@ def approval_jobs(platform: Platform) -> list[Job]:
 
 def stage_jobs(platform: Platform, max_jobs: int | None = None, max_needs: int | None = None) -> list[Job]:
     """Prerequisites first. Stages share a job only to keep a secret, or to stay within `max_jobs`."""
+    platform = _with_retired_last(platform)
     groups = _grouped_by_secrets(platform)
     size = 1
     while True:
@@ -70,6 +72,21 @@ def stage_jobs(platform: Platform, max_jobs: int | None = None, max_needs: int |
                 "Raise max_jobs in the ci block, or use --no-fan-out."
             )
         size = max(size + 1, size * 5 // 4, len(groups) // max_jobs)
+
+
+def _with_retired_last(platform: Platform) -> Platform:
+    """A retired stack waits for the stacks that needed it until this change, and only the store knows which.
+
+    So its job follows those of all the live stacks that are behind no further approval.
+    """
+    stages = platform.stages.values()
+    if not (retired := [stage.id for stage in stages if stage.is_retired]):
+        return platform
+    above = platform.prerequisites()
+    approvals, going = _approvals_above(above, platform), reachable(reverse(above), retired)
+    live = [stage.id for stage in stages if stage.stack and not stage.is_retired and stage.id not in going]
+    pairs = ((s, r) for r in retired for s in live if approvals[s] <= approvals[r] and s not in above[r])
+    return replace(platform, edges=(*platform.edges, *(Edge(*pair, True, ()) for pair in pairs)))
 
 
 def last_jobs(jobs: Collection[Job]) -> tuple[str, ...]:
@@ -182,7 +199,7 @@ def _jobs(platform: Platform, groups: list[Group]) -> list[Job]:
 
 def matrix(platform: Platform, chosen: Collection[str]) -> dict[str, object]:
     """The stages and their order as data, for a CI system that tfgate writes no pipeline for."""
-    selected = _selection(platform, chosen)
+    selected = _selection(in_run_order(platform), chosen)
     above = selected.prerequisites()
     steps = levels(above)
     stages = [

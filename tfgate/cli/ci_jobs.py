@@ -1,6 +1,7 @@
 """The commands that a pipeline's jobs run."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,17 +17,19 @@ from tfgate.cli.hosted import WhileNewest, tell_github
 from tfgate.cli.manifest import open_manifest
 from tfgate.cli.options import FILE, given_variables, lock_timeout_option
 from tfgate.cli.output import show, show_report
-from tfgate.cli.running import run_unattended
+from tfgate.cli.running import given_assumption, run_unattended
 from tfgate.gate.approvals import project_approvals
 from tfgate.gate.decision import Permission
 from tfgate.history.runs import find_run, recorded_report
 from tfgate.model.diagnostics import TfgateError, WrongUsage
+from tfgate.model.outcomes import Assumption, Report
 from tfgate.model.platform import StageGraph
 from tfgate.model.reviewed import ReviewFile, encode_review_file
 from tfgate.platform.selectors import select_one, select_stages
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project
 from tfgate.report.text import printable
+from tfgate.run.assumptions import left_out, may_be_assumed
 from tfgate.run.change import is_needed, undone_work, work_outside
 from tfgate.run.options import Options
 from tfgate.run.runner import execute
@@ -35,7 +38,7 @@ from tfgate.run.session import project_store
 from tfgate.store.deliveries import Delivery, read_delivery
 from tfgate.store.journal import read_head
 
-CODE = "TFGATE_CONTINUE"
+CODE, ASSUME, REASON = "TFGATE_CONTINUE", "TFGATE_ASSUME", "TFGATE_REASON"
 # In place of a code, this plans the whole platform and holds what it finds.
 EVERYTHING = "all"
 
@@ -47,7 +50,7 @@ def _open() -> tuple[Host, Project, Deliverer]:
     refuse_errors(project)
     refuse_other_branch(project, host)
     # No stage has a use for them.
-    for name in (CODE, *TOKENS):
+    for name in (CODE, ASSUME, REASON, *TOKENS):
         os.environ.pop(name, None)
     return host, project, Deliverer(project_store(project, os.environ), host.pipeline())
 
@@ -63,6 +66,30 @@ def _show_held(host: Host, delivery: Delivery) -> None:
         how = host.how_to_continue(code_of(delivery.held.values()))
         lines = ["", "Held:", *(f"  {line}" for line in held_lines(delivery.held.values()))]
         _say("\n".join([*lines, "To go on, once you agree with it:", f"  {how}"]))
+
+
+def _assumption(host: Host, project: Project, review: ReviewFile | None) -> Assumption | None:
+    """What the person who started this job assumes, of the stages that the review would take."""
+    try:
+        selectors = [word.strip(",") for word in shlex.split(host.environ.get(ASSUME, ""))]
+    except ValueError as error:
+        raise WrongUsage(f"The stages to assume cannot be split into words: {error}.") from error
+    given = given_assumption(list(filter(None, selectors)), host.environ.get(REASON) if selectors else None)
+    if given is None:
+        return None
+    if not host.is_started_by_hand():
+        raise TfgateError(
+            f"{ASSUME} is set, and only a run that a person has started by hand may assume a stage."
+        )
+    stages = project.platform.stages
+    selection = stages.keys() & review.selection if review and review.selection is not None else stages
+    return replace(given, selectors=tuple(left_out(project.platform, selection, given.selectors)))
+
+
+def _assume(deliverer: Deliverer, assumption: Assumption | None) -> None:
+    if assumption:
+        deliverer.assume(assumption)
+        _say(f"{assumption.by} assumes {', '.join(assumption.selectors)}: {assumption.reason}")
 
 
 def _accept(deliverer: Deliverer, code: str) -> None:
@@ -96,6 +123,7 @@ def begin(lock_timeout: float) -> int:
         if review is None or _is_first(graph, deliverer, review):
             return _plan_everything(host, project, deliverer, lock_timeout)
         deliverer.begin(review, True)
+    _assume(deliverer, _assumption(host, project, deliverer.current().review))
     ids = job_ids(project.platform.stages)
     approvals, review = (
         (s for s in graph.stages if graph.stages[s].kind == "approval"),
@@ -130,12 +158,18 @@ def _is_first(graph: StageGraph, deliverer: Deliverer, review: ReviewFile) -> bo
 
 def _plan_everything(host: Host, project: Project, deliverer: Deliverer, lock_timeout: float) -> int:
     deliverer.begin(empty_review(), False)
-    planned = run_unattended(project, Options(operation="plan", write_review=True, lock_timeout=lock_timeout))
+    options = Options(operation="plan", write_review=True, lock_timeout=lock_timeout)
+    if assumption := _assumption(host, project, None):
+        rest = tuple(stage for stage in project.platform.stages if stage not in assumption.selectors)
+        options = replace(options, only=rest, assumption=assumption)
+    planned = run_unattended(project, options)
     show_report(planned.report, "text")
     offered = [entry for entry in planned.review.stages if entry.binding] if planned.review else []
     if planned.review is None or not any(held_lines(offered)):
         return planned.report.exit_code
-    _show_held(host, deliverer.begin(replace(planned.review, stages=()), False, offered))
+    delivery = deliverer.begin(replace(planned.review, stages=()), False, offered)
+    _assume(deliverer, assumption)
+    _show_held(host, delivery)
     return planned.report.exit_code or 3
 
 
@@ -151,6 +185,7 @@ def continue_() -> int:
     delivery, code = deliverer.current(), host.environ.get(CODE, "").strip()
     if code == EVERYTHING:
         return _plan_everything(host, project, deliverer, 0)
+    _assume(deliverer, _assumption(host, project, delivery.review))
     if code:
         _accept(deliverer, code)
         return 0
@@ -179,6 +214,7 @@ def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lo
         only=only,
         job=delivery.run_id,
         review=delivery.review,
+        assumption=delivery.assumption,
         # Beside a review file, this lets through only a stack that the review deferred.
         permission=Permission(auto_approve=project.manifest.ci.apply_deferred),
         lock_timeout=lock_timeout,
@@ -196,12 +232,20 @@ def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lo
         set_output("waiting", "true", os.environ)
         return 0
     if (report.exit_code == 3 and not held) or any(outcome.unmet for outcome in report.stages):
-        _say_undone(host)
+        _say_undone(host, project, deliverer, report)
     return report.exit_code
 
 
-def _say_undone(host: Host) -> None:
+def _say_undone(host: Host, project: Project, deliverer: Deliverer, report: Report) -> None:
     _say(f"To plan and finish the work outside this change:\n  {host.how_to_continue(EVERYTHING)}")
+    unmet = [
+        project.platform.stages[o.id] for o in report.stages if o.unmet and o.id in project.platform.stages
+    ]
+    receipts = deliverer.store.receipts(stage.id for stage in unmet)
+    if names := [
+        stage.id for stage in unmet if may_be_assumed(project.platform, stage, receipts.get(stage.id))
+    ]:
+        _say(f"To go on without it, on its last success:\n  {host.how_to_assume(shlex.join(names))}")
 
 
 def _approve(host: Host, project: Project, deliverer: Deliverer, selector: str) -> None:
@@ -239,7 +283,7 @@ def result() -> int:
     tell_github(report, project)
     _show_held(host, delivery)
     if undone or any(outcome.unmet for outcome in report.stages):
-        _say_undone(host)
+        _say_undone(host, project, deliverer, report)
     return report.exit_code
 
 

@@ -49,6 +49,8 @@ def _lines(report: Report, work: list[str], texts: Mapping[str, str]) -> Iterato
     for outcome in report.stages:
         if outcome.id in work:
             yield f"{outcome.id}: {'will run' if outcome.kind in DEPLOY_KINDS else outcome.reason}"
+        elif outcome.status == "assumed":
+            yield f"{outcome.id} is assumed: {outcome.reason}"
         elif outcome.has_problem or (outcome.status in ("deferred", "blocked") and outcome.kind == "stack"):
             yield f"{outcome.id} is not part of this answer, as it is {outcome.status}: {outcome.reason}"
         yield from map(unstyle, verdict_lines(outcome.verdicts))

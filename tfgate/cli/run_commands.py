@@ -7,6 +7,7 @@ import click
 from tfgate.cli.options import (
     FILE,
     all_of,
+    complete_stage,
     format_option,
     lock_timeout_option,
     selection_options,
@@ -28,6 +29,31 @@ changed_options = all_of(
     click.option("--changed", is_flag=True, help="Select what has no valid receipt, and its dependents."),
     click.option("--base", metavar="REF", help="With plan --changed: select by git, since the merge base."),
 )
+assume_options = all_of(
+    click.option(
+        "--assume",
+        multiple=True,
+        metavar="SELECTOR",
+        shell_complete=complete_stage,
+        help="Let a prerequisite outside the selection stand on its last success, though it is out of date.",
+    ),
+    click.option(
+        "--reason", metavar="TEXT", help="With --assume: why. It goes into the record and every report."
+    ),
+)
+engine_options = all_of(
+    click.option(
+        "--replace",
+        "replacing",
+        multiple=True,
+        metavar="ADDRESS",
+        help="For one stack: replace this resource.",
+    ),
+    click.option(
+        "--target", multiple=True, metavar="ADDRESS", help="For one stack: take only this resource or module."
+    ),
+    click.option("--refresh-only", is_flag=True, help="For one stack: only write its drift to its state."),
+)
 gate_options = all_of(
     click.option("--plan", "review_file", type=FILE, metavar="FILE", help="Let through what FILE reviewed."),
     click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
@@ -43,6 +69,8 @@ gate_options = all_of(
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 3 when changes are pending.")
 @click.option("--destroy", "destroying", is_flag=True, help="Plan a destroy, for destroy --plan.")
 @changed_options
+@engine_options
+@assume_options
 @run_options
 def plan_command(detailed_exitcode: bool, **options: Any) -> int:
     """Run the checks and plan the stacks. Changes nothing.
@@ -67,6 +95,8 @@ def plan_command(detailed_exitcode: bool, **options: Any) -> int:
     help="Continue a run, by default the last apply, reusing the successes that are still valid.",
 )
 @click.option("--job", metavar="RUN", help="Be one job of RUN: prerequisites count only by its record.")
+@engine_options
+@assume_options
 @run_options
 def apply_command(**options: Any) -> int:
     """Run every stage, each once its prerequisites have succeeded.

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,15 @@ from tfgate.cli.prompt import plan_and_ask
 from tfgate.files.git import base_tree
 from tfgate.gate.decision import Permission
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
-from tfgate.model.outcomes import Operation, Report
-from tfgate.model.reviewed import ReviewFile, encode_review_file, read_review_file
+from tfgate.model.outcomes import Assumption, Operation, Report
+from tfgate.model.reviewed import PlanOptions, ReviewFile, encode_review_file, read_review_file
 from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.project.load import Project, load_project
 from tfgate.run.options import Options
 from tfgate.run.runner import Finished, execute
 from tfgate.run.values import keep
+from tfgate.store.claims import whoami
 from tfgate.terraform.formats.filenames import is_state_file, is_terraform_file
 
 
@@ -41,11 +42,22 @@ def run_command(
     review_file: Path | None = None,
     auto_approve: bool = False,
     allow_destroy: bool = False,
+    assume: tuple[str, ...] = (),
+    reason: str | None = None,
+    replacing: tuple[str, ...] = (),
+    target: tuple[str, ...] = (),
+    refresh_only: bool = False,
     **chosen: Any,
 ) -> Report:
     exit_on_sigterm()
     options = Options(operation=operation, permission=Permission(auto_approve, allow_destroy), **chosen)
-    options = replace(options, values=options.values or is_on_terminal(format_))
+    given = PlanOptions("", tuple(sorted(set(replacing))), tuple(sorted(set(target))), refresh_only)
+    options = replace(
+        options,
+        values=options.values or is_on_terminal(format_),
+        assumption=given_assumption(assume, reason),
+        plan_options=given if given.flags() else None,
+    )
     _refuse_clashes(options)
     if out and not out.parent.is_dir():
         raise WrongUsage(f"--out: there is no folder {out.parent}.")
@@ -86,6 +98,13 @@ def run_command(
     show_report(report, format_)
     tell_github(report, project)
     return report
+
+
+def given_assumption(selectors: Sequence[str], reason: str | None) -> Assumption | None:
+    reason = " ".join((reason or "").split())
+    if bool(selectors) != bool(reason):
+        raise WrongUsage("--assume and --reason go together: the record says who assumed a stage, and why.")
+    return Assumption(tuple(selectors), reason, whoami()) if selectors else None
 
 
 def _write_review(review: ReviewFile, report: Report, out: Path | None) -> Path:
@@ -139,6 +158,15 @@ def _refuse_clashes(options: Options) -> None:
         raise WrongUsage("--resume keeps the selection of the run that it continues.")
     if options.job and (options.changed or not options.only):
         raise WrongUsage("--job goes with --only, and not with --changed.")
+    given = options.plan_options
+    if options.destroying and (given or options.assumption):
+        raise WrongUsage("--destroy does not go with --assume, --replace, --target or --refresh-only.")
+    if given and (options.changed or options.resume or options.job):
+        raise WrongUsage(
+            "--replace, --target and --refresh-only do not go with --changed, --resume or --job."
+        )
+    if given and given.replace and given.refresh_only:
+        raise WrongUsage("--refresh-only changes no resource, so it does not go with --replace.")
 
 
 def _edited_since(project: Project, ref: str, variables: Variables) -> list[str]:
@@ -189,12 +217,14 @@ def _next_steps(
     permission = options.permission
     flags = {"--auto-approve": permission.auto_approve, "--allow-destroy": permission.allow_destroy}
     pairs: list[tuple[str, object]] = [("--plan", written or given)]
+    more = options.assumption.flags() if options.assumption else []
     if options.operation == "apply" and is_resumable and not options.job:
         # A new run would deploy again what this one has, and so change what was just reviewed.
         pairs.append(("--resume", report.run_id))
     else:
         flags |= {"--with-upstream": options.with_upstream, "--with-downstream": options.with_downstream}
         flags["--changed"] = options.changed
+        more += options.plan_options.flags("--") if options.plan_options else ()
         pairs += [("--job", options.job), *(("--only", selector) for selector in options.only)]
     words = [word for flag, value in pairs if value for word in (flag, str(value))]
-    yield shlex.join([*tfgate, options.operation, *words, *filter(flags.get, flags), *variables])
+    yield shlex.join([*tfgate, options.operation, *words, *filter(flags.get, flags), *more, *variables])

@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from tfgate.engine.program import Cli, EngineFailed
 from tfgate.files.locks import file_lock
 from tfgate.files.tree import Tree, disk_digest, locate
-from tfgate.terraform.formats.lock_files import LOCK_FILE, note_rewrite
+from tfgate.terraform.formats.lock_files import LOCK_FILE, locked_versions, note_rewrite
 
 
 def init_with_providers(
@@ -48,8 +47,7 @@ def _fetch(cli: Cli, arguments: list[str], env: Mapping[str, None], tree: Tree, 
 
 def _has_packages(cli: Cli, packages: Path) -> bool:
     lock = cli.folder / LOCK_FILE
-    text = lock.read_text(encoding="utf-8", errors="replace") if lock.exists() else ""
-    wanted = re.findall(r'provider "([^"]+)" \{\s*version\s*= "([^"]+)"', text)
+    wanted = locked_versions(lock.read_bytes() if lock.exists() else b"").items()
     return bool(wanted) and all(any((packages / source / version).glob("*")) for source, version in wanted)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from tfgate.gate.decision import expected_work
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.scheduler.frontier import replay
 from tfgate.store import journal
@@ -32,7 +33,9 @@ class ReviewRecord:
         head = journal.read_head(self._store, use.jobs_of)
         if head and not use.applied_by:
             recorded = journal.recorded_outcomes(self._store, head.run_id)
-            if {o.status for o in replay(head.nodes, recorded, False).values()} <= {"succeeded", "skipped"}:
+            outcomes, expected = replay(head.nodes, recorded, False).values(), expected_work(self.review)
+            statuses = {o.status for o in outcomes if o.status != "assumed" or o.id in expected}
+            if statuses <= {"succeeded", "skipped"}:
                 return replace(use, applied_by=head.run_id)
         return replace(use, jobs_of=self._run_id) if self._is_job else use
 

@@ -13,6 +13,8 @@ from tfgate.platform.manifest.load import Manifest
 from tfgate.terraform.formats.plans import Plan, PlannedChange, with_unknowns
 
 UNDECIDED = "is undecided: it rests on an unknown value, so the real plan decides"
+# These change nothing real, so a rule sees them only if it asks to.
+_CHANGE_NOTHING = ("output", "read", "refresh")
 _PARTICIPLES = {"delete": "deleted", "replace": "replaced", "forget": "forgotten"}
 
 
@@ -53,8 +55,7 @@ def rule_verdicts(
         for action in change.summary.all_actions:
             # A replacement creates and deletes, so a rule on either must see it.
             steps = {action, *(change.difference.actions if action == "replace" else ())}
-            # Outputs and postponed reads change nothing real, so a rule sees them only if it asks to.
-            if steps.intersection(actions) if actions else rule.resources or action not in ("output", "read"):
+            if steps.intersection(actions) if actions else rule.resources or action not in _CHANGE_NOTHING:
                 names = {"change": _change_value(change, action), "stage": about}
                 holds, message = _test(manifest.policy_arguments(rule, names), change, rule.file)
                 if holds is None and is_preview:

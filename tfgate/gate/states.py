@@ -95,6 +95,9 @@ class StateRecord:
     def has_resources(self, stage: str) -> bool:
         return any(state.resources for state in self._record(stage).states)
 
+    def has_address(self, stage: str, address: StateAddress) -> bool:
+        return any(state.address == self._store.digest(address.label) for state in self._record(stage).states)
+
     def knows(self, stage: str, address: StateAddress, snapshot: Snapshot) -> bool:
         """Whether this very content is on record for this lineage and serial."""
         return self._describe(stage, address, snapshot) in self._record(stage).states

@@ -8,15 +8,19 @@ from tfgate.changes.stages import Fingerprints
 from tfgate.engine.program import lazy_engine
 from tfgate.gate.approvals import Approvals
 from tfgate.history.runs import recorded_report
+from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Stage, StageGraph
+from tfgate.platform.retired import in_run_order
 from tfgate.project.load import Project
+from tfgate.run.change import NOT_DESTROYED
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import errored_state, unfinished_by_stage, unknown_reason
 from tfgate.run.selection import forward_nodes
 from tfgate.run.values import recorded_with_errors
 from tfgate.scheduler.triggers import Ending, decide
 from tfgate.store import journal
+from tfgate.store.states import holds_resources
 from tfgate.store.store import Store
 from tfgate.terraform.formats.snapshots import local_snapshot
 
@@ -41,7 +45,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id: str) -> Explanation:
     graph, fingerprints = StageGraph(project.platform, project.edges), Fingerprints(project, environ)
-    involved = {stage_id, *graph.all_above(stage_id)}
+    involved = {stage_id, *reachable(in_run_order(project.platform).prerequisites(), [stage_id])}
     engine = lazy_engine(project.platform.settings.engine, environ, project.tree.root)
     receipts = Receipts(store, graph, fingerprints, engine, environ, involved)
     approvals = Approvals(store, graph, fingerprints)
@@ -61,7 +65,10 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
         outcome = last.get(stage.id)
         if outcome and outcome.status == "running":
             unknown = "it is running now"
-        reasons = [unknown] if unknown else _reasons(project, receipts, approvals, stage)
+        if stage.is_retired:
+            reasons = [unknown or NOT_DESTROYED] * bool(unknown or holds_resources(store, stage.id))
+        else:
+            reasons = [unknown] if unknown else _reasons(project, receipts, approvals, stage)
         if reasons and not unknown and outcome and outcome.status in ("failed", "held"):
             reasons.insert(0, f"{outcome.status}: {outcome.reason}")
         found[stage.id] = reasons
@@ -98,5 +105,5 @@ def _reasons(project: Project, receipts: Receipts, approvals: Approvals, stage: 
         if state and not receipt.void and (state.lineage, state.serial) != (receipt.lineage, receipt.serial):
             reasons.append("its state has changed")
         # Stages below are compared with this one's last outputs, so each shows only its own changes.
-        receipts.assume(stage.id)
+        receipts.count_on(stage.id)
     return reasons

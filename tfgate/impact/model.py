@@ -130,6 +130,8 @@ class PlannedStage(Struct, frozen=True):
     # False for a stack with changes that no edit reaches, as from drift or from work left undone.
     from_change: bool = True
     changes_access: bool = False
+    # It was planned with --target or --refresh-only.
+    is_partial: bool = False
 
 
 class Attention(Struct, frozen=True):

@@ -24,6 +24,7 @@ from tfgate.terraform.formats.filenames import is_terraform_file
 def planned_stages(plan: ReviewFile, project: Project, variables: Variables) -> list[PlannedStage]:
     # With an environment, the files are listed as a run lists them.
     fingerprints, kinds = Fingerprints(project, {}), _comparable(plan, project, variables)
+    options = plan.plan_options
 
     def counts(found: Difference) -> bool:
         """A file that a check builds may be on the machine of the plan alone, or on this one."""
@@ -42,7 +43,10 @@ def planned_stages(plan: ReviewFile, project: Project, variables: Variables) -> 
             edits = [str(difference) for difference in found if counts(difference)]
         is_access = entry.kind == "stack" and any(map(changes_access, entry.changes))
         return replace(
-            convert(entry, PlannedStage, from_attributes=True), out_of_date=edits, changes_access=is_access
+            convert(entry, PlannedStage, from_attributes=True),
+            out_of_date=edits,
+            changes_access=is_access,
+            is_partial=bool(options and options.is_partial and options.stack == entry.id),
         )
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

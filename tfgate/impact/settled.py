@@ -17,7 +17,7 @@ def settled(review: Review) -> set[str]:
     """The stages whose plan or preview is current, so that nothing about them has to be guessed."""
     if not review.plan:
         return set()
-    stale = [*review.unplanned, *(stage.id for stage in review.plan if stage.out_of_date)]
+    stale = [*review.unplanned, *(stage.id for stage in review.plan if stage.out_of_date or stage.is_partial)]
     # A stage of the plan may have left the manifest since.
     below = {stage: list[str]() for stage in stale} | dependents(review)
     planned = (s.id for s in review.plan if s.changes or s.status in ("succeeded", "not_started"))

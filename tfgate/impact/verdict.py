@@ -55,7 +55,12 @@ def _plan_alarms(plan: Sequence[PlannedStage], unplanned: Sequence[str]) -> Iter
         yield "high", f"has a plan that is out of date for {some(stale, 2)}"
     if unplanned:
         yield "medium", f"has no plan for {some(unplanned, 2)}"
-    if lost := [change for stage in plan for change in stage.changes if change.destructive]:
+    if assumed := [stage.id for stage in plan if stage.status == "assumed"]:
+        yield "medium", f"assumes {some(assumed, 2)}"
+    going = [change for stage in plan for change in stage.changes if change.destructive]
+    if moved := sum(bool(change.moves_to) for change in going):
+        yield "medium", f"would move {counted(moved, 'resource')} to another stack"
+    if lost := [change for change in going if not change.moves_to]:
         counts = Counter("deposed object" if change.deposed else "resource" for change in lost)
         verbs = " or ".join(dict.fromkeys(change.action for change in lost))
         yield "high", f"would {verbs} {listed([counted(count, noun) for noun, count in counts.items()])}"

@@ -111,6 +111,17 @@ class EngineWarning(Struct, frozen=True, omit_defaults=True):
         return self.summary + f": {self.address}" * bool(self.address) + f" ({self.place})" * bool(self.place)
 
 
+class Assumption(Struct, frozen=True):
+    """A person lets these stages stand on their last successes."""
+
+    selectors: tuple[str, ...]
+    reason: str
+    by: str
+
+    def flags(self) -> list[str]:
+        return [*(word for name in self.selectors for word in ("--assume", name)), "--reason", self.reason]
+
+
 class Outcome(Struct, frozen=True):
     id: str
     status: Status

@@ -84,6 +84,8 @@ class Stack(Struct, frozen=True):
     inputs: Mapping[str, Value] | Unknown = {}
     protect: tuple[str, ...] = ()
     max_destroy: int | None = None
+    # It is retired: an apply destroys it.
+    destroy: bool = False
 
 
 class Stage(Struct, frozen=True):
@@ -115,6 +117,10 @@ class Stage(Struct, frozen=True):
     lines: Mapping[str, int] = {}
     # The other tool in whose files the stage's order is declared.
     tool: Literal["Terragrunt", "Terramate"] | None = None
+
+    @property
+    def is_retired(self) -> bool:
+        return bool(self.stack and self.stack.destroy)
 
     def place(self, argument: str = "") -> tuple[str, int]:
         """The file and line of an argument, or of the stage if it has no such argument."""

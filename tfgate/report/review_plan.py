@@ -65,6 +65,24 @@ def plan_sections(review: Review) -> tuple[list[Section], Section, list[Section]
         ),
         Section("Not planned", "high", stopped),
         Section("Destructive changes", "high", [] if is_listed else destructive),
+        Section(
+            "Assumed stages",
+            "medium",
+            [Item(f"{s.id}: {s.reason}", stage=s.id) for s in plan if s.status == "assumed"],
+            "These were not checked, and may be out of date.",
+            unfolded=True,
+        ),
+        Section(
+            "Protected resources that move",
+            "medium",
+            [
+                Item(f"{s.id}: {v.address} {v.message}", stage=s.id)
+                for s in plan
+                for v in s.verdicts
+                if v.passed and v.address
+            ],
+            unfolded=True,
+        ),
     ]
     changes = Section(
         "Planned changes", "medium", list(_changes(ordered)), about_values, unfolded=True, whole=True
@@ -107,5 +125,6 @@ def _note(stage: PlannedStage) -> str:
         "previewed": stage.previewed,
         "not from this change": not stage.from_change,
         "out of date": stage.out_of_date,
+        "in part": stage.is_partial,
     }
     return "".join(f", {note}" for note in notes if notes[note])

@@ -154,7 +154,7 @@ _VERBS = {"failed": "failed", "unknown": "is unknown", "held": "is held"}
 def plan_summary(report: Report) -> str:
     stacks = [outcome for outcome in report.stages if outcome.kind == "stack"]
     changes = [change for outcome in report.stages for change in outcome.changes]
-    is_whole = all(outcome.status in ("succeeded", "skipped") for outcome in stacks)
+    is_whole = all(outcome.status in ("succeeded", "skipped", "assumed") for outcome in stacks)
     parts = [count_changes(changes) if changes or is_whole else "nothing so far"]
     if previewed := sum(outcome.previewed for outcome in stacks):
         parts.append(f"{counted(previewed, 'stack')} previewed")

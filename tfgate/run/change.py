@@ -20,9 +20,11 @@ from tfgate.run.selection import resting_on
 from tfgate.scheduler.frontier import replay
 from tfgate.store import journal
 from tfgate.store.records import Receipt
+from tfgate.store.states import holds_resources
 from tfgate.store.store import Store
 
 NOT_REACHED = "the change does not reach it"
+NOT_DESTROYED = "it is yet to be destroyed"
 # These differ from one run or machine to the next, with no work left undone.
 _NOT_WORK = ("interval", "engine version", "encryption", "unordered state")
 
@@ -164,6 +166,8 @@ def undone_work(
     unfinished = dict(_last_endings(store, doubtful.difference(taken, others)))
     for stage in in_order(graph.above):
         reasons = list(_reasons(receipts, graph, stage)) if stage in others else []
+        if stage in others and graph.stages[stage].is_retired:
+            reasons = [NOT_DESTROYED] * holds_resources(store, stage)
         if unfinished.get(stage, "succeeded") not in ("succeeded", "skipped"):
             reasons = ["its last run did not succeed"]
         if stage in unknown and stage not in taken:
@@ -172,7 +176,7 @@ def undone_work(
             advice = "To finish it, plan and apply the whole platform."
             notes.append(f"{stage} is outside this change, and is not up to date: {some(reasons)}. {advice}")
         if stage in receipts.stored:
-            receipts.assume(stage)
+            receipts.count_on(stage)
         receipts.close(stage)
     return notes
 
@@ -185,7 +189,8 @@ def _last_endings(store: Store, stages: set[str]) -> Iterator[tuple[str, Status]
             found := stages.intersection(node.id for node in head.nodes if node.selected)
         ):
             outcomes = replay(head.nodes, journal.recorded_outcomes(store, head.run_id), False)
-            yield from ((stage, outcomes[stage].status) for stage in found)
+            part = head.plan_options.stack if head.plan_options and head.plan_options.is_partial else ""
+            yield from ((s, "not_started" if s == part else outcomes[s].status) for s in found)
             stages = stages - found
 
 

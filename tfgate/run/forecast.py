@@ -64,7 +64,7 @@ def _walk(
                 with_new_results.update([stage.id] if runs or stage.id in repeated else ())
                 runs = not receipts.is_same(stage)
             if not (runs or any(need.data and need.source in with_new_results for need in node.needs)):
-                receipts.assume(stage.id)
+                receipts.count_on(stage.id)
                 unchanged += [stage.id] * bool(stage.stack)
             elif stage.kind not in READ_ONLY_KINDS and node.selected:
                 changing.add(stage.id)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from tfgate.gate.decision import Permission
 from tfgate.model.nodes import Node
-from tfgate.model.outcomes import Operation, Outcome
-from tfgate.model.reviewed import ReviewFile
+from tfgate.model.outcomes import Assumption, Operation, Outcome
+from tfgate.model.reviewed import PlanOptions, ReviewFile
 from tfgate.process.live_logs import Work
 
 
@@ -21,6 +21,9 @@ class Options(Struct, frozen=True, kw_only=True):
     with_downstream: bool = False
     changed: bool = False
     base: str | None = None
+    assumption: Assumption | None = None
+    # Its `stack` is filled in when the run begins.
+    plan_options: PlanOptions | None = None
     # The run to continue. "latest" is the newest apply.
     resume: str | None = None
     # The run that this is one job of.

@@ -65,25 +65,25 @@ class Receipts:
         )
         # Of the stages that have succeeded in this run, or stood on an earlier success.
         self.current: dict[str, Receipt] = {}
-        self._assumed: dict[str, Receipt] = {}
+        self._counted_on: dict[str, Receipt] = {}
         self._tokens: dict[str, str] = {}
 
     def scratch(self) -> "Receipts":
         """A copy for the forecast, in which no stage has ended."""
         other = copy(self)
-        other.current, other._assumed, other._tokens = {}, {}, {}
+        other.current, other._counted_on, other._tokens = {}, {}, {}
         return other
 
-    def assume(self, stage: str) -> None:
+    def count_on(self, stage: str) -> None:
         """Judge the stages below by the last success of a stage that is not run now."""
-        self._assumed[stage] = self.stored[stage]
+        self._counted_on[stage] = self.stored[stage]
 
     def expect(self, stage: str, outputs: Mapping[str, Value]) -> None:
         """In a plan: judge the stages below by the outputs that a stack with changes will have."""
         digests = {
             n: self._store.digest(to_json(v)) if is_known(v) else "unknown" for n, v in outputs.items()
         }
-        self._assumed[stage] = Receipt(stage, "", {}, "planned", {}, digests=digests)
+        self._counted_on[stage] = Receipt(stage, "", {}, "planned", {}, digests=digests)
 
     def close(self, stage: str) -> None:
         """Give an ended stage its token. Without a success, that follows the tokens above it."""
@@ -117,10 +117,17 @@ class Receipts:
             token=self._store.digest([fingerprint, upstream, effect]),
             upstream=upstream,
             gated=self._gated(stage, VERSION),
-            digests={name: self._store.digest(to_json(value)) for name, value in outputs.items()},
+            digests=self._digests(outputs),
             version=VERSION,
             definition=self._definition_parts(stage) if stage.kind in DEPLOY_KINDS else {},
         )
+
+    def _digests(self, outputs: Mapping[str, Value]) -> dict[str, str]:
+        return {name: self._store.digest(to_json(value)) for name, value in outputs.items()}
+
+    def with_outputs(self, receipt: Receipt, outputs: Mapping[str, Value]) -> Receipt:
+        """For an assumed stack, so that the stages below are bound to what they really took."""
+        return replace(receipt, digests=self._digests(outputs))
 
     def _definition_parts(self, stage: Stage) -> dict[str, str]:
         used = {name: to_json(value) for name, value in self._fingerprints.variables(stage.id).items()}
@@ -216,7 +223,7 @@ class Receipts:
         return {Part("result", f"{edge.source}.{name}"): content for name, content in found.items()}
 
     def _latest(self, stage: str) -> Receipt | None:
-        return self.current.get(stage) or self._assumed.get(stage)
+        return self.current.get(stage) or self._counted_on.get(stage)
 
     def _upstream(self, stage: str) -> dict[str, str]:
         return {source: self._tokens.get(source, "") for source in self._graph.above[stage]}

@@ -51,7 +51,9 @@ def needs_its_secret(run: Run, store: Store, receipt: Receipt) -> bool:
     withheld = receipt.digests.keys() - receipt.outputs.keys()
     for edge in run.graph.edges_from[receipt.stage] if withheld else ():
         role = run.roles.get(edge.target)
-        if role and any(use.reason == "outputs" and use.output in (None, *withheld) for use in edge.evidence):
+        if role not in (None, "assumed") and any(
+            use.reason == "outputs" and use.output in (None, *withheld) for use in edge.evidence
+        ):
             entry = journal.entry_of(store, run.id, edge.target) if role == "resumed" else None
             # A deploy does not run again for a reader that this same run has already taken through.
             if run.graph.stages[receipt.stage].kind not in DEPLOY_KINDS or not (

@@ -35,6 +35,7 @@ from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_project_secrets
+from tfgate.run.assumptions import assumed_stages, refuse_without_success
 from tfgate.run.change import left_undone, undone_work, with_consumers, within_reach
 from tfgate.run.context import Progress, Run, Services
 from tfgate.run.forecast import passes_to_repeat
@@ -42,8 +43,10 @@ from tfgate.run.housekeeping import private_files, prune, work_folder
 from tfgate.run.lock_files import edited_lock_notes
 from tfgate.run.options import Observer, Options
 from tfgate.run.origin import find_origin
+from tfgate.run.plan_options import refuse_other_options, refuse_selection, with_plan_options
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import removed_and_unknown, unknown_stages
+from tfgate.run.retiring import after_former_dependents
 from tfgate.run.selection import (
     SELECTED,
     destroy_graph,
@@ -84,6 +87,7 @@ def execute(
 ) -> Finished:
     """`edited` limits the selection to these stages and their dependents."""
     refuse_errors(project)
+    options = with_plan_options(project.platform, options)
     reached = None if edited is None else with_consumers(project.platform, edited)
     chosen = select(project.platform, options, None if reached is None else within_reach(project, reached))
     if options.review and (options.review.operation == "destroy") != options.destroying:
@@ -123,9 +127,14 @@ def _new_run(
     if options.destroying:
         roles, nodes = destroy_graph(project, chosen)
     else:
+        refuse_selection(project.platform, options, chosen)
+        # A pipeline has checked this once, for all its jobs.
+        if options.assumption and not options.job:
+            assumed_stages(project.platform, chosen, options.assumption.selectors)
         roles = forward_roles(project.platform, chosen, options)
         nodes = forward_nodes(project, roles, options.planning)
-    refuse_errors(project, roles)
+    # None of the code of an assumed stage runs.
+    refuse_errors(project, [stage for stage, role in roles.items() if role != "assumed"])
     if options.review:
         expected, stages = set(expected_work(options.review)), options.review.stages
         may_skip = {
@@ -149,7 +158,10 @@ def _resumed(store: Store, project: Project, options: Options) -> tuple[Options,
         raise TfgateError(f"The store {store.storage.name} has no such apply to resume.")
     stages = set(project.platform.stages)
     chosen = stages & head.selection if head.partial else stages
-    return replace(options, resume=head.run_id, changed=head.changed, context=head.context), chosen
+    if options.review:
+        refuse_other_options(options.review.plan_options, head.plan_options)
+    kept = {"changed": head.changed, "context": head.context, "plan_options": head.plan_options}
+    return replace(options, resume=head.run_id, **kept), chosen
 
 
 def _interrupt(supervisor: Supervisor, observer: Observer, count: int) -> None:
@@ -240,7 +252,12 @@ def _carry_out(
         exit_code=code,
         started=head.started,
         seconds=round(time.time() - head.started, 3),
-        notes=(*notes(run, progress, outcomes), *removed.values(), *undone, *edited_lock_notes(drivers)),
+        notes=(
+            *map(secrets.mask_words, notes(run, progress, outcomes)),
+            *removed.values(),
+            *undone,
+            *edited_lock_notes(drivers),
+        ),
         error=supervisor.error,
     )
     review = None if signals else review_file(run, gate, progress, outcomes, removed.values())
@@ -254,7 +271,7 @@ def _carry_out(
 def _take_turns(run: Run, services: Services, progress: Progress, loop: Loop) -> dict[str, Outcome]:
     def ended(outcome: Outcome) -> None:
         services.receipts.close(outcome.id)
-        if outcome.kind == "stack" and outcome.status != "succeeded":
+        if outcome.kind == "stack" and outcome.status not in ("succeeded", "assumed"):
             progress.note_changes(outcome.id)
         if services.supervisor.stopping.is_set():
             loop.frontier.stop()
@@ -278,6 +295,7 @@ def _with_record(
 ) -> tuple[Node, ...]:
     """The nodes, with what the record knows of them. The caller holds their claim."""
     unknown = unknown_stages(run.project, store, run.roles)
+    refuse_without_success([s for s, role in run.roles.items() if role == "assumed"], receipts, unknown)
     usual = sum(durations.values()) / len(durations) if durations else 1.0
 
     def never_succeeded(node: Node) -> bool:
@@ -294,7 +312,7 @@ def _with_record(
             why_unknown=unknown.get(node.id, ""),
             never_succeeded=never_succeeded(node),
         )
-        for node in run.nodes
+        for node in after_former_dependents(run, receipts)
     )
 
 
@@ -320,6 +338,7 @@ def _head(run: Run, resumed: RunHead | None, removed: Mapping[str, str]) -> RunH
         or run.is_of_one_change
         or bool(resumed and resumed.partial),
         context=options.context,
+        plan_options=options.plan_options,
         removed=removed,
         missing=tuple(sorted(resumed.selection - stages.keys())) if resumed else (),
     )

@@ -7,6 +7,7 @@ from tfgate.model.diagnostics import InvalidInput, WrongUsage
 from tfgate.model.graphs import grouped, in_order, reachable, reverse
 from tfgate.model.nodes import Need, Node
 from tfgate.model.platform import Platform
+from tfgate.platform.retired import in_run_order, run_edges
 from tfgate.platform.selectors import select_stages
 from tfgate.project.load import Project
 from tfgate.run.options import Options
@@ -21,6 +22,8 @@ Role = Literal[
     "verified",
     # Another job's work: it counts only by what this run has recorded.
     "other_job",
+    # Outside the selection, and a person has let it stand on its last success.
+    "assumed",
 ]
 SELECTED: tuple[Role, ...] = ("run", "changed", "resumed")
 
@@ -47,7 +50,11 @@ def resting_on(platform: Platform) -> dict[str, list[str]]:
 
 
 def forward_roles(platform: Platform, chosen: Collection[str], options: Options) -> dict[str, Role]:
-    ancestors = reachable(platform.prerequisites(), chosen)
+    assumed = select_stages(platform.stages, options.assumption.selectors if options.assumption else ())
+    if options.job:
+        # A pipeline has a job for every stage, and has settled which of them it leaves out.
+        chosen = set(chosen) - assumed
+    ancestors = reachable(in_run_order(platform).prerequisites(), chosen)
     own: Role = "run"
     if options.changed and not options.base:
         own = "changed"
@@ -60,13 +67,14 @@ def forward_roles(platform: Platform, chosen: Collection[str], options: Options)
             roles[stage.id] = own if options.apply_stacks or stage.kind != "stack" else "verified"
         elif stage.id in ancestors:
             has_job = options.job and (selection is None or stage.id in selection)
-            roles[stage.id] = "other_job" if has_job else "verified"
+            roles[stage.id] = "assumed" if stage.id in assumed else "other_job" if has_job else "verified"
     return roles
 
 
 def forward_nodes(project: Project, roles: Mapping[str, Role], planning: bool) -> list[Node]:
     platform = project.platform
-    edges = (edge for edge in project.edges if edge.declared and edge.target in roles)
+    declared = run_edges(platform.stages, [edge for edge in project.edges if edge.declared])
+    edges = (edge for edge in declared if edge.target in roles)
     needs = grouped(((e.target, Need(e.source, platform.is_gate(e), e.carries_data)) for e in edges), roles)
     order = in_order({stage: [need.source for need in found] for stage, found in needs.items()})
     return [
@@ -78,7 +86,10 @@ def forward_nodes(project: Project, roles: Mapping[str, Role], planning: bool) -
             enabled=stage.when is not False,
             exclusive=stage.exclusive,
             selected=roles[stage.id] in SELECTED,
-            ahead=stage.kind == "stack" and stage.when is True,
+            ahead=stage.kind == "stack"
+            and stage.when is True
+            and not stage.is_retired
+            and roles[stage.id] != "assumed",
             transparent=stage.kind == "stack" or (planning and stage.kind != "check"),
         )
         for stage in map(platform.stages.__getitem__, order)
@@ -108,8 +119,12 @@ def destroy_graph(project: Project, chosen: Collection[str]) -> tuple[dict[str, 
         nodes[stage] = Node(
             stage, tuple(needs), "stack", "none_failed", exclusive=exclusive, selected=selected
         )
-    nodes |= {stage: Node(stage, kind="stack", enabled=False) for stage in named - nodes.keys()}
-    roles: dict[str, Role] = {stage: "verified" if stage in looked_at else "run" for stage in nodes}
+    # One that is switched off must hold nothing too, unless another stack has taken its state over.
+    states = {project.stacks[stage].address.label for stage in destroyed}
+    for stage in named - nodes.keys():
+        is_own = project.stacks[stage].address.label not in states
+        nodes[stage] = Node(stage, kind="stack", enabled=is_own, selected=not is_own)
+    roles: dict[str, Role] = {stage: "run" if node.selected else "verified" for stage, node in nodes.items()}
     order = in_order({s: [need.source for need in nodes[s].needs] for s in stages if s in nodes})
     return roles, [nodes[stage] for stage in order]
 

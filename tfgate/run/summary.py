@@ -13,6 +13,7 @@ from tfgate.model.digests import digest
 from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import DEPLOY_KINDS, MANIFEST, READ_ONLY_KINDS
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
+from tfgate.model.wording import some
 from tfgate.run.change import reached_stages
 from tfgate.run.context import Progress, Run
 from tfgate.scheduler.frontier import replay
@@ -48,9 +49,15 @@ def notes(run: Run, progress: Progress, outcomes: Mapping[str, Outcome]) -> Iter
             yield f"{stage} was reviewed, and is no longer in the manifest."
         elif stage in outcomes and outcomes[stage].status == "skipped":
             yield f"{stage} was reviewed, and did not run: {outcomes[stage].reason}."
+    assumed = [outcome.id for outcome in outcomes.values() if outcome.status == "assumed"]
+    if assumed and (given := run.options.assumption):
+        yield f"{given.by} assumed {some(assumed, 10)}, which may be out of date: {given.reason}"
+    if (own := run.options.plan_options) and own.is_partial and run.options.operation == "apply":
+        yield f"{own.stack} was taken only in part. Apply all of it before you rely on it."
+    for outcome in outcomes.values():
+        if outcome.status == "skipped" and stages[outcome.id].is_retired:
+            yield f"{outcome.id} has destroy = true, and was skipped, so whatever it holds is still there."
     if run.options.destroying:
-        for stage in (stage for stage in run.roles if stages[stage].stack and stages[stage].when is False):
-            yield f"{stage} has when = false, so whatever it holds is not destroyed."
         for gate in dict.fromkeys(e.source for e in edges if e.has("gates") and run.is_selected(e.target)):
             if gate not in run.roles and stages[gate].kind != "approval":
                 yield f"{gate} waits for other stages, so a destroy does not run it."
@@ -93,6 +100,7 @@ def review_file(
             notes=tuple(removed),
             selection=reached_stages(run, outcomes),
             ignored=tuple(sorted(gate.fingerprints.ignored)),
+            plan_options=run.options.plan_options,
             manifest=digest(run.project.tree.digest(MANIFEST), gate.bindings.salt),
         )
 

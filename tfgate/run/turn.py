@@ -16,6 +16,7 @@ from tfgate.gate.decision import Ruling, decide
 from tfgate.model.graphs import reachable
 from tfgate.model.outcomes import Change, EngineWarning, Outcome, Status, Verdict
 from tfgate.model.platform import DEPLOY_KINDS, TEST_KINDS, Stage
+from tfgate.model.reviewed import PlanOptions
 from tfgate.platform.manifest.arguments import BlockArguments
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
@@ -57,6 +58,9 @@ class Turn:
         self.arguments = run.project.manifest.arguments(stage)
         self.role: Role = run.roles[stage]
         self.is_selected = run.is_selected(stage)
+        self.destroys = bool(self.stage.stack and run.options.destroying) or self.stage.is_retired
+        given = run.options.plan_options
+        self.plan_options = given if given and given.stack == stage else PlanOptions()
         self.details = Details(self.is_selected)
         self.log = logs.log_path(run.root / HOME, run.id, stage)
         self.raw_log = logs.raw_path(self.log)
@@ -168,6 +172,7 @@ class Turn:
         self._confirm_claim()
         stored = None if keep_receipt else self.services.receipts.stored.get(self.stage.id)
         why = f"run {self.run.id} started it again, and recorded no success"
+        why = f"run {self.run.id} took only a part of it" if self.plan_options.is_partial else why
         self.services.store.write(
             journal.void_receipts([stored] if stored else [], why) | self._put_entry(self.entry)
         )
@@ -225,9 +230,8 @@ class Turn:
         if stage.kind == "check" and outcome.status == "failed" and stage.id in receipts.stored:
             # A plan leaves a check's receipt alone, unless the check no longer passes.
             records = journal.void_receipts([receipts.stored[stage.id]], f"it failed in run {self.run.id}")
-        records |= self._put_entry(
-            replace(self.entry, outcome=outcome, token=current.token if current else "")
-        )
+        token = current.token if current and outcome.status != "assumed" else ""
+        records |= self._put_entry(replace(self.entry, outcome=outcome, token=token))
         if self._is_in_history or outcome.status == "assumed":
             records |= self._put_change(outcome)
         if self.is_changing and outcome.status != "unknown":
@@ -255,6 +259,14 @@ class Turn:
         self._receipt = receipt if store else None
         return self.outcome("succeeded", reason)
 
+    def assume(self, receipt: Receipt, published: Published) -> Outcome:
+        """The receipt serves the stages below in this run. The stored one stays as it is, however stale."""
+        assumption = self.run.options.assumption
+        assert assumption
+        self.succeed("", receipt, published, store=False)
+        reason = f"{assumption.by} let its success in run {receipt.run_id} stand: {assumption.reason}"
+        return self.outcome("assumed", reason)
+
     def reuse(self, published: Published) -> Outcome:
         receipt = self.services.receipts.stored[self.stage.id]
         self.details.selected = self.role == "resumed"
@@ -270,8 +282,8 @@ class Turn:
         held = self.outcome("held", ruling.reason, ruling.waits_for)
         return held if self.is_selected else self.unmet(ruling.reason)
 
-    def unmet(self, reason: str) -> Outcome:
-        return replace(self.outcome("not_started", f"not selected, and {reason}"), unmet=True)
+    def unmet(self, reason: str, why_left: str = "not selected") -> Outcome:
+        return replace(self.outcome("not_started", f"{why_left}, and {reason}"), unmet=True)
 
     def outcome(
         self, status: Status, reason: str = "", waits_for: tuple[str, ...] = (), error: str = ""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
+from tfgate.model.outcomes import Assumption
 from tfgate.model.reviewed import ReviewedStage, ReviewFile
 from tfgate.store.store import Store
 
@@ -27,6 +28,8 @@ class Delivery(Struct, frozen=True):
     held: Mapping[str, ReviewedStage] = {}
     # The confirmation code that a person last gave.
     accepted: str = ""
+    # From a run by hand. Its selectors are the ids of the stages.
+    assumption: Assumption | None = None
 
 
 def read_delivery(store: Store) -> Delivery | None:

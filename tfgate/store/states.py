@@ -15,6 +15,11 @@ def read_states(store: Store, stacks: Iterable[str]) -> dict[str, KnownStates]:
     return _implied(store, store.receipts(stack for stack in stacks if stack not in found).values()) | found
 
 
+def holds_resources(store: Store, stack: str) -> bool:
+    """By the record."""
+    return any(state.resources for known in read_states(store, [stack]).values() for state in known.states)
+
+
 def read_other_states(store: Store, stages: Collection[str]) -> dict[str, KnownStates]:
     """The known states of the stacks that are not among `stages`."""
 

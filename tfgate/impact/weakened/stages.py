@@ -72,6 +72,8 @@ def _of_stack(pair: Comparison, stage: str) -> Iterator[Weakening]:
     assert old.stack and new.stack
     if lost := [p for p in old.stack.protect if not any(_covers(q, p) for q in new.stack.protect)]:
         yield weakening("protect", new, "protect", f"{stage} no longer protects {some(lost)}.")
+    if new.is_retired and not old.is_retired:
+        yield weakening("destroy", new, "destroy", f"{stage} is retired, so the next apply destroys it.")
     before, after = _max_destroy(pair.base, old), _max_destroy(pair.head, new)
     has_own = old.stack.max_destroy is not None or new.stack.max_destroy is not None
     if has_own and (how := raised_limit(before, after)):

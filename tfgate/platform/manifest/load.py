@@ -20,7 +20,19 @@ from tfgate.platform.manifest.stages import data_evidence, placeholder_stage, re
 from tfgate.platform.manifest.variables import assign_variables
 from tfgate.platform.source import Variables
 
-ACTIONS = ("create", "update", "replace", "delete", "forget", "read", "move", "import", "invoke", "output")
+ACTIONS = (
+    "create",
+    "update",
+    "replace",
+    "delete",
+    "forget",
+    "read",
+    "move",
+    "import",
+    "invoke",
+    "output",
+    "refresh",
+)
 # What a rule's expressions can name, before there is a plan.
 _NO_PLAN: Mapping[str, Value] = {"change": Unknown(), "stage": Unknown()}
 

@@ -61,6 +61,7 @@ TOP = BlockShape(
         "check": _stage(*_COMMAND, "retries", "backoff", blocks={"assert": _ASSERT}),
         "stack": _stage(
             *("path", "workspace", "backend_config", "var_files", "inputs", "protect", "max_destroy"),
+            "destroy",
             required=("path",),
         ),
         "deploy": _stage(*_COMMAND, "retries", "backoff", required=("run",)),

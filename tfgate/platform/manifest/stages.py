@@ -22,7 +22,7 @@ _NEVER_SENSITIVE = {"needs", "gates", "tags", "watch", "exclusive", "dir", "path
 # These shape the graph or name a state, so they cannot wait for another stage's results.
 _BEFORE_THE_RUN = {
     *_NEVER_SENSITIVE,
-    *("trigger", "timeout", "retries", "sensitive", "backend_config", "var_files", "max_destroy"),
+    *("trigger", "timeout", "retries", "sensitive", "backend_config", "var_files", "max_destroy", "destroy"),
 }
 
 
@@ -103,6 +103,7 @@ def _stack(arguments: BlockArguments) -> Stack:
         inputs=arguments.mapping("inputs"),
         protect=arguments.texts("protect"),
         max_destroy=arguments.whole("max_destroy", None),
+        destroy="destroy" in arguments.attributes and arguments.flag("destroy") is True,
     )
 
 

@@ -3,7 +3,13 @@
 from tfgate.model.outcomes import Outcome
 from tfgate.platform.manifest.stages import read_work
 from tfgate.process import logs
-from tfgate.run.stages.commands import assume_last_success, publish, reuse, run_with_retries, verify_artifacts
+from tfgate.run.stages.commands import (
+    count_on_last_success,
+    publish,
+    reuse,
+    run_with_retries,
+    verify_artifacts,
+)
 from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.turn import Turn
 
@@ -12,7 +18,7 @@ def plan(turn: Turn) -> Outcome:
     if isinstance(found := _reuse(turn), Outcome):
         return found
     if waits := awaited_inputs(turn) or turn.progress.pending_prerequisites(turn.stage.id):
-        assume_last_success(turn)
+        count_on_last_success(turn)
         return defer(turn, waits)
     return _run(turn, store=False)
 

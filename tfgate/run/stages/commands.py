@@ -67,14 +67,14 @@ def _results_are_in_use(turn: Turn) -> bool:
     return any(turn.run.options.review or (entry and entry.token) for entry in entries)
 
 
-def assume_last_success(turn: Turn) -> list[str]:
+def count_on_last_success(turn: Turn) -> list[str]:
     """For a stage that a plan does not run: let its last success count below, or say why it would not."""
     receipts, stage = turn.services.receipts, turn.stage
     stale = receipts.staleness(
         stage, receipts.credentials(stage.id) | receipts.rebuilt_artifacts(stage.id)
     ).own
     if not stale:
-        receipts.assume(stage.id)
+        receipts.count_on(stage.id)
     return stale
 
 
@@ -85,7 +85,7 @@ def drift(turn: Turn) -> Outcome:
     receipt = turn.services.receipts.stored.get(turn.stage.id)
     if receipt and (published := stored_results(turn.run, turn.services.store, receipt)):
         turn.progress.publish(turn.stage.id, published)
-    assume_last_success(turn)
+    count_on_last_success(turn)
     return not_run(turn)
 
 

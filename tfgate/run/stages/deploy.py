@@ -6,8 +6,8 @@ from tfgate.model.wording import some
 from tfgate.platform.manifest.stages import read_work
 from tfgate.run.change import NOT_REACHED
 from tfgate.run.stages.commands import (
-    assume_last_success,
     command_line,
+    count_on_last_success,
     drift,
     reuse,
     run_with_retries,
@@ -25,7 +25,7 @@ def plan(turn: Turn) -> Outcome:
     if isinstance(found := reuse(turn), Outcome):
         return found
     turn.show_planned(f"$ {command_line(turn)}")
-    stale = assume_last_success(turn)
+    stale = count_on_last_success(turn)
     if not turn.is_selected:
         return not_run(turn, NOT_REACHED if turn.run.is_of_one_change else "")
     if not (stale or turn.run.is_of_one_change):

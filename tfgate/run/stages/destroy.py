@@ -1,28 +1,45 @@
-"""A stack's turn in a destroy, and in the plan of one."""
+"""A stack's turn in a destroy, and that of a stack with `destroy = true` in any run."""
+
+import shlex
 
 from tfgate.engine.driver import SavedPlan
 from tfgate.engine.program import EngineFailed
-from tfgate.gate.decision import hold_for_state, wrong_state
+from tfgate.gate.bindings import NO_CHANGES, StageAtTurn
+from tfgate.gate.decision import Ruling, hold_for_state, wrong_state
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.outcomes import Outcome, count_changes
-from tfgate.model.wording import counted
+from tfgate.model.wording import counted, some
 from tfgate.run.current import has_known_env, has_known_inputs
+from tfgate.run.retiring import former_dependents
 from tfgate.run.stages.lost_inputs import with_lost_inputs
 from tfgate.run.stages.planning import from_current_states, plan_now
 from tfgate.run.stages.stack import apply_plan, judge, note_plan, pass_gate
 from tfgate.run.turn import Turn
+from tfgate.scheduler.triggers import WHEN_IS_FALSE
 
 
 def plan(turn: Turn) -> Outcome:
     if ended := _look_at_state(turn, remember=False):
         return ended
     with turn.exclusively():
-        return judge(turn, _plan(turn)) or turn.outcome("succeeded", count_changes(turn.details.changes))
+        saved = _plan(turn)
+        turn.show_planned(saved.text)
+        return judge(turn, saved) or turn.outcome("succeeded", count_changes(turn.details.changes))
+
+
+def drift(turn: Turn) -> Outcome:
+    if ended := _look_at_state(turn, remember=False):
+        return ended
+    with turn.exclusively():
+        _plan(turn)
+        return turn.outcome("succeeded", f"unapplied code: {count_changes(turn.details.changes)}")
 
 
 def apply(turn: Turn) -> Outcome:
     stage = turn.stage.id
-    if ended := _look_at_state(turn, remember=True) or _unapproved(turn):
+    # In an apply, the approvals above it have had their own turns.
+    hold = _unapproved if turn.run.options.destroying else _still_needed
+    if ended := _look_at_state(turn, remember=True) or hold(turn):
         return ended
     with turn.exclusively():
         saved = _plan(turn)
@@ -55,9 +72,19 @@ def _look_at_state(turn: Turn, remember: bool) -> Outcome | None:
         return turn.held(hold_for_state(stage, lost))
     if remember:
         gate.states.remember(stage, driver.address, snapshot)
+    is_off = turn.stage.when is False
     if not turn.is_selected and snapshot.resources:
-        return turn.unmet(f"it still holds {counted(snapshot.resources, 'resource')}")
+        if is_off:
+            turn.details.evidence = (
+                "To destroy it, make its when true. To keep it, leave it out with --only.",
+            )
+        held = f"it still holds {counted(snapshot.resources, 'resource')}"
+        return turn.unmet(held, "its when is false" if is_off else "not selected")
+    if is_off and not any(stage in sources for sources in turn.run.relies_on.values()):
+        return turn.outcome("skipped", WHEN_IS_FALSE)
     if not (turn.is_selected and (snapshot.resources or snapshot.outputs)):
+        target = gate.states.target(driver.address, snapshot)
+        turn.progress.seen[stage] = StageAtTurn(gate.fingerprints.code(stage), target, NO_CHANGES)
         return turn.outcome("succeeded", "nothing to destroy" if turn.is_selected else "it holds nothing")
     turn.stage = with_lost_inputs(turn, from_current_states(turn, stage))
     return None
@@ -68,6 +95,17 @@ def _plan(turn: Turn) -> SavedPlan:
     saved = plan_now(turn, turn.driver(), may_use_early=False)
     note_plan(turn, saved)
     return saved
+
+
+def _still_needed(turn: Turn) -> Outcome | None:
+    """The receipts are read again, since another job or an earlier stage may have renewed them."""
+    stages = turn.run.graph.stages
+    receipts = turn.services.store.receipts(turn.run.project.stacks)
+    if not (former := former_dependents(stages, receipts, turn.stage.id)):
+        return None
+    only = shlex.join(word for stage in former for word in ("--only", stage))
+    reason = f"{some(former)} may still use it, and has not been applied since the edge to it was removed"
+    return turn.held(Ruling("hold", reason, (f"Apply that first, with: tfgate apply {only}",)))
 
 
 def _unapproved(turn: Turn) -> Outcome | None:

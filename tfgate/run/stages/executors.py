@@ -18,9 +18,10 @@ from tfgate.model.outcomes import Outcome
 from tfgate.model.platform import Kind
 from tfgate.process import logs
 from tfgate.process.supervisor import Stopped
+from tfgate.run.assumptions import offer
 from tfgate.run.change import is_reached
 from tfgate.run.context import Progress, Run, Services
-from tfgate.run.stages import approval, check, deploy, destroy, probe, stack
+from tfgate.run.stages import approval, assumed, check, deploy, destroy, probe, stack
 from tfgate.run.stages.causes import failure_causes
 from tfgate.run.stages.planning import ahead_folder
 from tfgate.run.turn import Turn
@@ -52,7 +53,7 @@ EXECUTORS: Mapping[Kind, Executor] = {
 
 def take_turn(run: Run, services: Services, progress: Progress, stage: str) -> Outcome:
     turn = Turn(run, services, progress, stage, services.work / logs.file_name(stage))
-    outcome = services.secrets.mask_outcome(_guarded(turn))
+    outcome = services.secrets.mask_outcome(_with_offer(turn, _guarded(turn)))
     with suppress(OSError):
         if turn.seal_log():
             outcome = replace(outcome, log=turn.log.relative_to(run.root).as_posix())
@@ -71,6 +72,19 @@ def take_turn(run: Run, services: Services, progress: Progress, stage: str) -> O
         if outcome.attempts:
             return replace(outcome, status="unknown", reason="it ran, and its result could not be recorded")
     return outcome
+
+
+def _with_offer(turn: Turn, outcome: Outcome) -> Outcome:
+    """A prerequisite that does not hold says how to go on without it. A schedule has nobody to do that."""
+    run, stage = turn.run, turn.stage
+    is_stuck = turn.role == "verified" and (outcome.unmet or outcome.status == "failed")
+    # One whose state is in question has advice of its own.
+    has_advice = outcome.unmet and outcome.evidence
+    if not is_stuck or has_advice or run.options.destroying or run.options.run_id or run.options.job:
+        return outcome
+    selected = [name for name in run.roles if run.is_selected(name)]
+    lines = offer(run.project.platform, stage, turn.services.receipts.stored.get(stage.id), selected)
+    return replace(outcome, evidence=(*outcome.evidence, *lines))
 
 
 def _guarded(turn: Turn) -> Outcome:
@@ -119,7 +133,9 @@ def _execute(turn: Turn) -> Outcome:
         turn.leave_out()
     if progress.pending_prerequisites(stage):
         progress.note_pending(stage)
-    executor = EXECUTORS[kind]
+    if turn.role == "assumed":
+        return assumed.stand(turn)
+    executor = destroy if turn.destroys else EXECUTORS[kind]
     return {"plan": executor.plan, "drift": executor.drift}.get(options.operation, executor.apply)(turn)
 
 

@@ -8,7 +8,7 @@ from tfgate.terraform.formats.plans import Plan
 
 def broken_by(turn: Turn, plan: Plan) -> list[Verdict]:
     run, states = turn.run, turn.services.gate.states
-    leaving: list[str] = []
+    leaving = [stage.id for stage in run.graph.stages.values() if stage.is_retired]
     if run.options.destroying:
         # The code of a stack that is destroyed, now or earlier, still has its lookups.
         readers = (stack for stack, links in run.project.audit.creators.links.items() if links)

@@ -46,11 +46,11 @@ def _arguments(stage: Stage) -> str:
 
 
 def _plan(turn: Turn, driver: StackDriver) -> SavedPlan:
-    options, policies = turn.run.options, policies_for(turn.run.project.manifest, [turn.stage])
-    always_parse = options.operation == "drift" or any(policy.kind == "policy" for policy in policies)
-    return with_files_at_rest(
-        turn, lambda: driver.plan(*["-destroy"] * options.destroying, always_parse=always_parse)
-    )
+    policies, flags = policies_for(turn.run.project.manifest, [turn.stage]), turn.plan_options.flags()
+    has_command = any(policy.kind == "policy" for policy in policies)
+    always_parse = turn.run.options.operation == "drift" or has_command or bool(flags)
+    flags += ["-destroy"] * turn.destroys
+    return with_files_at_rest(turn, lambda: driver.plan(*flags, always_parse=always_parse))
 
 
 def with_files_at_rest(turn: Turn, plan: Callable[[], P]) -> P:
@@ -80,7 +80,9 @@ def is_state_current(services: Services, saved: SavedPlan) -> bool:
 def from_current_states(turn: Turn, stage: str, env_only: bool = False) -> Stage:
     """A stage, with the outputs of the stacks that have not ended taken from their states as they are."""
     sources = used_sources(turn.run.graph.edges_into[stage], env_only)
-    unpublished = (source for source in sources if not turn.progress.has_published(source))
+    # A destroy is never previewed, so its plan has no use for the outputs that a stack is yet to have.
+    unapplied = turn.run.project.stacks if turn.destroys and turn.run.options.planning else {}
+    unpublished = (s for s in sources if s in unapplied or not turn.progress.has_published(s))
     results = {s: _current_results(turn, s) or turn.progress.published(s) for s in unpublished}
     return turn.resolve(stage, results)[0]
 
@@ -89,15 +91,20 @@ def _current_results(turn: Turn, source: str) -> Published | None:
     run, services = turn.run, turn.services
     if source not in run.project.stacks:
         # A destroy runs no deploy, so it takes what the last one published.
-        receipt = services.receipts.stored.get(source) if run.options.destroying else None
+        receipt = services.receipts.stored.get(source) if turn.destroys else None
         return stored_results(run, services.store, receipt) if receipt else None
-    stage = from_current_states(turn, source, env_only=True)
-    starts_engine = run.project.stacks[source].address.local_path is None
-    if not has_known_env(stage) or (stage.exclusive and starts_engine and not run.options.destroying):
+    driver = current_driver(turn, source)
+    return published_by(driver, driver.state()) if driver and driver.state().lineage else None
+
+
+def current_driver(turn: Turn, stack: str) -> StackDriver | None:
+    """For reading another stack's state. None where that has to wait for its turn."""
+    stage = from_current_states(turn, stack, env_only=True)
+    starts_engine = turn.run.project.stacks[stack].address.local_path is None
+    if not has_known_env(stage) or (stage.exclusive and starts_engine and not turn.destroys):
         return None
-    folder = Path(tempfile.mkdtemp(dir=services.work))
-    driver = services.drivers.of(stage, folder, folder / "log")
-    return published_by(driver, driver.state()) if driver.state().lineage else None
+    folder = Path(tempfile.mkdtemp(dir=turn.services.work))
+    return turn.services.drivers.of(stage, folder, folder / "log")
 
 
 def ahead_folder(services: Services, stage: str) -> Path:

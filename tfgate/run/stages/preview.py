@@ -50,6 +50,7 @@ def plan_or_preview(turn: Turn, driver: StackDriver, waits: list[str]) -> Planne
         )
     unknown = {n: v for n, v in stage.stack.inputs.items() if n in driver.facts.variables and not is_known(v)}
     reads, postponed = list(_reads_in_code(turn, driver)), set[str]()
+    flags = turn.plan_options.flags()
     for _ in range(MAX_TRIES):
         differences = Differences(unknown, reads, postponed)
         if waits and not may_preview(turn):
@@ -59,7 +60,7 @@ def plan_or_preview(turn: Turn, driver: StackDriver, waits: list[str]) -> Planne
                 if driver.runs_remotely():
                     raise CannotPreview("it has remote execution, where no preview can be made")
                 turn.doing("previewing")
-                planned = with_files_at_rest(turn, lambda: driver.preview(differences))  # noqa: B023
+                planned = with_files_at_rest(turn, lambda: driver.preview(differences, *flags))  # noqa: B023
             else:
                 planned = plan_now(turn, driver, may_use_early=True)
         except EngineFailed as error:

@@ -12,8 +12,8 @@ from tfgate.platform.manifest.stages import PROBE_DEADLINE, read_work
 from tfgate.process import logs
 from tfgate.run.stages.commands import (
     Attempt,
-    assume_last_success,
     attempt_command,
+    count_on_last_success,
     drift,
     own_error,
     publish,
@@ -30,7 +30,7 @@ KEPT_OBSERVATIONS = 10
 def plan(turn: Turn) -> Outcome:
     if isinstance(found := reuse(turn), Outcome):
         return found
-    assume_last_success(turn)
+    count_on_last_success(turn)
     return not_run(turn)
 
 

@@ -25,14 +25,16 @@ from tfgate.model.outcomes import Change, Outcome, count_changes
 from tfgate.platform.manifest.evaluation import Published
 from tfgate.process import logs
 from tfgate.run.change import NOT_REACHED, is_reached
-from tfgate.run.context import NO_RESULTS
+from tfgate.run.current import NO_RESULTS, has_known_env, published_by
+from tfgate.run.plan_options import refuse_unmatched
 from tfgate.run.reuse import staleness, state_staleness
 from tfgate.run.stages.causes import lasting_differences
 from tfgate.run.stages.commands import verify_artifacts
 from tfgate.run.stages.deferral import awaited_inputs, defer, require_inputs
 from tfgate.run.stages.guesses import guessed_blocks, is_guessed
 from tfgate.run.stages.lookups import broken_by
-from tfgate.run.stages.planning import has_known_env, is_state_current, plan_now, published_by
+from tfgate.run.stages.moves import with_moves
+from tfgate.run.stages.planning import is_state_current, plan_now
 from tfgate.run.stages.preview import (
     CannotPreview,
     NoBackend,
@@ -56,7 +58,7 @@ def plan(turn: Turn) -> Outcome:
     is_preview, counted = turn.details.previewed, count_changes(turn.details.changes)
     if planned.has_changes and not turn.is_selected:
         return turn.unmet(f"its plan has changes: {counted}")
-    if not is_preview:
+    if not (is_preview or turn.plan_options.stack):
         _void_if_drifted(turn, planned)
     if turn.is_selected and (denied := judge(turn, planned)):
         return denied
@@ -191,7 +193,7 @@ def _unless_reached(turn: Turn, driver: StackDriver, waits: list[str]) -> Outcom
     turn.leave_out()
     turn.progress.publish(stage.id, published_by(driver, state) if state else Published())
     if stored:
-        receipts.assume(stage.id)
+        receipts.count_on(stage.id)
     return turn.outcome("succeeded", NOT_REACHED)
 
 
@@ -224,6 +226,8 @@ def _at_turn(
 def note_plan(turn: Turn, planned: Planned) -> None:
     """Keeps what the gate will judge, and what a review file will hold."""
     stage, services, parsed = turn.stage.id, turn.services, planned.parsed
+    if parsed:
+        refuse_unmatched(turn.plan_options, parsed)
     seen = replace(_at_turn(turn, planned.driver, planned.snapshot), modules=planned.driver.modules())
     if planned.has_changes and parsed:
         changes = tuple(services.secrets.mask_change(change.summary) for change in parsed.changes)
@@ -241,6 +245,9 @@ def note_plan(turn: Turn, planned: Planned) -> None:
         )
     elif changing:
         ephemeral = [name for name, variable in planned.driver.facts.variables.items() if variable.ephemeral]
+        if turn.stage.is_retired:
+            # A stack above can change its inputs in the same run. What goes is bound whole all the same.
+            changing, taken = replace(changing, variables={}), []
         bound = plan_digest(
             changing, ephemeral, [t for _, t in taken], turn.run.root, then.version if then else VERSION
         )
@@ -279,6 +286,7 @@ def judge(turn: Turn, saved: Planned) -> Outcome | None:
         )
     else:
         verdicts = list(manifest_verdicts(saved.parsed, run.project.manifest, [stage]))
+    verdicts = with_moves(turn, saved.parsed, verdicts)
     commands = list(policy_commands(run.project.manifest, [stage], run.root))
     env = {**run.environ, "TFGATE_STAGE": stage.id}
     outside, said = command_verdicts(commands, saved.json_file, services.supervisor, env, turn.raw_log)
@@ -343,5 +351,10 @@ def _succeed(turn: Turn, saved: Planned, snapshot: Snapshot, reason: str, store:
         receipt = receipts.renewed(stage, receipt)
         turn.details.selected &= not (
             turn.role == "changed" and receipt.token == stored.token and not stored.void
+        )
+    if turn.plan_options.is_partial:
+        reason, store = (
+            f"{reason} ({'only its targets' if turn.plan_options.target else 'refresh only'})",
+            False,
         )
     return turn.succeed(reason, receipt, published_by(saved.driver, snapshot), store)

@@ -3,16 +3,22 @@
 Without this, the first run in a clone would void the approval or review that it was started with.
 """
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from tfgate.files.git import GitTree
 from tfgate.files.home import HOME
 from tfgate.files.tree import Tree, WorkTree
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 
 LOCK_FILE = ".terraform.lock.hcl"
+
+
+def locked_versions(lock: bytes) -> dict[str, str]:
+    """By each provider's address, with its host."""
+    text = lock.decode("utf-8-sig", "replace")
+    return dict(re.findall(r'^[ \t]*provider\s+"([^"]+)"\s*\{[^{}]*?\bversion\s*=\s*"([^"]+)"', text, re.M))
 
 
 def _record_path(root: Path, lock: str, content: str) -> Path:
@@ -30,6 +36,9 @@ def authored_digest(tree: Tree, lock: str, current: str | None) -> str | None:
     """The digest of the lock file as a person last left it. None if there was none."""
     if not (current and isinstance(tree, WorkTree) and _record_path(tree.root, lock, current).exists()):
         return current
+    # `check` reads lock files, and has no use for git.
+    from tfgate.files.git import GitTree
+
     with suppress(TfgateError):
         if GitTree(tree.root, "HEAD").digest(lock) == current:
             return current

@@ -1,5 +1,6 @@
 """A state snapshot: a state file, `state pull` output, or the copy inside a saved plan."""
 
+import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
@@ -37,6 +38,14 @@ class StateRead(Struct, frozen=True):
         return found if isinstance(found, dict) else {}
 
 
+class StateObject(Struct, frozen=True, gc=False):
+    """One instance of a resource, with what tells its object from others of its type."""
+
+    address: str
+    id: object
+    arn: object = None
+
+
 class Snapshot(Struct, frozen=True):
     # None when there is no state.
     lineage: str | None = None
@@ -51,6 +60,7 @@ class Snapshot(Struct, frozen=True):
     content: str = ""
     # The attributes that are marked sensitive and named like a credential, by resource instance.
     credentials: tuple[Mapping[str, Any], ...] = ()
+    instances: tuple[StateObject, ...] = ()
 
     @property
     def secrets(self) -> list[Mapping[str, Any]]:
@@ -91,6 +101,7 @@ def parse_snapshot(data: bytes) -> Snapshot | None:
         resources=len(objects),
         reads=reads,
         credentials=credentials,
+        instances=tuple(_instances(state)),
         objects=digest(objects),
         content=digest([state.outputs, state.resources]),
     )
@@ -107,6 +118,14 @@ def _objects(state: _StateJson) -> Iterator[str]:
             attributes = instance.get("attributes") or {}
             identity = [attributes.get("arn"), attributes["id"]] if attributes.get("id") else attributes
             yield digest([_address(resource), instance.get("index_key"), identity])
+
+
+def _instances(state: _StateJson) -> Iterator[StateObject]:
+    for resource in (resource for resource in state.resources if resource["mode"] == "managed"):
+        for instance in resource.get("instances", ()):
+            attributes, key = instance.get("attributes") or {}, instance.get("index_key")
+            index = "" if key is None else f"[{json.dumps(key, ensure_ascii=False)}]"
+            yield StateObject(_address(resource) + index, attributes.get("id"), attributes.get("arn"))
 
 
 def _credentials(state: _StateJson) -> Iterator[dict[str, Any]]:

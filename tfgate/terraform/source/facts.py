@@ -31,6 +31,14 @@ class VariableFacts(Struct, frozen=True, array_like=True, gc=False):
     is_typed: bool = True
 
 
+class UnsetVariable(Struct, frozen=True, array_like=True, gc=False):
+    """A required variable that no input and no variable file sets. The environment still may."""
+
+    name: str
+    file: str
+    line: int
+
+
 class OutputFacts(Struct, frozen=True, array_like=True, gc=False):
     sensitive: bool
     file: str
@@ -90,6 +98,7 @@ class StackFacts(Struct, frozen=True, array_like=True, gc=False):
     outputs: Mapping[str, OutputFacts] = {}
     # It consumes variables, and the states of other stacks.
     variables: Mapping[str, VariableFacts] = {}
+    unset: tuple[UnsetVariable, ...] = ()
     reads: tuple[Read, ...] = ()
     # Whether every file of the root was read, so that what is absent above is really absent.
     complete: bool = False

@@ -16,10 +16,12 @@ from tfgate.terraform.source.facts import (
     OutputFacts,
     Read,
     StackFacts,
+    UnsetVariable,
     VariableFacts,
 )
 from tfgate.terraform.source.folders import has_placeholder, is_fragment, workspace_use
 from tfgate.terraform.source.instances import ModuleInstance
+from tfgate.terraform.source.locks import stale_locks
 from tfgate.terraform.source.modules import Declaration, Module, address_of, addresses_in, literal_source
 from tfgate.terraform.source.objects import find_objects
 from tfgate.terraform.source.reads import find_reads
@@ -114,6 +116,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         arguments.findings += resource_findings(tracked.codebase.module_graphs, module)
     for source in closure.sources:
         tracked.saw_module(source)
+    arguments.findings += stale_locks(tracked, folder, closure.modules.values())
     if stack.backend_config and module.backend is None and not module.faults:
         arguments.faults.append(_no_backend(folder))
     file, line = _location(module)
@@ -127,6 +130,11 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         line=line,
         folders=tuple(closure.modules),
         variables={name: _variable(top, found) for name, found in module.of_type("variable").items()},
+        unset=tuple(
+            UnsetVariable(name, found.file, found.block.line)
+            for name, found in module.of_type("variable").items()
+            if not (found.expr("default") or arguments.sets(name))
+        ),
         outputs={
             name: OutputFacts(_flag(top, found, "sensitive"), found.file, found.block.line)
             for name, found in module.of_type("output").items()

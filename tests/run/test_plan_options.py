@@ -1,0 +1,77 @@
+"""`--replace`, `--target` and `--refresh-only` pass the same gate as any other change."""
+
+from tests.platforms import EVERYTHING, block, chain, follow, output, stack, state, use_mirror
+
+NETWORK = ("--only", "stack.network")
+THIS = "terraform_data.this"
+
+
+def resource_id(project):
+    return state(project, "network")["resources"][0]["instances"][0]["attributes"]["id"]
+
+
+def test_a_replacement_is_reviewed_applied_once_and_subject_to_policy(applied_chain):
+    project, before = applied_chain, resource_id(applied_chain)
+    project.tfgate("apply", *NETWORK, "--replace", THIS, "--auto-approve", code=3)
+    planned = project.json("plan", *NETWORK, "--replace", THIS, "--out", "review.json", code=0)
+    assert planned.stages["stack.network"]["changes"][0]["forced_by"] == ["by request"]
+    assert resource_id(project) == before
+    assert project.json("apply", "--plan", "review.json", code=0).statuses == {"stack.network": "succeeded"}
+    assert (replaced := resource_id(project)) != before
+    project.tfgate("apply", "--plan", "review.json", code=3)
+    project.edit("tfgate.hcl", 'path = "network"', f'path = "network"\n protect = ["{THIS}"]')
+    assert (
+        "denied by protect" in project.tfgate("apply", *NETWORK, "--replace", THIS, *EVERYTHING, code=1).out
+    )
+    assert resource_id(project) == replaced
+
+
+def test_a_targeted_apply_earns_no_receipt_and_releases_nothing(applied_chain):
+    project = applied_chain
+    project.write({"network/main.tf": stack('"v2"') + 'resource "terraform_data" "extra" {}'})
+    target = (*NETWORK, "--target", "terraform_data.extra")
+    assert "nothing below it" in project.tfgate("apply", *target, "--with-downstream", code=2).err
+    held = project.json("apply", *target, code=3)
+    assert [change["address"] for change in held.stages["stack.network"]["changes"]] == [
+        "terraform_data.extra"
+    ]
+    follow(project, held, 0)
+    assert len(state(project, "network")["resources"]) == 2 and output(project, "network") == "v1"
+    project.tfgate("apply", "--resume", "--auto-approve", code=0)
+    assert output(project, "network") == "v1"
+    assert "only a part" in project.tfgate("why", "stack.network", code=0).out
+    assert project.json("apply", "--only", "stack.database", code=1).stages["stack.network"]["unmet"]
+    assert project.json("apply", "--changed", code=3).statuses["stack.network"] == "held"
+
+
+def test_a_review_is_for_its_own_options_and_a_misspelt_address_fails(sandbox):
+    chain(sandbox).tfgate("apply", "--auto-approve", code=0)
+    sandbox.tfgate("plan", "--out", "whole.json", code=0)
+    sandbox.tfgate("plan", *NETWORK, "--target", THIS, "--out", "part.json", code=0)
+    for file in ("whole.json", "part.json"):
+        refused = sandbox.tfgate("apply", *NETWORK, "--plan", file, "--replace", THIS, *EVERYTHING, code=1)
+        assert "is refused" in refused.err
+    for flag in ("--replace", "--target"):
+        assert "names nothing" in sandbox.tfgate("plan", *NETWORK, flag, "terraform_data.thsi", code=1).out
+    assert "for one stack" in sandbox.tfgate("plan", "--refresh-only", code=2).err
+    assert sandbox.json("apply", "--changed", code=0).stages["stack.network"]["reused"]
+
+
+def test_a_refresh_only_apply_writes_the_reviewed_drift_and_no_code(project, tmp_path):
+    files = 'resource "local_file" "a" {\n for_each = toset(["x", "y"])\n filename = each.key\n content = "1"\n}\n'
+    code = use_mirror(project, tmp_path, "local") + files
+    project.write({"tfgate.hcl": block("stack", "a", 'path = "a"'), "a/main.tf": code})
+    project.tfgate("apply", "--auto-approve", code=0)
+    project.write({"a/main.tf": code + stack().partition("output")[0]})
+    (project.root / "a/x").unlink()
+    project.tfgate("apply", "--refresh-only", "--auto-approve", code=3)
+    planned = project.json("plan", "--refresh-only", "--out", "review.json", code=0)
+    assert [(c["action"], c["address"]) for c in planned.stages["stack.a"]["changes"]] == [
+        ("forget", 'local_file.a["x"]')
+    ]
+    (project.root / "a/y").rename(project.root / "y")
+    project.tfgate("apply", "--plan", "review.json", code=3)
+    (project.root / "y").rename(project.root / "a/y")
+    project.tfgate("apply", "--plan", "review.json", code=0)
+    [resource] = state(project, "a")["resources"]
+    assert [instance["index_key"] for instance in resource["instances"]] == ["y"]

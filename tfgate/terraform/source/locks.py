@@ -1,0 +1,56 @@
+"""Compares a root module's lock file with the version constraints in its code."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from tfgate.files.tree import join
+from tfgate.hcl.syntax import Expr, Literal, ObjectExpr
+from tfgate.model.diagnostics import Finding, TfgateError
+from tfgate.terraform.formats.filenames import is_override
+from tfgate.terraform.formats.lock_files import LOCK_FILE, locked_versions
+from tfgate.terraform.formats.versions import rules_out
+from tfgate.terraform.source.codebase import TrackedReads
+from tfgate.terraform.source.modules import Module
+
+
+def stale_locks(tracked: TrackedReads, folder: str, modules: Iterable[Module]) -> Iterator[Finding]:
+    """The engine's init refuses a locked version that a constraint rules out."""
+    lock, text = join(folder, LOCK_FILE), b""
+    with suppress(TfgateError):
+        text = tracked.read(lock) or b""
+    engine = "opentofu" if tracked.codebase.flavour == "tofu" else "terraform"
+    locked: dict[str, str] = {}
+    for address, version in locked_versions(text).items():
+        host, _, name = address.partition("/")
+        # Each engine has a registry of its own for a source that names no host.
+        is_default = host.split(".")[:2] == ["registry", engine]
+        locked |= dict.fromkeys([address, name] if is_default else [address], version)
+    for module in modules if locked else ():
+        for source, constraint, file, line in _requirements(module):
+            if source in locked and rules_out(constraint, locked[source]):
+                message = f"{lock} has {source} at {locked[source]}, and this asks for {constraint}."
+                remedy = "Run tfgate exec STACK -- init -upgrade, and commit the lock file."
+                yield Finding("stale-lock", "error", message, file, line, remedy)
+
+
+def _requirements(module: Module) -> Iterable[tuple[str, str, str, int]]:
+    found = {}
+    settings = (declaration for declaration in module.unnamed if declaration.block.type == "terraform")
+    for declaration in sorted(settings, key=lambda one: is_override(posixpath.basename(one.file))):
+        for block in (block for block in declaration.block.body.blocks if block.type == "required_providers"):
+            for name, attribute in block.body.attributes.items():
+                expr = attribute.expr
+                items = (
+                    {_text(k): v for k, v in expr.items}
+                    if isinstance(expr, ObjectExpr)
+                    else {"version": expr}
+                )
+                source = _text(items.get("source")).lower() or name
+                source = source if "/" in source else f"hashicorp/{source}"
+                found[name] = source, _text(items.get("version")), declaration.file, attribute.line
+    return found.values()
+
+
+def _text(expr: Expr | None) -> str:
+    return expr.value if isinstance(expr, Literal) and isinstance(expr.value, str) else ""
