@@ -1,1 +1,1 @@
-"""What the record says, for `status` and `why`."""
+"""What the record says, for `status`, `why`, `history` and `logs`."""
