@@ -156,3 +156,9 @@ def test_a_try_fails_if_each_of_its_outputs_is_missing(sandbox, use, fails):
     reader = writer("b") + read("a") + f"locals {{\n {names}\n x = {use}\n}}\n"
     project = load(sandbox, {"a/main.tf": writer("a", "id"), "b/main.tf": reader})
     assert [(f.code, f.severity) for f in project.findings] == [("missing-output", "error")] * fails
+
+
+@pytest.mark.parametrize(("rest", "fails"), [("older", True), ("id", False), ("older, 1", False)])
+def test_a_try_in_the_manifest_fails_likewise(sandbox, rest, fails):
+    env = f"env = {{ X = try(stack.a.outputs.old, stack.a.outputs.{rest}) }}"
+    assert codes(audit(sandbox, b=env)) == ["missing-output"] * fails

@@ -69,6 +69,7 @@ ALLOW = 'allow "broken-lookup" {\n stage = stack.b\n reason = "It is made elsewh
         ({"a": parameter("/other", name="y")}, "error"),
         ({"a": parameter("/a", "count = 0")}, "error"),
         ({"a": parameter("/new"), "b": lookup("/a", name="renamed")}, "error"),
+        ({"manifest": stack("a", "destroy = true") + stack("b") + stack("c")}, "error"),
         ({"a": made("random_id") + parameter("/${random_id.x.hex}")}, "warning"),
         ({"a": call("acme/parameters/aws")}, "warning"),
         ({"manifest": stack("b") + stack("c") + 'settings { exclude = ["a"] }'}, "warning"),

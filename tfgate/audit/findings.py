@@ -229,8 +229,13 @@ class Audit:
                     yield from self._if_missing_in(reader, read, use)
         for edge in self._platform.edges:
             for item in edge.evidence:
-                if item.reason == "outputs" and item.output is not None and not item.guarded:
+                if item.reason == "outputs" and item.output is not None and self._is_required(item):
                     yield from self._if_missing(edge.target, edge.source, item.output, (item.file, item.line))
+
+    def _is_required(self, item: Evidence) -> bool:
+        """The last argument of a try() is, when each output before it is missing."""
+        earlier = (any(self._if_missing("", stage, output, ("", 0))) for stage, output in item.after)
+        return not item.guarded or (bool(item.after) and all(earlier))
 
     def _failing_tries(self) -> Iterator[StageFinding]:
         """A try() fails if each of its arguments is an output that is missing."""

@@ -59,11 +59,13 @@ def lookup_verdicts(
         if old.creator != stack or rule.plural or not lookup.exists or after.link(reader, lookup).creator:
             continue
         address = old.objects[0].resource
-        if any(found.resource == address and _is_unknown(found, lookup) for found in remaining):
+        successors = [found for found in remaining if found.resource == address]
+        if any(_is_unknown(found, lookup) for found in successors):
             continue
+        fate = "renamed" if successors else "deleted"
         place = f"{lookup.resource} at {lookup.file}:{lookup.line}"
         message = (
-            f"would no longer be the {lookup.label} that {reader} looks up in {place}. "
+            f"would be {fate}, and {reader} still looks up {lookup.label} in {place}. "
             'Change that lookup too, or allow "broken-lookup" for that stack.'
         )
         finding = Finding("broken-lookup", "error", message, lookup.file, lookup.line)

@@ -40,6 +40,8 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     via: str = ""
     # Inside try() or can(), so that a missing output is no error.
     guarded: bool = False
+    # For the last argument of a try() among outputs: the stage and output of each earlier one.
+    after: tuple[tuple[str, str], ...] = ()
     # For a lookup: what it asks for, and the block that creates that.
     object: str = ""
     creator: str = ""

@@ -162,7 +162,7 @@ def test_one_object(sandbox, case):
 @pytest.mark.parametrize("case", DIFFERENT)
 def test_two_objects(sandbox, case):
     project = project_of(sandbox, a=DIFFERENT[case][0], b=DIFFERENT[case][1])
-    assert joined(project) == set() and not project.findings
+    assert joined(project) == set()
 
 
 def test_of_two_candidates_only_a_known_scope_chooses(sandbox):

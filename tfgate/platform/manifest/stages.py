@@ -7,7 +7,8 @@ from typing import cast, get_args
 
 from msgspec.structs import replace
 
-from tfgate.hcl.syntax import Literal, ObjectExpr
+from tfgate.hcl.references import tries_with_no_fallback
+from tfgate.hcl.syntax import Call, Expr, Literal, ObjectExpr, Traversal
 from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.platform import MANIFEST, Evidence, Kind, Stack, Stage, Trigger
 from tfgate.model.values import Unknown
@@ -155,6 +156,18 @@ def _http(http: BlockArguments) -> Http:
     )
 
 
+def _last_resorts(
+    arguments: BlockArguments, expr: Expr
+) -> Iterator[tuple[tuple[str, str], tuple[tuple[str, str], ...]]]:
+    """For each try() whose arguments are all outputs of stages: the last of them, and those before it."""
+    for call in tries_with_no_fallback(expr):
+        direct = (a for a in call.arguments if isinstance(a, Traversal) and "outputs" in a.steps)
+        uses = (arguments.traced(Call("can", (argument,), call.line))[1].uses for argument in direct)
+        outputs = [(found[0].stage, found[0].output) for found in uses if len(found) == 1 and found[0].output]
+        if len(outputs) == len(call.arguments):
+            yield outputs[-1], tuple(outputs[:-1])
+
+
 def data_evidence(arguments: BlockArguments, prefix: str = "") -> Iterator[tuple[str, Evidence]]:
     """Each use of another stage's outputs or artifacts, with that stage's id."""
     for name, attribute in arguments.attributes.items():
@@ -171,7 +184,12 @@ def data_evidence(arguments: BlockArguments, prefix: str = "") -> Iterator[tuple
                     raise arguments.fault(name, "must be known before the run, so it cannot use its results.")
                 if not prefix and name in _NEVER_SENSITIVE and trace.sensitive:
                     raise arguments.fault(name, "is shown and stored, so it cannot use a sensitive value.")
+                last_resorts = dict(_last_resorts(arguments, leaf)) if len(trace.uses) > 1 else {}
                 for use in trace.uses:
-                    yield use.stage, Evidence(use.reason, MANIFEST, leaf.line, use.output, via, use.guarded)
+                    after = last_resorts.get((use.stage, use.output or ""), ())
+                    yield (
+                        use.stage,
+                        Evidence(use.reason, MANIFEST, leaf.line, use.output, via, use.guarded, after),
+                    )
     for inner in arguments.nested():
         yield from data_evidence(inner, f"{inner.block.type}.")

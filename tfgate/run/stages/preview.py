@@ -16,6 +16,7 @@ from tfgate.platform.manifest.evaluation import Published
 from tfgate.run.current import has_known_env
 from tfgate.run.stages.deferral import pending_outputs
 from tfgate.run.stages.guesses import guessed_blocks, is_guessed
+from tfgate.run.stages.lookups import lookups_to_postpone
 from tfgate.run.stages.planning import plan_now, with_files_at_rest
 from tfgate.run.turn import Turn
 from tfgate.terraform.formats.plans import with_unknowns
@@ -49,7 +50,9 @@ def plan_or_preview(turn: Turn, driver: StackDriver, waits: list[str]) -> Planne
             else "its env is not known yet"
         )
     unknown = {n: v for n, v in stage.stack.inputs.items() if n in driver.facts.variables and not is_known(v)}
-    reads, postponed = list(_reads_in_code(turn, driver)), set[str]()
+    reads = list(_reads_in_code(turn, driver))
+    postponed = lookups_to_postpone(turn) if may_preview(turn) else set()
+    waits += sorted(postponed)
     flags = turn.plan_options.flags()
     for _ in range(MAX_TRIES):
         differences = Differences(unknown, reads, postponed)

@@ -16,11 +16,11 @@ TFE_HOST = "app.terraform.io"
 
 # What a person or a script is to replace before the engine sees it.
 _PLACEHOLDER = re.compile(
-    r"\$\{?[A-Za-z_]\w*\}?|\{\{.*?\}\}|<[\w -]+>|#\{.*?\}#?|__[A-Z]\w*__|%[A-Z_]{3,}%"
+    r"\$\{?[A-Za-z_]\w*\}?|\{\{.{0,99}?\}\}|<[\w -]+>|#\{.{0,99}?\}#?|__[A-Z]\w{0,99}__|%[A-Z_]{3,}%"
     r"|(?<![^\W_])(?i:(change|replace|update|fill)[-_]?(me|this))(?![^\W_])"
 )
 # No bucket or storage account can have such a name.
-_NO_CONTAINER = re.compile(r"[^a-z]*[A-Z][^a-z]*|.*[\s\[].*")
+_NO_CONTAINER = re.compile(r"[^a-zA-Z]*[A-Z][^a-z]*|.*[\s\[].*")
 _CONTAINERS = ("bucket", "storage_account_name")
 _NAMES = (*_CONTAINERS, "key", "prefix", "workspace_key_prefix", "organization", "workspaces.name")
 

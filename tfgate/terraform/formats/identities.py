@@ -165,7 +165,8 @@ def _with_filters(identity: Identity, filters: Value) -> Identity:
 
 
 def _filters(blocks: Value) -> Iterator[tuple[str, tuple[str, ...]]]:
-    for block in blocks if isinstance(blocks, list) else ():
+    # JSON syntax can give one block without a list.
+    for block in blocks if isinstance(blocks, list) else [blocks]:
         if isinstance(block, dict) and isinstance(name := block.get("name"), str):
             values = block.get("values")
             yield name, tuple(map(spelt, values)) if isinstance(values, list) else (named_gap(),)

@@ -154,6 +154,9 @@ class Creators:
         theirs, own = self._stacks.get(creator), self._stacks.get(reader)
         if theirs is None or own is None or (creator, reader) in self.pairs:
             return True
+        if self._stages[creator].is_retired or self._stages[reader].is_retired:
+            # The edge may be what orders the destroy.
+            return True
         if any(creator in link.candidates for link in self.links[reader]):
             return True
         unplaced = (link for link in self.links[reader] if link.creator is None or link.is_guess)
@@ -161,7 +164,10 @@ class Creators:
 
 
 def creators_among(stacks: Mapping[str, StackFacts], stages: Mapping[str, Stage]) -> Creators:
-    return Creators({stage: facts.objects for stage, facts in stacks.items()}, stages)
+    """As it will be after an apply, which leaves nothing of a retired stack."""
+    return Creators(
+        {s: Objects() if stages[s].is_retired else facts.objects for s, facts in stacks.items()}, stages
+    )
 
 
 def _could_create(created: Collection[CloudObject], lookup: CloudObject) -> bool:
