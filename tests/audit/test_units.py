@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.inspecting import only, read, writer
@@ -144,3 +146,59 @@ def test_a_manifest_waives_by_path_and_its_stacks_take_units_over(sandbox):
         sandbox, {"tfgate.hcl": allow + stack, "modules/net/b.tf": 'terraform {\nbackend "s3" {}\n}'}
     )
     assert edges(project) == {("modules/net", "app")} and found(project) == []
+
+
+def test_a_dependency_in_a_file_that_is_only_read_orders_nothing(sandbox):
+    shared = {"deps.hcl": f'dependency "net" {{\n config_path = "net"\n {MOCK}}}'}
+    pair(sandbox, 'inputs = { net = read_terragrunt_config("../deps.hcl").dependency.net.outputs.id }')
+    project = declared(sandbox, shared)
+    assert edges(project) == set()
+    assert found(project) == [
+        ("warning", "undeclared-read", "deps.hcl", 2),
+        ("warning", "mock-on-apply", "deps.hcl", 3),
+    ]
+    project = declared(sandbox, {APP: sandbox.read(APP) + 'dependencies { paths = ["../net"] }'})
+    assert project.edges[0].carries_data and len(found(project)) == 1
+
+
+def test_a_link_to_a_unit_is_that_unit(sandbox):
+    (pair(sandbox, dependency("alias")).root / "alias").symlink_to("net")
+    project = declared(sandbox)
+    assert edges(project) == {("net", "app")} and found(project) == []
+
+
+def test_fix_adds_needs_between_stacks_and_none_on_a_unit(sandbox):
+    manifest = 'stack "a" {\n  path = "a"\n}\nstack "b" {\n  path = "b"\n}\n'
+    pair(sandbox).write(
+        {
+            "tfgate.hcl": manifest,
+            "a/main.tf": writer("a"),
+            "b/main.tf": writer("b") + read("a") + read("net/state", "net"),
+        }
+    )
+    assert "Checked 4 stacks: 1 warning" in sandbox.tfgate("check", "--fix", code=0).out
+    assert "needs = [stack.a]" in sandbox.read("tfgate.hcl")
+
+
+def test_the_resources_of_a_unit_are_those_of_its_source(sandbox):
+    assert "terraform_data.app" in pair(sandbox).tfgate("graph", "--stack", "app", code=0).out
+
+
+def test_a_state_that_the_environment_names_may_differ_from_run_to_run(sandbox):
+    root = 'locals { bucket = get_env("BUCKET", "b") }\n' + ROOT.replace(
+        "${path_relative_to_include()}", "platform"
+    )
+    pair(sandbox).write({"root.hcl": root.replace('bucket = "b"', "bucket = local.bucket")})
+    assert (
+        found(declared(sandbox))
+        == found(declared(sandbox, BUCKET="c"))
+        == [("warning", "shared-state", "root.hcl", 6)]
+    )
+
+
+def test_a_submodule_that_is_not_checked_out_gives_no_error(sandbox):
+    provider = 'generate "p" {\n path = "p.tf"\n contents = "locals {}"\n}\n'
+    pair(sandbox).write({"root.hcl": ROOT + provider, ".gitmodules": '[submodule "m"]\n\tpath = modules\n'})
+    (sandbox.root / "modules/net/main.tf").unlink()
+    shutil.rmtree(sandbox.root / "modules/app")
+    assert found(declared(sandbox)) == [("warning", "missing-module", APP, 2)]

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from tfgate.audit.codes import NO_STAGE
 from tfgate.audit.waivers import StageFinding, about
 from tfgate.hcl.printing import quoted
 from tfgate.model.diagnostics import Finding, Severity
+from tfgate.model.graphs import Ancestry
 from tfgate.model.platform import Stage
 from tfgate.platform.terragrunt.graph import UnitGraph
 from tfgate.platform.terragrunt.units import Dependency, Unit
@@ -20,6 +22,7 @@ Hint = Callable[[str, Collection[str]], str]
 
 def unit_findings(graph: UnitGraph, stacks: Mapping[str, StackFacts], hint: Hint) -> Iterator[StageFinding]:
     yield from (StageFinding(replace(finding, stages=(NO_STAGE,))) for finding in graph.repository.findings)
+    ancestry = cache(lambda: Ancestry(graph.platform.prerequisites()))
     for stage, unit in graph.units.items():
         yield from (about(stage, finding) for finding in unit.findings)
         yield from (about(stage, finding) for finding in _unknown_inputs(stage, unit, stacks[stage], hint))
@@ -31,6 +34,8 @@ def unit_findings(graph: UnitGraph, stacks: Mapping[str, StackFacts], hint: Hint
             elif target and stacks[target].complete and dependency.reads_state:
                 code = graph.units[target].folders[0] if target in graph.units else stacks[target].folders[0]
                 found += _outputs(stage, dependency, target, code, stacks[target], hint)
+            if target and target != stage and not (dependency.orders or ancestry().is_above(target, stage)):
+                found += [_unordered(stage, dependency, target)] * dependency.reads_state
             yield from (about(stage, finding, target) for finding in found)
 
 
@@ -53,6 +58,14 @@ def _to_nowhere(graph: UnitGraph, stage: str, dependency: Dependency, folder: st
     message = f"{stage} depends on {folder}, where there is no unit."
     remedy = "Correct the path, which starts at the unit's folder, or remove the dependency."
     return Finding("missing-stack", "error" if dependency.is_sure else "warning", message, *place, remedy)
+
+
+def _unordered(stage: str, dependency: Dependency, target: str) -> Finding:
+    message = (
+        f"{stage} takes outputs of {target} through a file that it only reads, and does not wait for it."
+    )
+    remedy = "Include the file, or add the path to the unit's dependencies."
+    return Finding("undeclared-read", "warning", message, dependency.file, dependency.line, remedy)
 
 
 def _mock_on_apply(dependency: Dependency) -> Iterator[Finding]:

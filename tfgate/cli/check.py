@@ -151,7 +151,8 @@ def _audit(tree: WorkTree, variables: Variables, fix: bool) -> tuple[tuple[Findi
     elif fix and project.audit.missing_edges:
         from tfgate.adopt.fix import fix_manifest
 
-        for writer, reader in fix_manifest(project, variables):
+        runnable = load_project(tree, variables) if project.units else project
+        for writer, reader in fix_manifest(runnable, variables):
             _say(f"Added {writer} to the needs of {reader}.")
         project = load_project(WorkTree(tree.root), variables, scope="declared")
     return project.findings, project

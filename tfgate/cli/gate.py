@@ -220,7 +220,7 @@ def _gate_folder(
             )
             continue
         own = mocks(stage, plan) if stage else [Verdict("plan", False, f"{path} is no unit here")]
-        one = _judged(text, plan, asked, [stage] if stage and not stage.tool else [], home, own)
+        one = _judged(text, plan, asked, [stage] if stage else [], home, own)
         reports.append(UnitReport(id_, path, one.status, one.reason, one.changes, one.verdicts, one.error))
     missing = [unit.path for unit in units if unit.file is None and not unit.is_excluded]
     counts = Counter(report.status for report in reports)

@@ -9,6 +9,7 @@ import click
 from msgspec.structs import replace
 
 from tfgate.cli.options import FOLDER, format_option, variable_options
+from tfgate.files.cache import Cache
 from tfgate.files.tree import WorkTree
 from tfgate.model.diagnostics import Finding, InvalidInput, WrongUsage
 from tfgate.model.globs import without_keys
@@ -17,14 +18,16 @@ from tfgate.platform.manifest.load import load_manifest
 from tfgate.platform.manifest.source import has_manifest
 from tfgate.platform.selectors import select_stages
 from tfgate.platform.source import Variables
+from tfgate.platform.terragrunt.repository import Repository, unit_file
+from tfgate.platform.terragrunt.units import Origin
 from tfgate.project.load import engine_flavour, load_project
 from tfgate.report import graph as view
 from tfgate.report import graph_views
 from tfgate.terraform.formats.dependencies import compare
 from tfgate.terraform.formats.dot import MAX_DOT_BYTES, read_dot
 from tfgate.terraform.source.closure import Closures
+from tfgate.terraform.source.inspector import Inspector
 from tfgate.terraform.source.module_graphs import ModuleGraphs
-from tfgate.terraform.source.modules import ModuleReader
 from tfgate.terraform.source.resources import ResourceGraph, fold_to_resources, resource_graph, steps_between
 
 
@@ -135,9 +138,14 @@ def _source_graph(stack: Path, variables: Variables) -> ResourceGraph:
     engine = "tofu" if only_tofu_can_read({folder: tree.entries(folder)}) else None
     if has_manifest(tree):
         engine = load_manifest(tree, variables).platform.settings.engine or engine
-    reader = ModuleReader(tree, engine_flavour(engine, os.environ))
+    flavour = engine_flavour(engine, os.environ)
+    inspector = Inspector(tree, flavour, variables.environ, Cache(tree.root, "inspection"))
+    if file := unit_file(tree, folder):
+        repository = Repository(inspector)
+        inspector.units[folder] = repository.working_folder(repository.read(Origin(folder, file)))
+    reader = inspector.reader
     if not (root := reader.read(folder)).files:
-        raise WrongUsage(f"{stack} holds no Terraform files.")
+        raise WrongUsage(f"{stack} holds no Terraform files{', and has no local source' * bool(file)}.")
     # These include the calls that cannot be followed, which the graph alone would show as remote modules.
     faults = tuple(Closures(reader).of(root).findings)
     return replace(resource_graph(ModuleGraphs(reader), root), faults=faults)

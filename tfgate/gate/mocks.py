@@ -29,10 +29,8 @@ def mock_verdicts(
     """`real` gives the outputs in a dependency's state, or None where no plan shows them."""
     planned = {name: from_python(value) for name, value in variables.items()}
     with_mocks = [dependency for dependency in unit.dependencies if dependency.mocks]
-    given = reader.config(unit.origin).dependencies if with_mocks else {}
-    mocks = {
-        d.name: found for d in with_mocks if isinstance(found := given[d.name]["mock_outputs"].value, dict)
-    }
+    given = reader.mocks(unit.origin) if with_mocks else {}
+    mocks = {name: found for name, found in given.items() if isinstance(found, dict)}
 
     def inputs(outputs: Mapping[str, Outputs]) -> dict[str, Value]:
         with suppress(InvalidInput):
@@ -53,6 +51,14 @@ def mock_verdicts(
             if not (names or is_elsewhere):
                 continue
             alone = inputs({dependency.name: {output: mock}})
+            if all(use.via == "inputs" for use in uses):
+                # The expression does not say which inputs take it, so only those count that it changes.
+                names = [
+                    n
+                    for n in names
+                    if repr(blind.get(n)) not in (repr(alone.get(n)), repr(mocked.get(n)))
+                    or (isinstance(alone.get(n), Unknown) and n in mocked and is_known(mocked[n]))
+                ]
             fits = {name: _fits(alone.get(name, Unknown()), planned[name]) for name in names}
             # With the state's outputs at hand, Terragrunt's own rule says whether it took the mock.
             if state is not None and (not state or (dependency.mocks.merged and output not in state)):

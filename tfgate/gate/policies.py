@@ -29,9 +29,15 @@ class PolicyCommand(Struct, frozen=True):
 
 
 def policies_for(manifest: Manifest, stages: Sequence[Stage]) -> list[PolicyBlock]:
-    """A manifest with no stacks is policy alone, and all of it applies."""
-    ids = {stage.id for stage in stages}
-    return [policy for policy in manifest.platform.policies if not ids or not ids.isdisjoint(policy.stages)]
+    """A manifest with no stacks is policy alone. A Terragrunt unit gets the policy that names no stacks."""
+    ids, has_unit = {stage.id for stage in stages}, any(stage.tool for stage in stages)
+    return [
+        policy
+        for policy in manifest.platform.policies
+        if not ids
+        or not ids.isdisjoint(policy.stages)
+        or (has_unit and "stacks" not in manifest.policy_arguments(policy).attributes)
+    ]
 
 
 def manifest_verdicts(

@@ -95,16 +95,19 @@ class OtherTools:
     def environment_values(self) -> Mapping[str, str]:
         return self.repository.environment_values() if self.repository else {}
 
+    def _is_doubtful(self, finding: Finding) -> bool:
+        """An error about an example, or about a state that the environment of each run may tell apart."""
+        units = (self.units[stage] for stage in finding.stages if stage in self.units)
+        spare = self.repository.spare if self.repository else ()
+        return finding.severity == "error" and any(
+            unit.folder in spare or (finding.code == "shared-state" and unit.state_may_differ)
+            for unit in units
+        )
+
     def reported(self, findings: Iterable[Finding]) -> Iterable[Finding]:
-        """An example gives no error. What get_env() gave is masked, as in a path or a state's address."""
-        folders = self.repository.spare if self.repository else ()
-        if spare := {stage for stage, unit in self.units.items() if unit.folder in folders}:
-            findings = [
-                replace(f, severity="warning")
-                if f.severity == "error" and not spare.isdisjoint(f.stages)
-                else f
-                for f in findings
-            ]
+        """What get_env() gave is masked, as in a path or a state's address."""
+        if self.units:
+            findings = [replace(f, severity="warning") if self._is_doubtful(f) else f for f in findings]
         if not (values := self.environment_values()):
             return findings
         from tfgate.model.secrets import Secrets

@@ -46,6 +46,8 @@ class Config:
         self.made_from: tuple[Traced, ...] = ()
         # The files that the unit has read so far, which all of its files share.
         self._read: dict[str, Value] = child._read if child else {}
+        # The dependencies in those files whose outputs it has taken. Terragrunt orders nothing by them.
+        self.borrowed: dict[str, tuple[Config, str]] = child.borrowed if child else {}
         self._includes: list[Include] | None = [] if child else None
         self._evaluated: dict[int, Traced] = {}
 
@@ -112,7 +114,10 @@ class Config:
     def _dependency(self, name: str) -> Value:
         if path := self.setting("dependency", "config_path", name):
             self.reading.uses(path)
-        outputs = self.reading.outputs.get(name, Unknown(f"dependency.{name}"))
+        key = f"{name} in {self.file}" if self._depth else name
+        if self._depth and name in self.dependencies:
+            self.borrowed[key] = self, name
+        outputs = self.reading.outputs.get(key, Unknown(f"dependency.{name}"))
         return Lazy(
             lambda part: outputs if part == "outputs" else Unknown(f"dependency.{name}"), lambda: ["outputs"]
         )
@@ -141,6 +146,8 @@ class Config:
                 return self._local_names
             if name == "inputs" and self._sets("inputs"):
                 return plain(self.inputs)
+            if name == "dependency" and self._sets(name):
+                return self.scope.names[name]
             if name == "generate":
                 return {label: plain(arguments) for label, arguments in self.generate.items()}
             if name == "remote_state" and self.remote_state:
@@ -169,7 +176,7 @@ class Config:
             body = self.reading.body(path)
             other = body and Config(self.reading, path, body, depth=self._depth + 1)
             if other:
-                other._read = self._read
+                other._read, other.borrowed = self._read, self.borrowed
             self._read[path] = other.exposed if other else Unknown(path)
         self.reading.uses(path)
         return self._read[path]

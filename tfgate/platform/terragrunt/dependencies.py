@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tfgate.files.tree import parent
 from tfgate.hcl.references import Reference, references
 from tfgate.hcl.syntax import Body, Conditional, Expr, For, Literal, ObjectExpr, TupleExpr, walk
@@ -27,19 +29,8 @@ def flag(value: Value, default: bool) -> bool | None:
 
 def read_dependencies(config: Config) -> Iterator[Dependency]:
     uses = grouped(_uses(config))
-    for name, given in config.dependencies.items():
-        enabled, path = flag(value_of(given, "enabled"), True), given["config_path"]
-        yield Dependency(
-            name,
-            None if enabled is False else _target(config, path),
-            path.file,
-            path.line,
-            is_sure=enabled is True,
-            enabled=enabled is not False,
-            skips_outputs=flag(value_of(given, "skip_outputs"), False) is True,
-            uses=tuple(dict.fromkeys(uses.pop(name, ()))),
-            mocks=_mocks(given),
-        )
+    for name in config.dependencies:
+        yield _dependency(config, name, tuple(dict.fromkeys(uses.pop(name, ()))))
     for name, found in uses.items() if config.is_whole else ():
         for use in (use for use in found if not use.guarded):
             message = f'There is no dependency "{name}".{did_you_mean(name, list(config.dependencies)[:200])}'
@@ -48,6 +39,36 @@ def read_dependencies(config: Config) -> Iterator[Dependency]:
         for block in (block for block in layer.blocks("dependencies") if "paths" in block.body.attributes):
             for path in _items(layer, block.body.attributes["paths"].expr):
                 yield Dependency("", _target(config, path), path.file, path.line)
+
+
+def borrowed_dependencies(config: Config) -> Iterator[Dependency]:
+    """Known once the unit's values have been worked out. Any input may take any of their outputs."""
+    for key, (other, name) in list(config.borrowed.items()):
+        found = _dependency(other, name, ())
+        yield replace(
+            found, name=key, uses=(Use(None, "inputs", found.file, found.line, True),), orders=False
+        )
+
+
+def mock_values(config: Config) -> dict[str, Value]:
+    blocks = config.dependencies | {key: other.dependencies[n] for key, (other, n) in config.borrowed.items()}
+    return {name: value_of(given, "mock_outputs") for name, given in blocks.items()}
+
+
+def _dependency(config: Config, name: str, uses: tuple[Use, ...]) -> Dependency:
+    given = config.dependencies[name]
+    enabled, path = flag(value_of(given, "enabled"), True), given["config_path"]
+    return Dependency(
+        name,
+        None if enabled is False else _target(config, path),
+        path.file,
+        path.line,
+        is_sure=enabled is True,
+        enabled=enabled is not False,
+        skips_outputs=flag(value_of(given, "skip_outputs"), False) is True,
+        uses=uses,
+        mocks=_mocks(given),
+    )
 
 
 def _items(layer: Config, expr: Expr) -> list[Traced]:
@@ -63,7 +84,9 @@ def _target(config: Config, path: Traced) -> str | None:
     if isinstance(value, str) and value:
         try:
             target = reading.files.located(config.folder, value)
-            return parent(target) if reading.files.kind(target) == "file" else target
+            target = parent(target) if reading.files.kind(target) == "file" else target
+            # A link to a folder leads to the unit that is there. A generated folder keeps its own name.
+            return reading.files.real(target) if reading.files.stored(target) == target else target
         except OutOfReach:
             value = Unknown("a folder outside the repository")
     if isinstance(value, Unknown):
@@ -108,7 +131,7 @@ def _uses(config: Config) -> Iterator[tuple[str, Use]]:
     """Terragrunt evaluates an input even if another file overrides it, so each file's uses count."""
     for layer in config.layers:
         for via, expr in _expressions(layer):
-            for reference in _outputs_in(layer, expr):
+            for reference in [*_outputs_in(layer, expr), *_outputs_behind_includes(layer, expr)]:
                 _, name, *rest = (*reference.parts, None)
                 output = rest[1] if len(rest) > 1 and isinstance(rest[1], str) else None
                 is_named = isinstance(name, str)
@@ -156,6 +179,20 @@ def _outputs_in(layer: Config, expr: Expr) -> list[Reference]:
     live = found_in(expr) - skipped
     plain = ((r, Reference(r.parts, r.line)) for r in found)
     return [Reference(r.parts, r.line, r.guarded or key in unsure) for r, key in plain if key in live]
+
+
+def _outputs_behind_includes(layer: Config, expr: Expr) -> Iterator[Reference]:
+    """An exposed include can pass an output on, in one of its inputs."""
+    for reference in references(expr) if layer.includes else ():
+        path = reference.parts
+        if path[0] == "include" and "inputs" in path[1:3]:
+            wanted = (*path, None)[path.index("inputs") + 1]
+            for included in (other for other in layer.layers if other is not layer):
+                for via, given in _expressions(included):
+                    if via == "inputs" or (via.startswith("inputs.") and wanted in (None, via[7:])):
+                        yield from (
+                            Reference(r.parts, reference.line, True) for r in _outputs_in(included, given)
+                        )
 
 
 def _is_dependency(reference: Reference) -> bool:

@@ -86,6 +86,12 @@ class Files:
         except TfgateError as error:
             raise OutOfReach from error
 
+    def real(self, path: str) -> str:
+        found = self._tracked.tree.real(path) if self.kind(path) else path
+        # The cache does not know where a link leads.
+        self._tracked.followed_link |= found != path
+        return found
+
     def read(self, path: str) -> bytes | None:
         """Raises TfgateError for a file that is there and cannot be read."""
         return self._tracked.read(self.stored(path)) if self.kind(path) == "file" else None

@@ -34,12 +34,18 @@ class UnitGraph:
             for folder, stage in self.stages.items()
             for above in (folders_above(folder) if repository.stack_folders else ())
         )
-        evidence = grouped(
-            ((source, stage), item)
+        found = [
+            ((source, stage), dependency)
             for stage, unit in self.units.items()
             for dependency in unit.dependencies
             for source in self.targets(dependency)
-            for item in _evidence(dependency, self.stages.get(dependency.target or "") == source)
+        ]
+        ordered = {pair for pair, dependency in found if dependency.orders}
+        evidence = grouped(
+            (pair, item)
+            for pair, dependency in found
+            if pair in ordered
+            for item in _evidence(dependency, self.stages.get(dependency.target or "") == pair[0])
         )
         edges = (Edge(*pair, True, tuple(dict.fromkeys(items))) for pair, items in evidence.items())
         self.platform = replace(plain, stages={**plain.stages, **added}, edges=(*plain.edges, *edges))

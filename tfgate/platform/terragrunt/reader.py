@@ -1,5 +1,6 @@
 """Reads a unit from its files. It is loaded only when the cache cannot answer."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
@@ -8,11 +9,16 @@ from msgspec.structs import replace
 
 from tfgate.files.tree import join, parent
 from tfgate.hcl.syntax import Body, Conditional, Template, canonical
-from tfgate.model.diagnostics import InvalidInput
+from tfgate.model.diagnostics import InvalidInput, Severity
 from tfgate.model.digests import digest
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.terragrunt.config import OTHERS, Arguments, Config, expressions_in, keyed, spelt_out
-from tfgate.platform.terragrunt.dependencies import flag, read_dependencies
+from tfgate.platform.terragrunt.dependencies import (
+    borrowed_dependencies,
+    flag,
+    mock_values,
+    read_dependencies,
+)
 from tfgate.platform.terragrunt.files import Parsed
 from tfgate.platform.terragrunt.reading import Reading, Traced
 from tfgate.platform.terragrunt.sources import local_folder, remote_folder
@@ -77,6 +83,11 @@ class Reader:
             self._configs[origin] = self._open(TrackedReads(self._codebase), origin)
         return self._configs[origin]
 
+    def mocks(self, origin: Origin) -> dict[str, Value]:
+        """By dependency. Working out the values finds those of the files that the unit reads."""
+        self.values(origin)
+        return mock_values(self.config(origin))
+
     def with_outputs(self, origin: Origin, outputs: Mapping[str, Value]) -> Config:
         """The unit as Terragrunt reads it when its dependencies give these outputs."""
         config = self._open(TrackedReads(self._codebase), origin)
@@ -113,9 +124,10 @@ class Reader:
             if config.body is not _UNREAD:
                 # This brings out the faults in the rest of the unit, and the files that it reads.
                 unit_values(config)
+                unit = replace(unit, dependencies=(*unit.dependencies, *borrowed_dependencies(config)))
         except InvalidInput as error:
             config.reading.findings |= dict.fromkeys(error.findings)
-            config.body, unit = _UNREAD, Unit(origin)
+            config.body, unit = _UNREAD, Unit(origin, remote_folder="*")
         return replace(
             unit,
             findings=tuple(config.reading.findings),
@@ -143,6 +155,7 @@ def _read(config: Config, origin: Origin) -> Unit:
     protection, given = config.attribute("prevent_destroy"), config.body.attributes.get("inputs")
     keys = (key for key, _ in spelt_out(given.expr) if key) if given else ()
     is_remote = source is not None and has_source and folder is None
+    may_have_source = not (has_source or (is_read and config.is_whole))
     return Unit(
         origin,
         folders=tuple(
@@ -150,8 +163,10 @@ def _read(config: Config, origin: Origin) -> Unit:
         ),
         has_source=has_source,
         has_root=bool(config.includes or config.remote_state),
-        remote_folder=_remote_folder(source.value) if source and is_remote else "",
-        is_partial=not (is_read and is_sure and config.is_whole) or hooks_write_code(config),
+        remote_folder=_remote_folder(source.value) if source and is_remote else "*" * may_have_source,
+        is_partial=not (is_read and is_sure and config.is_whole)
+        or hooks_write_code(config)
+        or bool(config.setting("terraform", "exclude_from_copy")),
         dependencies=tuple(read_dependencies(config)),
         own_inputs=tuple(Named(str(key.value), config.file, key.line) for key in keys),
         prevent_destroy=(
@@ -159,6 +174,7 @@ def _read(config: Config, origin: Origin) -> Unit:
             if protection and flag(protection.value, False) is not False
             else None
         ),
+        state_may_differ=any(item.rests_on_environment() for item in _state_settings(config)),
         is_excluded=_is_excluded(config),
         is_template=config.lacks_values
         or bool(
@@ -185,12 +201,29 @@ def _source_folder(config: Config, source: Traced) -> tuple[str | None, bool]:
         with suppress(OutOfReach):
             folder = local_folder(files, config.folder, candidate)
             if folder and files.kind(folder) == "folder":
-                return config.reading.tracked.tree.real(files.stored(folder)), len(candidates) == 1
+                return files.real(files.stored(folder)), len(candidates) == 1
             if folder and len(candidates) == 1:
                 remedy = "Correct the source, or check out the submodule that holds it."
                 message = f"The source folder {folder} does not exist."
-                config.reading.report("missing-module", "error", message, source, remedy)
+                severity: Severity = "warning" if _is_in_submodule(config, folder) else "error"
+                config.reading.report("missing-module", severity, message, source, remedy)
     return None, False
+
+
+def _is_in_submodule(config: Config, folder: str) -> bool:
+    files = config.reading.files
+    top = files.located(".", config.reading.tracked.tree.top.as_posix())
+    listed = (config.reading.content(files.located(top, ".gitmodules")) or b"").decode(errors="replace")
+    paths = (files.located(top, path) for path in re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", listed))
+    return any(f"{folder}/".startswith(f"{path}/") for path in paths)
+
+
+def _state_settings(config: Config) -> Iterator[Traced]:
+    if settings := config.remote_state.get("config"):
+        yield from (item for name, item in _backend_settings(config, settings).items() if name in _LOCATING)
+    for contents in (given["contents"] for given in config.generate.values() if "contents" in given):
+        if 'backend "' in marked(text_of(contents.value)):
+            yield contents
 
 
 def _is_excluded(config: Config) -> bool:

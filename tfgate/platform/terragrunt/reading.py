@@ -18,6 +18,7 @@ from tfgate.terraform.source.codebase import TrackedReads
 from tfgate.terraform.source.modules import unreadable
 from tfgate.terraform.source.root import OutOfReach
 
+_ENVIRONMENT = "get_env()"
 _MISSING_FILE = "There is no file "
 
 
@@ -46,6 +47,17 @@ class Traced:
             else:
                 self._digest = digest(to_json(self.value))
         return self._digest
+
+    def rests_on_environment(self) -> bool:
+        pending, seen = [self], {id(self)}
+        for item in pending:
+            if _ENVIRONMENT in item.used:
+                return True
+            pending += (
+                new := [used for used in item.used if isinstance(used, Traced) and id(used) not in seen]
+            )
+            seen.update(map(id, new))
+        return False
 
 
 class Reading:
@@ -105,6 +117,7 @@ class Reading:
         if isinstance(arguments[0], Unknown):
             return Unknown(arguments[0].why)
         name = to_string(arguments[0])
+        self.uses(_ENVIRONMENT)
         unknown = Unknown(f"the environment variable {name}")
         # No edge and no state's address rests on a credential, so it is never read.
         if is_credential_name(name):

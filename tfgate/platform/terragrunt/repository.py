@@ -43,7 +43,7 @@ def unit_file(tree: Tree, folder: str) -> str | None:
     return None
 
 
-def _terragrunt_files(tree: Tree, exclude: Collection[str]) -> list[str]:
+def terragrunt_files(tree: Tree, exclude: Collection[str] = ()) -> list[str]:
     """Hidden folders hold Terragrunt's cache and the scaffolds of other tools, and braces mark a scaffold."""
     rules = IgnoreRules(pattern.removeprefix("./") for pattern in exclude) if exclude else None
     return [
@@ -84,7 +84,7 @@ class Repository:
 
     def find(self, exclude: Collection[str] = (), skip: Collection[str] = ()) -> None:
         """`skip` holds folders to leave unread."""
-        files = _terragrunt_files(self._tree, exclude)
+        files = terragrunt_files(self._tree, exclude)
         origins: dict[str, Origin] = {}
         for file in (file for file in files if not file.endswith(STACK_FILE)):
             # The JSON form sorts after the other, and so wins, as it does in Terragrunt.

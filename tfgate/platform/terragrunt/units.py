@@ -89,6 +89,8 @@ class Dependency(Struct, frozen=True, array_like=True, gc=False):
     skips_outputs: bool = False
     uses: tuple[Use, ...] = ()
     mocks: Mocks | None = None
+    # False for one in a file that is only read: the unit takes its outputs, and does not wait for it.
+    orders: bool = True
 
     @property
     def reads_state(self) -> bool:
@@ -118,6 +120,8 @@ class Unit(Struct, frozen=True, array_like=True, gc=False):
     uses_files: tuple[str, ...] = ()
     # The place of `prevent_destroy`, unless that is plainly off.
     prevent_destroy: Named | None = None
+    # Whether the address of its state rests on get_env(), so that another run may give it another.
+    state_may_differ: bool = False
     # Whether `exclude` or `skip` keeps it out of a plan.
     is_excluded: bool = False
     # Whether it makes sense only when something includes it or gives it values.

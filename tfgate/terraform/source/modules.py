@@ -163,6 +163,12 @@ class ModuleReader:
             for name in config_names(self.tree.entries(place), self.flavour)
             if self._is_file(place, name)
         }
+        # A source with no code is a submodule that is not checked out, or is filled by something else.
+        has_code = (
+            any(file.startswith(join(working.folders[0], "")) for file in map(str, files.values()))
+            if working
+            else True
+        )
         for made in working.values().generated if working else ():
             if "/" not in made.name and (made.overwrites or made.name not in files):
                 files[made.name] = made
@@ -183,7 +189,7 @@ class ModuleReader:
             except TfgateError as error:
                 module.faults.append(unreadable(str(error), file))
         if working:
-            _complete_unit(module, working, bool(files))
+            _complete_unit(module, working, has_code)
         return module
 
     def _made(self, module: Module, made: GeneratedFile) -> list[tuple[Block, str | None]]:
