@@ -1,7 +1,7 @@
 """Reads a unit from its files. It is loaded only when the cache cannot answer."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 
