@@ -45,6 +45,7 @@ def saved(variables=None, outputs=None):
 
 
 ID = "dependency.net.outputs.id"
+DEEP = 'mock_outputs_merge_strategy_with_state = "deep_map_only"'
 MERGED = 'mock_outputs_merge_strategy_with_state = "shallow"'
 
 
@@ -53,6 +54,10 @@ MERGED = 'mock_outputs_merge_strategy_with_state = "shallow"'
     [
         ('"fake"', "", ID, "fake", None, True),
         ('"fake"', "", ID, "real", None, False),
+        ('"e\u0301"', "", ID, "\u00e9", None, True),
+        ('{ a = "x", b = "y" }', DEEP, ID, {"a": "1", "b": "y"}, {"id": {"a": "1"}}, True),
+        ('{ a = "x", b = "y" }', DEEP, f"{ID}.b", "y", {"id": {"a": "1"}}, True),
+        ('{ a = "x", b = "y" }', DEEP, f"{ID}.a", "1", {"id": {"a": "1"}}, False),
         ('"fake"', "", f'"x-${{upper({ID})}}"', "x-FAKE", None, True),
         ('"fake"', "", f'{{ a = {ID}, b = run_cmd("x") }}', '{"a":"fake","b":"1"}', None, True),
         ('["b", "a"]', "", ID, ["a", "b"], None, True),

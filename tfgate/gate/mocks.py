@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from unicodedata import normalize
 
 from tfgate.hcl.convert import from_json, from_python, to_json
 from tfgate.model.diagnostics import InvalidInput
@@ -27,69 +28,93 @@ def mock_verdicts(
     reader: Reader, unit: Unit, variables: Mapping[str, object], real: Callable[[Dependency], Outputs | None]
 ) -> Iterator[tuple[Dependency, Verdict]]:
     """`real` gives the outputs in a dependency's state, or None where no plan shows them."""
-    planned = {name: from_python(value) for name, value in variables.items()}
-    with_mocks = [dependency for dependency in unit.dependencies if dependency.mocks]
-    given = reader.mocks(unit.origin) if with_mocks else {}
-    mocks = {name: found for name, found in given.items() if isinstance(found, dict)}
+    usable = [
+        d
+        for d in unit.dependencies
+        if d.mocks and (not d.enabled or not d.mocks.commands or d.mocks.allow("plan"))
+    ]
+    if not usable:
+        return
+    plan = _UnitPlan(reader, unit, variables)
+    for dependency in usable:
+        state = real(dependency) if dependency.reads_state else {}
+        for output, mock in plan.mocks.get(dependency.name, {OTHERS: Unknown()}).items():
+            if plan.took(dependency, output, mock, state):
+                what = "a mock output" if output == OTHERS else f"the mock output {output}"
+                source = f'the dependency "{dependency.name}" ({dependency.file}:{dependency.line})'
+                yield dependency, Verdict("mock", False, f"the plan was made from {what} of {source}")
 
-    def inputs(outputs: Mapping[str, Outputs]) -> dict[str, Value]:
+
+class _UnitPlan:
+    """A plan's variables, beside the inputs that the unit would give with one set of outputs or another."""
+
+    def __init__(self, reader: Reader, unit: Unit, variables: Mapping[str, object]) -> None:
+        self._reader, self._origin = reader, unit.origin
+        self._planned = {name: from_python(value) for name, value in variables.items()}
+        given = reader.mocks(unit.origin)
+        self.mocks = {name: found for name, found in given.items() if isinstance(found, dict)}
+        # With no output known, and with every mock.
+        self._blind, self._mocked = self._inputs({}), self._inputs(self.mocks)
+
+    def _inputs(self, outputs: Mapping[str, Outputs]) -> dict[str, Value]:
         with suppress(InvalidInput):
-            config = reader.with_outputs(unit.origin, {name: _only(known) for name, known in outputs.items()})
+            config = self._reader.with_outputs(
+                self._origin, {n: _only(known) for n, known in outputs.items()}
+            )
             return {name: item.value for name, item in config.inputs.items() if name != OTHERS}
         return {}
 
-    blind, mocked = inputs({}), inputs(mocks)
-    for dependency in with_mocks:
-        state = real(dependency) if dependency.reads_state else {}
+    def took(self, dependency: Dependency, output: str, mock: Value, state: Outputs | None) -> bool:
         assert dependency.mocks
-        if dependency.enabled and dependency.mocks.commands and not dependency.mocks.allow("plan"):
-            continue
-        for output, mock in mocks.get(dependency.name, {OTHERS: Unknown()}).items():
-            uses = [use for use in dependency.uses if output == OTHERS or use.output in (output, None)]
-            names = _variables(uses, blind | mocked, planned)
-            is_elsewhere = any(not use.via.startswith("inputs") for use in uses)
-            if not (names or is_elsewhere):
-                continue
-            alone = inputs({dependency.name: {output: mock}})
-            if all(use.via == "inputs" for use in uses):
-                # The expression does not say which inputs take it, so only those count that it changes.
-                names = [
-                    n
-                    for n in names
-                    if repr(blind.get(n)) not in (repr(alone.get(n)), repr(mocked.get(n)))
-                    or (isinstance(alone.get(n), Unknown) and n in mocked and is_known(mocked[n]))
-                ]
-            fits = {name: _fits(alone.get(name, Unknown()), planned[name]) for name in names}
-            # With the state's outputs at hand, Terragrunt's own rule says whether it took the mock.
-            if state is not None and (not state or (dependency.mocks.merged and output not in state)):
-                is_mock = is_elsewhere or any(fits.values())
-            else:
-                known = inputs({dependency.name: state}) if state else {}
-                is_mock = any(
-                    fits[name]
-                    and _shows(mock, planned[name], blind.get(name), alone.get(name), mocked.get(name))
-                    and not (state and output in state and _fits(known.get(name, Unknown()), planned[name]))
-                    for name in names
-                )
-            if is_mock:
-                what = "a mock output" if output == OTHERS else f"the mock output {output}"
-                message = (
-                    f'was made from {what} of the dependency "{dependency.name}" '
-                    f"({dependency.file}:{dependency.line})"
-                )
-                yield dependency, Verdict("mock", False, f"the plan {message}")
+        uses = [use for use in dependency.uses if output == OTHERS or use.output in (output, None)]
+        if not uses:
+            return False
+        real = self._inputs({dependency.name: state}) if state and output in state else None
+        is_filled = False
+        if state and real is not None and dependency.mocks.fills_maps:
+            mock = _filled(state[output], mock)
+            is_filled = mock != state[output]
+        alone = self._inputs({dependency.name: {output: mock}})
+        fitting = [n for n in self._fed_by(uses, alone) if _fits(alone.get(n, Unknown()), self._planned[n])]
+        # With the state's outputs at hand, Terragrunt's own rule says whether it took the mock.
+        if state is not None and (not state or (dependency.mocks.merged and output not in state)):
+            return bool(fitting) or any(not use.via.startswith("inputs") for use in uses)
+        if state and real is not None and is_filled:
+            unfilled = self._inputs({dependency.name: {output: state[output]}})
+            return any(_shape(alone.get(name)) != _shape(unfilled.get(name)) for name in fitting)
+        return any(
+            _shows(mock, self._planned[name], self._blind.get(name), alone.get(name), self._mocked.get(name))
+            and not (real is not None and _fits(real.get(name, Unknown()), self._planned[name]))
+            for name in fitting
+        )
+
+    def _fed_by(self, uses: list[Use], alone: Outputs) -> list[str]:
+        """The plan's variables that these uses feed. Where no key says so, those that the mock changes."""
+        names = {use.via.removeprefix("inputs.") for use in uses if use.via.startswith("inputs.")}
+        for name in self._mocked if any(use.via == "inputs" for use in uses) else ():
+            is_mixed = isinstance(alone.get(name), Unknown) and is_known(self._mocked[name])
+            if is_mixed or _shape(alone.get(name)) != _shape(self._blind.get(name)):
+                names.add(name)
+        return sorted(names & self._planned.keys())
+
+
+def _filled(real: Value, mock: Value) -> Value:
+    if isinstance(real, dict) and isinstance(mock, dict):
+        return mock | {key: _filled(item, mock.get(key)) for key, item in real.items()}
+    return real
+
+
+def _shape(value: Value) -> object:
+    """What is known of a value, to compare."""
+    if isinstance(value, dict):
+        return {key: _shape(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_shape, value))
+    return value.pieces if isinstance(value, Unknown) else value
 
 
 def _only(known: Outputs) -> Value:
     return Lazy(lambda name: known.get(name, Unknown("another output")), known.keys)
-
-
-def _variables(uses: list[Use], inputs: Outputs, planned: Outputs) -> list[str]:
-    """Those of the plan that these uses may feed."""
-    names = {use.via.removeprefix("inputs.") for use in uses if use.via.startswith("inputs.")}
-    if any(use.via == "inputs" for use in uses):
-        names.update(inputs)
-    return sorted(names & planned.keys())
 
 
 def _shows(mock: Value, planned: Value, blind: Value, alone: Value, mocked: Value) -> bool:
@@ -99,7 +124,7 @@ def _shows(mock: Value, planned: Value, blind: Value, alone: Value, mocked: Valu
     """
     if is_known(blind) and blind is not None:
         return False
-    if repr(alone) != repr(blind) and not (isinstance(alone, Unknown) and not alone.pieces):
+    if _shape(alone) != _shape(blind):
         return True
     if mocked is not None and is_known(mocked) and _fits(mocked, planned):
         return True
@@ -140,4 +165,6 @@ def _fits(expected: Value, planned: Value) -> bool:
         )
     if isinstance(expected, list | dict) or expected is None or planned is None:
         return expected is None
-    return could_equal(text_of(expected), text_of(planned))
+    # The engines hold every string in this form.
+    a, b = (tuple(normalize("NFC", piece) for piece in text_of(value)) for value in (expected, planned))
+    return could_equal(a, b)

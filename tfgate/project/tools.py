@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tfgate.audit.codes import NO_STAGE
 from tfgate.audit.units import Hint, unit_findings
 from tfgate.audit.waivers import StageFinding
+from tfgate.files.tree import parent
 from tfgate.model.diagnostics import Finding
 from tfgate.model.platform import Edge, Platform, Stack
 from tfgate.platform.terragrunt.graph import UnitGraph
@@ -99,6 +100,8 @@ class OtherTools:
         """An error about an example, or about a state that the environment of each run may tell apart."""
         units = (self.units[stage] for stage in finding.stages if stage in self.units)
         spare = self.repository.spare if self.repository else ()
+        if finding.code == "cycle" and parent(finding.file) in spare:
+            return True
         return finding.severity == "error" and any(
             unit.folder in spare or (finding.code == "shared-state" and unit.state_may_differ)
             for unit in units

@@ -300,3 +300,16 @@ def test_no_value_reaches_the_cache_or_a_report(sandbox):
     assert {"shared-state", "unknown-input"} <= {finding["code"] for finding in said[0].json["findings"]}
     assert not any("canary" in result.out + result.err for result in said)
     assert not any(b"canary" in file.read_bytes() for file in (sandbox.root / ".tfgate").rglob("*.cache"))
+
+
+def test_a_hidden_folder_holds_units_and_an_example_gives_no_error(sandbox):
+    files = {
+        ".settings/dns/terragrunt.hcl": unit("net"),
+        "examples/a/terragrunt.hcl": unit("gone", dependency("a")),
+    }
+    project = declared(pair(sandbox), files | {"t/.boilerplate/terragrunt.hcl": "{{ range }}"})
+    assert paths(project) == [".settings/dns", "app", "examples/a", "net"]
+    assert [finding[:2] for finding in found(project)] == [
+        ("warning", "missing-module"),
+        ("warning", "cycle"),
+    ]

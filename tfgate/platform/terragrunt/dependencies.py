@@ -114,6 +114,7 @@ def _mocks(given: Arguments) -> Mocks | None:
         was_merged if strategy is None else strategy != "no_merge",
         (allowed or mocks).file,
         (allowed or mocks).line,
+        strategy == "deep_map_only",
     )
 
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _DEPLOYS = re.compile(rb'^\W*(resource|module|output)\b"?\s*[":]', re.M)
 _LIBRARIES = ("modules", "common", "shared", "base", "catalog", "components")
-_SAMPLES = NEVER_DEPLOYED | {"template", "templates", "_template", "_templates"}
+_SAMPLES = NEVER_DEPLOYED | {"template", "templates", "boilerplate", "skeleton"}
 
 
 def unit_file(tree: Tree, folder: str) -> str | None:
@@ -44,21 +44,21 @@ def unit_file(tree: Tree, folder: str) -> str | None:
 
 
 def terragrunt_files(tree: Tree, exclude: Collection[str] = ()) -> list[str]:
-    """Hidden folders hold Terragrunt's cache and the scaffolds of other tools, and braces mark a scaffold."""
+    """Terragrunt looks in hidden folders too. Its cache and its scaffolds hold no units."""
     rules = IgnoreRules(pattern.removeprefix("./") for pattern in exclude) if exclude else None
     return [
         path
         for path in tree.files_under(".")
         if "terragrunt." in path
         and path.rpartition("/")[2] in (*UNIT_FILES, STACK_FILE)
-        and not any(name[0] == "." and name != STACK_FOLDER for name in path.split("/"))
+        and {".terragrunt-cache", ".boilerplate"}.isdisjoint(path.split("/"))
         and "{{" not in path
         and not (rules and rules.verdict(path))
     ]
 
 
 def _is_sample(path: str) -> bool:
-    return not _SAMPLES.isdisjoint(path.lower().split("/"))
+    return not _SAMPLES.isdisjoint(name.lstrip("._") for name in path.lower().split("/"))
 
 
 def _branch(folder: str, other: str) -> str:

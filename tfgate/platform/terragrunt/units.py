@@ -70,6 +70,8 @@ class Mocks(Struct, frozen=True, array_like=True, gc=False):
     merged: bool
     file: str
     line: int
+    # Whether they also fill in for the keys that a real map lacks.
+    fills_maps: bool = False
 
     def allow(self, command: str) -> bool:
         return self.commands is not None and (not self.commands or command in self.commands)

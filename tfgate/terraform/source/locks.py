@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tfgate.files.tree import join
 from tfgate.hcl.syntax import Expr, Literal, ObjectExpr
-from tfgate.model.diagnostics import Finding, TfgateError
+from tfgate.model.diagnostics import Finding, Severity, TfgateError
 from tfgate.terraform.formats.filenames import is_override
 from tfgate.terraform.formats.lock_files import LOCK_FILE, locked_versions
 from tfgate.terraform.formats.versions import rules_out
@@ -31,7 +31,11 @@ def stale_locks(tracked: TrackedReads, folder: str, modules: Iterable[Module]) -
             if source in locked and rules_out(constraint, locked[source]):
                 message = f"{lock} has {source} at {locked[source]}, and this asks for {constraint}."
                 remedy = "Run tfgate exec STACK -- init -upgrade, and commit the lock file."
-                yield Finding("stale-lock", "error", message, file, line, remedy)
+                severity: Severity = "error"
+                # Terragrunt may add -upgrade to each init.
+                if folder in tracked.codebase.units:
+                    severity, remedy = "warning", "Run terragrunt init -upgrade, and commit the lock file."
+                yield Finding("stale-lock", severity, message, file, line, remedy)
 
 
 def _requirements(module: Module) -> Iterable[tuple[str, str, str, int]]:
