@@ -87,7 +87,7 @@ def test_a_week_of_chores(project):
         ("-no-color apply", "does not know"),
         ("stacks deployment-run approve-all-plans", "does not know"),
         ("workspace delete prod", "manifest chooses"),
-        ("state", "does not know"),
+        ("state", "It runs: state identities, state list"),
         ("state lsit", "Did you mean state list?"),
         ("init -migrate-state", "state push"),
         ("init --backend-config=key=other", "state push"),
@@ -104,6 +104,62 @@ def test_an_alias_is_the_command_that_it_stands_for():
     assert engine_command(["state", "remove", "a.b"], "s").writes_state
     with pytest.raises(WrongUsage):
         engine_command(["state rm", "a.b"], "s")
+
+
+def test_no_spelling_takes_an_instance_out_from_under_protect(sandbox):
+    code = 'resource "terraform_data" "db" { count = 2 }\nmodule "m" { source = "../m" }\n'
+    manifest = block("stack", "a", 'path = "a"', 'protect = ["terraform_data.db[0]", "terraform_data.this"]')
+    sandbox.write({"tfgate.hcl": manifest, "a/main.tf": code, "m/main.tf": stack()})
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+
+    def state_command(*words, code):
+        return sandbox.tfgate("exec", "stack.a", "--", "state", *words, code=code)
+
+    for words in (
+        "rm terraform_data.db",
+        "rm module.m",
+        "mv terraform_data.db terraform_data.free",
+        "mv -backup old.bak terraform_data.db[0] terraform_data.db[2]",
+        "mv -state-out=other.tfstate terraform_data.db[0] terraform_data.db[0]",
+    ):
+        assert "is protected" in state_command(*words.split(), code=1).err
+    for address in (" terraform_data.db[0]", "terraform_data.db.0", "resource.terraform_data.db[0]"):
+        assert "as state list prints it" in state_command("rm", address, code=1).err
+    assert "Would remove" in state_command("rm", "-dry-run", "terraform_data.db", code=0).out
+    assert len(sandbox.json("history", code=0).json["runs"]) == 1
+    state_command("mv", "module.m", "module.n", code=0)
+    state_command("rm", "terraform_data.db[1]", code=0)
+
+
+def test_a_secret_in_a_remote_state_is_masked_in_each_stack_that_it_reaches(project, minio):
+    bucket, secret = minio.bucket(), 'output "key" {\n value = "hunter2-hunter2"\n sensitive = true\n}\n'
+    manifest = block("stack", "a", 'path = "a"')
+    project.write({"a/main.tf": s3_backend(minio, bucket, "a") + secret})
+    for name, taken in (
+        ("b", "stack.a.outputs.key"),
+        ("c", "stack.b.outputs.out"),
+        ("d", "stack.c.outputs.out"),
+    ):
+        manifest += block(
+            "stack", name, f'path = "{name}"', f"inputs = {{ x = {taken} }}", 'tags = ["far"]' * (name > "b")
+        )
+        project.write(
+            {f"{name}/main.tf": s3_backend(minio, bucket, name) + 'variable "x" {}' + stack("var.x")}
+        )
+    project.write({"tfgate.hcl": manifest}).tfgate("apply", "--auto-approve", code=0)
+
+    assert project.tfgate("output", "stack.d", code=0).out == "stack.d\n  out = (sensitive value)\n"
+    for selector, words in (("stack.*", "output -json"), ("tag:far", "state pull")):
+        printed = project.tfgate("exec", selector, "--", *words.split(), code=0).out
+        assert "***" in printed and "hunter2" not in printed
+
+
+def test_an_output_that_was_never_applied_is_not_null(sandbox):
+    chain(sandbox).tfgate("apply", "--auto-approve", code=0)
+    sandbox.write({"network/new.tf": 'output "fresh" { value = 1 }'})
+    assert sandbox.json("output", "stack.network", code=0).json["outputs"] == {"stack.network": {"out": "v1"}}
+    said = sandbox.tfgate("output", "stack.network", "fresh", "--format", "json", code=1).err
+    assert "has no output fresh" in said
 
 
 def test_a_write_waits_for_a_run_and_a_read_does_not(sandbox):

@@ -48,7 +48,7 @@ def output_command(
     ids = [s for s in stages if s in chosen and (len(chosen) == 1 or stages[s].when is not False)]
     if raw and len(ids) > 1:
         raise WrongUsage(f"--raw prints one value, and {selector} matches {some(ids, 10)}. Name one.")
-    found = read_outputs(project, dict(os.environ), ids)
+    found = read_outputs(project, dict(os.environ), ids, hides_secrets=not name)
     errors = {stage: own.error for stage, own in found.items() if own.error}
     for stage, error in errors.items():
         click.echo(printable(f"Error: the outputs of {stage} cannot be read: {error}"), err=True)
@@ -61,7 +61,7 @@ def output_command(
         click.echo(_raw(str(name), (own.values or {})[str(name)]).encode(), nl=False)
     elif format_ == "json":
         show_json(_document(found))
-    else:
+    elif found or not errors:
         show("\n".join(_lines(found)) or "There are no outputs.")
     return int(bool(errors))
 

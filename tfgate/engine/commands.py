@@ -19,27 +19,55 @@ class EngineCommand(Struct, frozen=True):
     writes_state: bool = False
     # Whether it evaluates the code, and so needs the stack's inputs.
     evaluates: bool = False
+    # Whether it prints values from the state, which can be secrets.
+    prints_values: bool = False
     # Such as "state mv", and the words that follow it.
     name: str = ""
     arguments: tuple[str, ...] = ()
 
     @property
+    def flags(self) -> dict[str, str]:
+        """By name, with no dash. One that was given no value has "true"."""
+        return _split(self.arguments)[0]
+
+    @property
+    def operands(self) -> list[str]:
+        """The words after its flags."""
+        return _split(self.arguments)[1]
+
+    @property
     def addresses(self) -> list[str]:
-        """The resources that it names. An import ends with an id, which is a value."""
-        words = self.arguments[-2:-1] if self.name == "import" else self.arguments
+        """The resources that it names in the usual spelling. An import ends with an id, which is a value."""
+        words = self.operands[:1] if self.name == "import" else self.operands
         return [word for word in words if self.name != "state push" and _ADDRESS.fullmatch(word)]
 
 
-_ADDRESS = re.compile(rf"[^\W\d][\w-]*(?:\.[\w-]+|{INSTANCE_KEY})+")
+def _split(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """As the engines read a command that can write a state: the first word that is no flag ends the flags."""
+    flags, words = dict[str, str](), list(arguments)
+    while words and words[0].startswith("-") and words[0] != "-":
+        name, equals, value = words.pop(0).lstrip("-").partition("=")
+        if not name:
+            break
+        flags[name] = value if equals else words.pop(0) if name in _FLAGS_WITH_VALUE and words else "true"
+    return flags, words
+
+
+_FLAGS_WITH_VALUE = frozenset(
+    ("backup", "backup-out", "config", "lock-timeout", "parallelism", "state", "state-out", "var", "var-file")
+)
+# The engines also take spaces, a.b.0 for a.b[0], and resource.a.b for a.b.
+_NAME = r"[^\W\d][\w-]*"
+_ADDRESS = re.compile(rf"(?!resource\.){_NAME}(?:(?!\.resource\.{_NAME}\.)\.{_NAME}|{INSTANCE_KEY})+")
 _COMMANDS: Mapping[str, EngineCommand] = {
     **dict.fromkeys(("fmt", "version", "login", "logout", "metadata functions"), EngineCommand("code")),
     **dict.fromkeys(("init", "get"), EngineCommand("code")),
     **dict.fromkeys(("providers lock", "providers mirror", "modules"), EngineCommand("modules")),
     "validate": EngineCommand("providers"),
-    **dict.fromkeys(("output", "show", "graph", "providers", "providers schema"), EngineCommand()),
-    **dict.fromkeys(("state list", "state show", "state pull", "state identities"), EngineCommand()),
-    **dict.fromkeys(("workspace list", "workspace show"), EngineCommand()),
-    **dict.fromkeys(("plan", "console", "query"), EngineCommand(evaluates=True)),
+    **dict.fromkeys(("output", "show", "state show", "state pull"), EngineCommand(prints_values=True)),
+    **dict.fromkeys(("graph", "providers", "providers schema"), EngineCommand()),
+    **dict.fromkeys(("state list", "state identities", "workspace list", "workspace show"), EngineCommand()),
+    **dict.fromkeys(("plan", "console", "query"), EngineCommand(evaluates=True, prints_values=True)),
     "import": EngineCommand(writes_state=True, evaluates=True),
     **dict.fromkeys(
         ("state mv", "state rm", "state push", "state replace-provider", "taint", "untaint", "force-unlock"),
@@ -70,7 +98,9 @@ def engine_command(words: Sequence[str], selector: str) -> EngineCommand:
     if name in _REFUSED:
         raise WrongUsage(f"exec does not run {name}, because {_REFUSED[name].format(selector=selector)}")
     if name not in _COMMANDS or (" " in name and name != both):
-        hint = did_you_mean(both, _COMMANDS) or f" It runs: {', '.join(sorted(_COMMANDS))}."
+        group = [known for known in _COMMANDS if known.startswith(f"{both} ")]
+        listed = f" It runs: {', '.join(sorted(group or _COMMANDS))}."
+        hint = listed if group else did_you_mean(both, _COMMANDS) or listed
         raise WrongUsage(f"exec does not know the engine's command {both or words[0]!r}.{hint}")
     arguments = tuple(words[len(name.split()) :])
     if name == "init":
@@ -81,4 +111,6 @@ def engine_command(words: Sequence[str], selector: str) -> EngineCommand:
             )
         # It is for the folder's lock file and modules. Each stack has a backend of its own.
         arguments = ("-backend=false", *arguments)
-    return replace(_COMMANDS[name], name=name, arguments=arguments)
+    command = replace(_COMMANDS[name], name=name, arguments=arguments)
+    only_tells = command.flags.get("dry-run") == "true" or not {"help", "h"}.isdisjoint(command.flags)
+    return replace(command, writes_state=False) if only_tells else command

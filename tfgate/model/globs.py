@@ -35,3 +35,8 @@ def _spellings(address: str) -> set[str]:
             stem = name[: last_key.start()] if last_key else name
             found |= {name, stem, without_keys(name), without_keys(stem) + name[len(stem) :]}
     return found
+
+
+def is_within(address: str, outer: str) -> bool:
+    """Whether `outer` is the address itself, its resource with no key, or a module around it."""
+    return address == outer or address.startswith((f"{outer}.", f"{outer}["))

@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,8 +12,10 @@ from msgspec.structs import replace
 from tfgate.engine.driver import Drivers, StackDriver
 from tfgate.files.home import HOME
 from tfgate.files.tree import WorkTree
+from tfgate.gate.state_reads import StateReads
 from tfgate.hcl.convert import from_json
 from tfgate.model.diagnostics import TfgateError
+from tfgate.model.graphs import reachable
 from tfgate.model.platform import Edge, Stage, StageGraph
 from tfgate.model.secrets import Secrets
 from tfgate.model.values import Unknown, Value, is_known
@@ -118,6 +121,28 @@ class CurrentResults:
             if stage not in self._results:
                 self._results[stage] = self._read(stage)
             return self._results[stage]
+
+    def learn_secrets(self, stack: str) -> None:
+        """Those in its state, and those of the states above it, which lose their mark on the way."""
+        driver, stacks = self.driver(stack), self.drivers.project.stacks
+        self.drivers.secrets.add(*self._reads.secrets(driver.stage, driver.state().reads))
+        for stage in (stack, *sorted(reachable(self._takes_from, [stack]))):
+            for edge in (edge for edge in self.graph.edges_into[stage] if edge.source in stacks):
+                # Its own state has a copy of each state that it reads itself.
+                uses = (use for use in edge.evidence if (stage, use.reason) != (stack, "state"))
+                used = {use.output for use in uses if use.carries_data}
+                outputs = stacks[edge.source].outputs
+                if any(found.sensitive and used & {name, None} for name, found in outputs.items()):
+                    self.of(edge.source)
+
+    @cached_property
+    def _reads(self) -> StateReads:
+        return StateReads(self.drivers.project, self.graph, self.drivers.environ)
+
+    @cached_property
+    def _takes_from(self) -> dict[str, list[str]]:
+        into = self.graph.edges_into.items()
+        return {stage: [edge.source for edge in edges if edge.carries_data] for stage, edges in into}
 
     def _read(self, stage: str) -> Published:
         if stage in self.drivers.project.stacks:

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,7 +14,7 @@ from tfgate.engine.commands import EngineCommand
 from tfgate.engine.passthrough import pass_through
 from tfgate.files.home import HOME, private_folder
 from tfgate.model.diagnostics import InvalidInput, TfgateError, WrongUsage
-from tfgate.model.globs import covers_address, without_keys
+from tfgate.model.globs import covers_address, is_within
 from tfgate.model.nodes import Node
 from tfgate.model.outcomes import Outcome, Status, new_run_id
 from tfgate.model.platform import Stage
@@ -73,7 +73,7 @@ def exec_on_one(
     if not command.writes_state:
         with session(project, environ, only_reads=False) as current:
             return _attached(current, stack.id, command, note)
-    _refuse_unsafe(project, stack, command)
+    _refuse_shared_state(project, stack)
     with private_files():
         store = project_store(project, environ)
         claim = Claim(store, private_folder(project.tree.root), new_run_id())
@@ -81,30 +81,48 @@ def exec_on_one(
         claim.held([stack.id], (), lock_timeout, threading.Event().wait),
         session(project, environ, only_reads=False, claim=claim) as current,
     ):
+        _refuse_unprotecting(current, stack, command)
         record = _Record(store, claim, stack.id, command, current.drivers.secrets, project.tree.root)
         return record.end(_attached(current, stack.id, command, note, record.begin))
 
 
-def _refuse_unsafe(project: Project, stack: Stage, command: EngineCommand) -> None:
+def _refuse_shared_state(project: Project, stack: Stage) -> None:
     """Other errors in the code stop nothing, as the command may be the way to mend them."""
-    assert stack.stack and stack.path
     shared = [f for f in project.findings if f.code == "shared-state" and f.severity == "error"]
     if shared := [finding for finding in shared if stack.id in finding.stages]:
         raise InvalidInput(*shared)
-    protect, named = stack.stack.protect, command.addresses
-    if command.name == "state mv":
-        named = named[:1] if not covers_address(protect, "".join(named[1:2])) else []
-    elif command.name != "state rm":
+
+
+def _refuse_unprotecting(current: CurrentResults, stack: Stage, command: EngineCommand) -> None:
+    """An address can stand for many instances, and only the state says which."""
+    protect = stack.stack.protect if stack.stack else ()
+    if not protect or command.name not in ("state rm", "state mv"):
         return
-    in_code = project.inspector.addresses(stack.path).addresses if protect else ()
-    inside = (a for a in in_code for name in named if a.startswith(f"{without_keys(name)}."))
-    is_module_move = command.name == "state mv" and "".join(named).split(".")[-2:-1] == ["module"]
-    for address in named if is_module_move else (*named, *inside):
-        if covers_address(protect, address):
-            raise TfgateError(
-                f"{address} is protected in {stack.id}, and {command.name} would end that. To move it "
-                "to another stack, use a removed block and an import block. Otherwise, edit protect first."
-            )
+    if unusual := [word for word in command.operands if word not in command.addresses]:
+        raise TfgateError(
+            f"{stack.id} has protect, so write {unusual[0]!r} as state list prints it, after any flags."
+        )
+    with _naming(current, stack.id):
+        instances = current.driver(stack.id).state().instances
+    is_move = command.name == "state mv" and len(command.operands) == 2
+    for named in command.operands[:1] if is_move else command.operands:
+        inside = (found.address for found in instances if is_within(found.address, named))
+        for address in (address for address in inside if covers_address(protect, address)):
+            stays = is_move and "state-out" not in command.flags
+            if not (stays and covers_address(protect, command.operands[1] + address.removeprefix(named))):
+                raise TfgateError(
+                    f"{current.drivers.secrets.mask_address(address)} is protected in {stack.id}, and "
+                    f"{command.name} would end that. To move it to another stack, use a removed block and "
+                    "an import block. Otherwise, edit protect first."
+                )
+
+
+@contextmanager
+def _naming(current: CurrentResults, stack: str) -> Iterator[None]:
+    try:
+        yield
+    except TfgateError as error:
+        raise TfgateError(f"{stack}: {failure_text(error, current.drivers.secrets)}") from error
 
 
 def _attached(
@@ -124,11 +142,9 @@ def _attached(
         tries.append(exit_)
         return exit_, logs.plain_text(errors)
 
-    try:
+    with _naming(current, stack):
         driver = current.driver(stack, command.evaluates)
         code = pass_through(driver, command, drivers.root / HOME, start).code
-    except TfgateError as error:
-        raise TfgateError(f"{stack}: {failure_text(error, drivers.secrets)}") from error
     for text in edited_lock_notes(drivers):
         note(text)
     return code if code >= 0 else 128 - code
@@ -211,6 +227,8 @@ def _captured(current: CurrentResults, stack: str, command: EngineCommand) -> Pr
 
     try:
         driver = current.driver(stack, command.evaluates)
+        if command.prints_values:
+            current.learn_secrets(stack)
         exit_ = pass_through(driver, command, drivers.root / HOME, start)
     except TfgateError as error:
         return Printed(stack, "", failure_text(error, drivers.secrets), "it could not start")

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from msgspec import Struct
 
-from tfgate.gate.state_reads import StateReads
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.project.load import Project
@@ -22,12 +22,13 @@ class StageOutputs(Struct, frozen=True):
 
 
 def read_outputs(
-    project: Project, environ: Mapping[str, str], stages: Sequence[str]
+    project: Project, environ: Mapping[str, str], stages: Sequence[str], hides_secrets: bool
 ) -> dict[str, StageOutputs]:
+    """To tell a copy of a secret, the states above are read too. A named output needs none of those."""
     with session(project, environ, only_reads=True) as current:
-        reads, secrets = StateReads(project, current.graph, environ), current.drivers.secrets
+        secrets, read = current.drivers.secrets, partial(_read, current, hides_secrets=hides_secrets)
         with ThreadPoolExecutor(project.platform.settings.parallelism) as pool:
-            found = dict(zip(stages, pool.map(lambda s: _read(current, reads, s), stages), strict=True))
+            found = dict(zip(stages, pool.map(read, stages), strict=True))
 
     def with_copies(own: StageOutputs) -> StageOutputs:
         """A secret loses its mark on its way from one stack to another."""
@@ -39,24 +40,16 @@ def read_outputs(
     return {stage: with_copies(own) for stage, own in found.items()}
 
 
-def _read(current: CurrentResults, reads: StateReads, stage: str) -> StageOutputs:
-    drivers = current.drivers
+def _read(current: CurrentResults, stage: str, hides_secrets: bool) -> StageOutputs:
     try:
         published = current.of(stage)
-        if stage in drivers.project.stacks and not isinstance(published.outputs, Unknown):
-            driver = current.driver(stage)
-            drivers.secrets.add(*reads.secrets(driver.stage, driver.state().reads))
-            # The inputs that it takes from a secret output are learnt as that state is read.
-            for edge in current.graph.edges_into[stage]:
-                outputs = (
-                    drivers.project.stacks[edge.source].outputs
-                    if edge.source in drivers.project.stacks
-                    else {}
-                )
-                used = {item.output for item in edge.evidence if item.reason == "outputs"}
-                if any(found.sensitive and used & {name, None} for name, found in outputs.items()):
-                    current.of(edge.source)
+        if isinstance(published.outputs, Unknown):
+            return StageOutputs()
+        if stage not in current.drivers.project.stacks:
+            return StageOutputs(published.outputs, published.sensitive)
+        if hides_secrets:
+            current.learn_secrets(stage)
     except TfgateError as error:
-        return StageOutputs(error=failure_text(error, drivers.secrets))
-    values = None if isinstance(published.outputs, Unknown) else published.outputs
-    return StageOutputs(values, published.sensitive)
+        return StageOutputs(error=failure_text(error, current.drivers.secrets))
+    # A state has no null output. Such a one is only in the code: it was never applied, or is destroyed.
+    return StageOutputs({n: v for n, v in published.outputs.items() if v is not None}, published.sensitive)

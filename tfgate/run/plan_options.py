@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from tfgate.model.diagnostics import TfgateError, WrongUsage
+from tfgate.model.globs import is_within
 from tfgate.model.graphs import reachable, reverse
 from tfgate.model.platform import Platform
 from tfgate.model.reviewed import PlanOptions
@@ -79,6 +80,5 @@ def _unmatched(options: PlanOptions, plan: Plan) -> Iterator[str]:
     listed = [c.summary.address for c in (*plan.changes, *plan.unchanged)]
     # A plan lists no data source that it has read, and a refresh-only plan no resource that is as it was.
     for target in options.target if not options.refresh_only else ():
-        is_inside = (a == target or a.startswith((f"{target}.", f"{target}[")) for a in listed)
-        if "data" not in target.split(".") and not any(is_inside):
+        if "data" not in target.split(".") and not any(is_within(address, target) for address in listed):
             yield f"--target {target}"
