@@ -105,7 +105,9 @@ def promoted(sandbox):
 
 def test_a_rollback_of_prod_leaves_staging_alone_and_still_needs_its_gates(promoted):
     promoted.write({"down": ""})
-    assert "nobody" not in promoted.tfgate(*ROLLBACK, "--assume", "tag:staging", code=1).out
+    approve, resume = promoted.json(*ROLLBACK, "--assume", "tag:staging", code=1).json["next_steps"]
+    assert approve == "tfgate approve approval.production --var release=1"
+    assert "--resume" in resume and "--assume tag:staging" in resume
     promoted.tfgate(
         "approve", "approval.production", "--var", "release=1", "--by", "ops", "--note", "go back"
     )

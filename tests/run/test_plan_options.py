@@ -1,6 +1,6 @@
 """`--replace`, `--target` and `--refresh-only` pass the same gate as any other change."""
 
-from tests.platforms import EVERYTHING, block, chain, follow, output, stack, state, use_mirror
+from tests.platforms import EVERYTHING, block, chain, follow, output, sh, stack, state, use_mirror
 
 NETWORK = ("--only", "stack.network")
 THIS = "terraform_data.this"
@@ -24,6 +24,20 @@ def test_a_replacement_is_reviewed_applied_once_and_subject_to_policy(applied_ch
         "denied by protect" in project.tfgate("apply", *NETWORK, "--replace", THIS, *EVERYTHING, code=1).out
     )
     assert resource_id(project) == replaced
+
+
+def test_a_resumed_run_does_not_replace_a_second_time(sandbox):
+    ship = block("deploy", "ship", "needs = [stack.network]", sh("test ! -e broken"))
+    chain(sandbox, ship).tfgate("apply", "--auto-approve", code=0)
+    words = (*NETWORK, "--only", "deploy.ship", "--replace", THIS)
+    sandbox.write({"broken": ""}).tfgate("plan", *words, "--out", "review.json", code=0)
+    failed = sandbox.json("apply", "--plan", "review.json", code=1)
+    replaced = resource_id(sandbox)
+    follow(sandbox, follow(sandbox, failed, 1), 1)
+    (sandbox.root / "broken").unlink()
+    sandbox.write({"network/more.tf": 'output "more" { value = 1 }'})
+    sandbox.tfgate("apply", "--resume", *EVERYTHING, code=0)
+    assert resource_id(sandbox) == replaced
 
 
 def test_a_targeted_apply_earns_no_receipt_and_releases_nothing(applied_chain):
@@ -55,6 +69,9 @@ def test_a_review_is_for_its_own_options_and_a_misspelt_address_fails(sandbox):
         assert "names nothing" in sandbox.tfgate("plan", *NETWORK, flag, "terraform_data.thsi", code=1).out
     assert "for one stack" in sandbox.tfgate("plan", "--refresh-only", code=2).err
     assert sandbox.json("apply", "--changed", code=0).stages["stack.network"]["reused"]
+    misspelt = sandbox.json("apply", *NETWORK, "--target", "terraform_data.thsi", code=1).json
+    assert misspelt["next_steps"] == ["tfgate apply --only stack.network --target=terraform_data.thsi"]
+    assert misspelt["notes"] == []
 
 
 def test_a_refresh_only_apply_writes_the_reviewed_drift_and_no_code(project, tmp_path):

@@ -202,7 +202,9 @@ def _next_steps(
     held = [outcome for outcome in report.stages if outcome.status == "held"]
     folder = click.get_current_context().find_root().params.get("folder")
     tfgate = ["tfgate", *(("-C", str(folder)) if folder else ())]
-    approvals = [s for outcome in held for s in (outcome.id, *outcome.waits_for) if s.startswith("approval.")]
+    # An approval above the selection is unmet, where a selected one is held.
+    waiting = [outcome for outcome in report.stages if outcome.status == "held" or outcome.unmet]
+    approvals = [s for o in waiting for s in (o.id, *o.waits_for) if s.startswith("approval.")]
     for stage in dict.fromkeys(approvals):
         yield shlex.join([*tfgate, "approve", stage, *variables])
     lost = [outcome.id for outcome in held if f"{outcome.id}.state" in outcome.waits_for]
@@ -218,7 +220,9 @@ def _next_steps(
     flags = {"--auto-approve": permission.auto_approve, "--allow-destroy": permission.allow_destroy}
     pairs: list[tuple[str, object]] = [("--plan", written or given)]
     more = options.assumption.flags() if options.assumption else []
-    if options.operation == "apply" and is_resumable and not options.job:
+    # The cause may be an address that was typed, which a resumed run would keep.
+    starts_anew = options.plan_options and "failed" in statuses and "succeeded" not in statuses
+    if options.operation == "apply" and is_resumable and not (options.job or starts_anew):
         # A new run would deploy again what this one has, and so change what was just reviewed.
         pairs.append(("--resume", report.run_id))
     else:

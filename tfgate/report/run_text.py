@@ -98,9 +98,9 @@ def _is_pending(report: Report, outcome: Outcome) -> bool:
 
 def how_to_go_on(report: Report) -> str:
     statuses = {outcome.status for outcome in report.stages}
-    once = ["you agree with what is held"] * ("held" in statuses) + ["the cause is mended"] * (
-        "failed" in statuses
-    )
+    once = ["you agree with what is held"] * ("held" in statuses)
+    once += ["you agree with the change"] * any(o.unmet and o.kind == "approval" for o in report.stages)
+    once += ["the cause is mended"] * ("failed" in statuses)
     return f"To go on, once {' and '.join(once)}" if once else "To go on"
 
 

@@ -13,6 +13,8 @@ from tfgate.model.reviewed import PlanOptions
 from tfgate.model.wording import some
 from tfgate.platform.selectors import select_stages
 from tfgate.run.options import Options
+from tfgate.store import journal
+from tfgate.store.store import Store
 from tfgate.terraform.formats.plans import Plan
 
 
@@ -36,6 +38,16 @@ def with_plan_options(platform: Platform, options: Options) -> Options:
         covered = (stage.id for stage in review.stages if stage.binding and stage.id in platform.stages)
         options = replace(options, only=tuple(covered) or (review.plan_options.stack,))
     return replace(options, plan_options=review.plan_options)
+
+
+def options_left(store: Store, run_id: str, given: PlanOptions | None) -> PlanOptions | None:
+    """For a resumed run, which must not replace a resource a second time."""
+    if not (given and given.replace):
+        return given
+    outcomes = (record.entry.outcome for record in journal.changes(store, run_id, [given.stack]))
+    if not any(found and found.id == given.stack and found.status == "succeeded" for found in outcomes):
+        return given
+    return replace(given, replace=()) if given.is_partial else None
 
 
 def refuse_other_options(reviewed: PlanOptions | None, given: PlanOptions | None) -> None:

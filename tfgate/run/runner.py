@@ -43,7 +43,7 @@ from tfgate.run.housekeeping import private_files, prune, work_folder
 from tfgate.run.lock_files import edited_lock_notes
 from tfgate.run.options import Observer, Options
 from tfgate.run.origin import find_origin
-from tfgate.run.plan_options import refuse_other_options, refuse_selection, with_plan_options
+from tfgate.run.plan_options import options_left, refuse_other_options, refuse_selection, with_plan_options
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import removed_and_unknown, unknown_stages
 from tfgate.run.retiring import after_former_dependents
@@ -158,9 +158,10 @@ def _resumed(store: Store, project: Project, options: Options) -> tuple[Options,
         raise TfgateError(f"The store {store.storage.name} has no such apply to resume.")
     stages = set(project.platform.stages)
     chosen = stages & head.selection if head.partial else stages
+    left = options_left(store, head.run_id, head.plan_options)
     if options.review:
-        refuse_other_options(options.review.plan_options, head.plan_options)
-    kept = {"changed": head.changed, "context": head.context, "plan_options": head.plan_options}
+        refuse_other_options(options_left(store, head.run_id, options.review.plan_options), left)
+    kept = {"changed": head.changed, "context": head.context, "plan_options": left}
     return replace(options, resume=head.run_id, **kept), chosen
 
 

@@ -52,7 +52,8 @@ def notes(run: Run, progress: Progress, outcomes: Mapping[str, Outcome]) -> Iter
     assumed = [outcome.id for outcome in outcomes.values() if outcome.status == "assumed"]
     if assumed and (given := run.options.assumption):
         yield f"{given.by} assumed {some(assumed, 10)}, which may be out of date: {given.reason}"
-    if (own := run.options.plan_options) and own.is_partial and run.options.operation == "apply":
+    own = run.options.plan_options if run.options.operation == "apply" else None
+    if own and own.is_partial and own.stack in outcomes and outcomes[own.stack].status == "succeeded":
         yield f"{own.stack} was taken only in part. Apply all of it before you rely on it."
     for outcome in outcomes.values():
         if outcome.status == "skipped" and stages[outcome.id].is_retired:
