@@ -33,7 +33,9 @@ def unit_findings(graph: UnitGraph, stacks: Mapping[str, StackFacts], hint: Hint
                 found.append(_to_nowhere(graph, stage, dependency, dependency.target))
             elif target and stacks[target].complete and dependency.reads_state:
                 code = graph.units[target].folders[0] if target in graph.units else stacks[target].folders[0]
-                found += _outputs(stage, dependency, target, code, stacks[target], hint)
+                is_guess = target in graph.units and graph.units[target].guesses_source
+                judged = replace(dependency, is_sure=dependency.is_sure and not is_guess)
+                found += _outputs(stage, judged, target, code, stacks[target], hint)
             if target and target != stage and not (dependency.orders or ancestry().is_above(target, stage)):
                 found += [_unordered(stage, dependency, target)] * dependency.reads_state
             yield from (about(stage, finding, target) for finding in found)
@@ -45,7 +47,14 @@ def _unknown_inputs(stage: str, unit: Unit, facts: StackFacts, hint: Hint) -> It
         if facts.complete and name not in facts.variables:
             message = f"{stage} is given the input {name}, and {unit.folders[0]} declares no such variable."
             remedy = hint(name, facts.variables) + " Terragrunt ignores it. Declare it, or remove the input."
-            yield Finding("unknown-input", "error", message, file, line, remedy.lstrip())
+            yield Finding(
+                "unknown-input",
+                "warning" if unit.guesses_source else "error",
+                message,
+                file,
+                line,
+                remedy.lstrip(),
+            )
 
 
 def _to_nowhere(graph: UnitGraph, stage: str, dependency: Dependency, folder: str) -> Finding:

@@ -136,6 +136,9 @@ class StackDiff:
         for name in ("path", "when", "workspace", *_UNIT_SETTINGS):
             if name in self.arguments:
                 self.found.add_all(f"its {name} changed")
+        units = (version.project.units.get(name) for version, name in self.sides)
+        if "source" in self.arguments and any(unit and unit.guesses_source for unit in units):
+            self.found.add_all("its source changed")
         env = self._changed_keys("env")
         if env is None or any(not key.startswith("TF_VAR_") for key in env):
             self.found.add_all("its env changed")

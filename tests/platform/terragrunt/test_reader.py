@@ -273,7 +273,8 @@ def test_a_source_that_the_environment_picks_gives_no_error_until_it_is_set(sand
     source = 'terraform { source = get_env("STAGE") == "prod" ? "git::https://example.com/x//modules/net" : "../modules/net" }'
     pair(sandbox, dependency() + "inputs = { net = dependency.net.outputs.gone }")
     sandbox.write({"net/terragrunt.hcl": INCLUDE + source})
-    assert found(declared(sandbox)) == found(declared(sandbox, STAGE="prod")) == []
+    assert found(declared(sandbox)) == [("warning", "missing-output", "app/terragrunt.hcl", 7)]
+    assert found(declared(sandbox, STAGE="prod")) == []
     assert paths(declared(sandbox, STAGE="prod")) == ["app", "net"]
     assert found(declared(sandbox, STAGE="dev")) == [("error", "missing-output", "app/terragrunt.hcl", 7)]
 
@@ -313,3 +314,26 @@ def test_a_hidden_folder_holds_units_and_an_example_gives_no_error(sandbox):
         ("warning", "missing-module"),
         ("warning", "cycle"),
     ]
+
+
+def test_overridden_and_borrowed_paths_give_the_edges_that_terragrunt_gives(sandbox):
+    units = dict.fromkeys("abc", "")
+    for strategy in ("shallow", "deep"):
+        include = f'include "c" {{\n path = "../common.hcl"\n merge_strategy = "{strategy}"\n}}\n'
+        units[f"{strategy}-other"] = include + 'dependency "a" { config_path = "../b" }'
+        units[f"{strategy}-off"] = include + dependency("a", "enabled = false")
+    units["read"] = 'dependencies { paths = read_terragrunt_config("../paths.hcl").dependencies.paths }'
+    sandbox.write(
+        {"common.hcl": dependency("a"), "paths.hcl": 'dependencies { paths = ["${get_terragrunt_dir()}/c"] }'}
+    )
+    for name, text in units.items():
+        sandbox.write({f"{name}/terragrunt.hcl": text, f"{name}/main.tf": ""})
+    assert ("a", "shallow-off") in edges(assert_agrees_with_terragrunt(sandbox, []))
+
+
+@pytest.mark.parametrize(("block", "is_complete"), [('provider "aws"', True), ('variable "maybe"', False)])
+def test_generated_code_behind_an_unknown_condition_may_declare_more(sandbox, block, is_complete):
+    text = f'locals {{}}\n%{{ if run_cmd("x") == "y" }}\n{block} {{}}\n%{{ endif }}\noutput "after" {{ value = 1 }}'
+    generate = f'generate "g" {{\n path = "g.tf"\n contents = <<EOF\n{text}\nEOF\n}}'
+    facts = declared(pair(sandbox, generate)).stacks["stack.app"]
+    assert facts.complete is is_complete and "after" in facts.outputs

@@ -118,9 +118,8 @@ class Config:
         if self._depth and name in self.dependencies:
             self.borrowed[key] = self, name
         outputs = self.reading.outputs.get(key, Unknown(f"dependency.{name}"))
-        return Lazy(
-            lambda part: outputs if part == "outputs" else Unknown(f"dependency.{name}"), lambda: ["outputs"]
-        )
+        parts = {"outputs": outputs} | ({"config_path": path.value} if path else {})
+        return Lazy(lambda part: parts.get(part, Unknown(f"dependency.{name}")), parts.keys)
 
     def _feature(self, name: str) -> Value:
         default = self.setting("feature", "default", name)
@@ -148,6 +147,8 @@ class Config:
                 return plain(self.inputs)
             if name == "dependency" and self._sets(name):
                 return self.scope.names[name]
+            if name == "dependencies" and (paths := self.setting(name, "paths")):
+                return {"paths": self._used(paths)}
             if name == "generate":
                 return {label: plain(arguments) for label, arguments in self.generate.items()}
             if name == "remote_state" and self.remote_state:
@@ -308,6 +309,15 @@ class Config:
             }
 
         return self._merged(own, _deep_dependency)
+
+    def replaced_dependencies(self) -> Iterator[Arguments]:
+        """A shallow merge replaces a block of the same name, and Terragrunt still waits for its path."""
+        stronger: set[str] = set()
+        for layer, is_deep in reversed(list(self._strategies())):
+            blocks = {"".join(block.labels): block for block in layer.blocks("dependency")}
+            if not is_deep and layer is not self:
+                yield from (layer.arguments(block) for name, block in blocks.items() if name in stronger)
+            stronger.update(blocks)
 
     @cached_property
     def generate(self) -> dict[str, Arguments]:

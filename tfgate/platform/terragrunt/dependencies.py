@@ -35,6 +35,9 @@ def read_dependencies(config: Config) -> Iterator[Dependency]:
         for use in (use for use in found if not use.guarded):
             message = f'There is no dependency "{name}".{did_you_mean(name, list(config.dependencies)[:200])}'
             config.reading.report("unknown-name", "error", message, (use.file, use.line), "Declare it.")
+    for given in config.replaced_dependencies():
+        if (path := given.get("config_path")) and path.value and flag(value_of(given, "enabled"), True):
+            yield Dependency("", _target(config, path), path.file, path.line, is_sure=False)
     for layer in config.layers:
         for block in (block for block in layer.blocks("dependencies") if "paths" in block.body.attributes):
             for path in _items(layer, block.body.attributes["paths"].expr):

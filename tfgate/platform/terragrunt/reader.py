@@ -1,7 +1,7 @@
 """Reads a unit from its files. It is loaded only when the cache cannot answer."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from tfgate.files.tree import join, parent
 from tfgate.hcl.syntax import Body, Conditional, Template, canonical
 from tfgate.model.diagnostics import InvalidInput, Severity
-from tfgate.model.digests import digest
 from tfgate.model.values import Unknown, Value
-from tfgate.platform.terragrunt.config import OTHERS, Arguments, Config, expressions_in, keyed, spelt_out
+from tfgate.platform.terragrunt.config import Config, spelt_out
+from tfgate.platform.terragrunt.definitions import state_settings, unit_definition
 from tfgate.platform.terragrunt.dependencies import (
     borrowed_dependencies,
     flag,
@@ -24,22 +24,11 @@ from tfgate.platform.terragrunt.reading import Reading, Traced
 from tfgate.platform.terragrunt.sources import local_folder, remote_folder
 from tfgate.platform.terragrunt.stack_files import StackFile
 from tfgate.platform.terragrunt.units import Expansion, Named, Origin, Unit
-from tfgate.platform.terragrunt.values import HOOKS, hooks_write_code, unit_values
+from tfgate.platform.terragrunt.values import hooks_write_code, unit_values
 from tfgate.terraform.formats.texts import GAP, marked, text_of
 from tfgate.terraform.source.codebase import Codebase, TrackedReads
 from tfgate.terraform.source.root import OutOfReach
 from tfgate.terraform.source.working import RemoteState, UnitValues
-
-# These settings of a backend say where a state is. The others say how to reach, lock or tag it.
-_LOCATING = frozenset(
-    {
-        *("bucket", "key", "prefix", "path", "workspace_key_prefix", "endpoint", "endpoints", "address"),
-        *("storage_account_name", "container_name", "organization", "workspaces", "hostname", "conn_str"),
-        *("schema_name", "secret_suffix", "namespace", OTHERS),
-    }
-)
-# These have an argument of their own in a definition, or change nothing that a unit does.
-_NOT_SETTINGS = ("inputs", "locals", "include", "dependency", "dependencies", "generate", "remote_state")
 
 
 class Reader:
@@ -139,7 +128,7 @@ class Reader:
         config = self.config(origin)
         if config.body is not _UNREAD:
             with suppress(InvalidInput, RecursionError):
-                return _definition(config, variables)
+                return unit_definition(config, variables)
         made_from = [item.digest() for item in config.made_from]
         return {"configuration": made_from or self._codebase.tree.content_digest(origin.file)}
 
@@ -162,9 +151,10 @@ def _read(config: Config, origin: Origin) -> Unit:
             dict.fromkeys(filter(None, (folder, own if is_read or not origin.stack_file else None)))
         ),
         has_source=has_source,
+        guesses_source=folder is not None and not is_sure,
         has_root=bool(config.includes or config.remote_state),
         remote_folder=_remote_folder(source.value) if source and is_remote else "*" * may_have_source,
-        is_partial=not (is_read and is_sure and config.is_whole)
+        is_partial=not (is_read and not is_remote and config.is_whole)
         or hooks_write_code(config)
         or bool(config.setting("terraform", "exclude_from_copy")),
         dependencies=tuple(read_dependencies(config)),
@@ -174,7 +164,7 @@ def _read(config: Config, origin: Origin) -> Unit:
             if protection and flag(protection.value, False) is not False
             else None
         ),
-        state_may_differ=any(item.rests_on_environment() for item in _state_settings(config)),
+        state_may_differ=any(item.rests_on_environment() for item in state_settings(config)),
         is_excluded=_is_excluded(config),
         is_template=config.lacks_values
         or bool(
@@ -218,14 +208,6 @@ def _is_in_submodule(config: Config, folder: str) -> bool:
     return any(f"{folder}/".startswith(f"{path}/") for path in paths)
 
 
-def _state_settings(config: Config) -> Iterator[Traced]:
-    if settings := config.remote_state.get("config"):
-        yield from (item for name, item in _backend_settings(config, settings).items() if name in _LOCATING)
-    for contents in (given["contents"] for given in config.generate.values() if "contents" in given):
-        if 'backend "' in marked(text_of(contents.value)):
-            yield contents
-
-
 def _is_excluded(config: Config) -> bool:
     skip, when, actions = config.attribute("skip"), *(config.setting("exclude", n) for n in ("if", "actions"))
     listed = actions.value if actions and isinstance(actions.value, list) else []
@@ -242,48 +224,3 @@ def _as_sure_as(unit: Unit, cautious: Unit) -> Unit:
         dependencies=tuple(replace(d, is_sure=(d.name, d.target) in sure) for d in unit.dependencies),
         findings=tuple(f if f in findings else replace(f, severity="warning") for f in unit.findings),
     )
-
-
-def _digests(arguments: Arguments) -> dict[str, str]:
-    return {name: item.digest() for name, item in arguments.items()}
-
-
-def _definition(config: Config, variables: Collection[str] | None) -> dict[str, object]:
-    inputs = _digests(config.inputs)
-    if variables is not None:
-        # An input that no variable takes changes nothing.
-        inputs = {name: found for name in variables if (found := inputs.get(name, inputs.get(OTHERS)))}
-    state = dict(config.remote_state)
-    settings = _backend_settings(config, state.pop("config")) if "config" in state else {}
-    where = {name: settings.pop(name) for name in _LOCATING.intersection(settings)}
-    where |= {name: state.pop(name) for name in ("backend", OTHERS) if name in state}
-    source = config.setting("terraform", "source")
-    arguments: dict[str, object] = {
-        "inputs": ["value", inputs],
-        "source": source and source.digest(),
-        "remote_state": _digests(where),
-        "backend settings": [_digests(state), _digests(settings)],
-        "generate": {name: _digests(given) for name, given in config.generate.items()},
-        "mock_outputs": {
-            name: mocks
-            for name, given in config.dependencies.items()
-            if (mocks := {n: v.digest() for n, v in given.items() if n.startswith(("mock_", "skip_"))})
-        },
-        "hooks": {name: _digests(given) for name, given in config.in_terraform(*HOOKS).items()},
-        "extra_arguments": {
-            n: _digests(given) for n, given in config.in_terraform("extra_arguments").items()
-        },
-    }
-    for layer in config.layers:
-        for name in layer.body.attributes.keys() - _NOT_SETTINGS:
-            arguments[name] = layer.evaluate(layer.body.attributes[name].expr).digest()
-        for block in (b for b in layer.body.blocks if b.type not in (*_NOT_SETTINGS, "terraform", "catalog")):
-            parts = [layer.evaluate(expr).digest() for expr in expressions_in(block.body)]
-            arguments[".".join([block.type, *block.labels])] = digest(parts)
-    return arguments
-
-
-def _backend_settings(config: Config, settings: Traced) -> Arguments:
-    layer = next((layer for layer in config.layers if layer.file == settings.file), None)
-    is_own = layer is not None and layer.blocks("remote_state")
-    return layer.by_key(settings.expr) if layer and is_own and settings.expr else keyed(settings)

@@ -109,6 +109,8 @@ class Unit(Struct, frozen=True, array_like=True, gc=False):
     # The folders whose files the engine sees, weakest first: a local source, and the unit's own.
     folders: tuple[str, ...] = ()
     has_source: bool = False
+    # The source is one of two, by a condition that is not known, and the local one was taken.
+    guesses_source: bool = False
     # Whether it includes a file or has a remote_state, one of which nearly every deployed unit does.
     has_root: bool = False
     # For a source that is not here: its folder inside the repository that it names, or "*" if not known.

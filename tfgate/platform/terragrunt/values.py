@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from tfgate.hcl.syntax import Call, Template
+from tfgate.hcl.syntax import Call, Conditional, Expr, Literal, Template, TemplateFor, walk
 from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.platform.terragrunt.config import OTHERS, Arguments, Config
@@ -16,6 +16,7 @@ from tfgate.terraform.source.working import GeneratedFile, RemoteState, UnitValu
 HOOKS = ("before_hook", "after_hook", "error_hook")
 # A hook that copies or writes files may add to the code.
 _WRITES_CODE = re.compile(r"(^|[\s;&|])(cp|ln|mv|rsync|patch|cdktf)\s|\.(tf|tofu)(\.json)?\b")
+_BLOCK_START = re.compile(r'\b(provider|variable|output|backend|resource|data|module)\s+"')
 _OPTION = re.compile(r"--?(var-file|var|backend-config)(?:=(.*))?", re.S)
 
 
@@ -57,9 +58,11 @@ def _generated(config: Config) -> Iterator[GeneratedFile]:
         if not isinstance(path, str) or disabled is None:
             yield GeneratedFile("unknown.tf", ANYTHING, file, line)
             continue
-        expr = contents.expr
+        expr, text = contents.expr, text_of(contents.value)
+        layer = next((layer for layer in config.layers if layer.file == file), None)
+        if layer and isinstance(expr, Template) and len(text) > 1 and text != ANYTHING:
+            text = unmarked("".join(_part_of_code(layer, part) for part in expr.parts))
         if isinstance(expr, Call) and expr.name in ("file", "templatefile") and expr.arguments:
-            layer = next((layer for layer in config.layers if layer.file == file), None)
             written = layer.evaluate(expr.arguments[0]).value if layer else None
             if layer and isinstance(written, str) and not isinstance(contents.value, Unknown):
                 files = config.reading.files
@@ -68,7 +71,17 @@ def _generated(config: Config) -> Iterator[GeneratedFile]:
             # A heredoc starts on the line after its mark.
             line += "\n" in marked(text_of(contents.value))
         overwrites = value_of(given, "if_exists") != "skip"
-        yield GeneratedFile(posixpath.normpath(path), text_of(contents.value), file, line, overwrites)
+        yield GeneratedFile(posixpath.normpath(path), text, file, line, overwrites)
+
+
+def _part_of_code(layer: Config, part: Expr) -> str:
+    """An `if` or a `for` that is not known hides no variable or output, if it writes only providers."""
+    value = layer.evaluate(part).value
+    if isinstance(value, Unknown) and isinstance(part, Conditional | TemplateFor):
+        written = "\n".join(str(node.value) for node in walk(part) if isinstance(node, Literal))
+        if set(_BLOCK_START.findall(written)) == {"provider"}:
+            return f"# {GAP}\n"
+    return marked(text_of(value))
 
 
 def _remote_state(config: Config) -> RemoteState | None:
