@@ -182,6 +182,19 @@ def test_an_input_that_does_not_exist_yet_is_never_left_to_its_default(sandbox):
     assert state(sandbox, "app") is None
 
 
+def test_a_read_needs_only_the_variables_that_decide_it(sandbox):
+    manifest = 'variable "v" {}\n' + block("stack", "a", 'path = "a"', "inputs = { x = var.v }")
+    manifest += block("stack", "b", 'path = "b"', "workspace = var.v")
+    manifest += block("stack", "c", 'path = "c"', "env = { X = var.v }")
+    sandbox.write(
+        {"tfgate.hcl": manifest, **{f"{n}/main.tf": 'variable "x" { default = 0 }' + stack() for n in "abc"}}
+    )
+    sandbox.tfgate("apply", "--auto-approve", "--var", "v=dev", code=0)
+    assert sandbox.tfgate("exec", "stack.a", "--", "state", "list", code=0).out == "terraform_data.this\n"
+    for words in ("exec stack.a -- plan", "exec stack.b -- state list", "output stack.b", "output stack.c"):
+        assert "Pass --var v=VALUE" in sandbox.tfgate(*words.split(), code=1).err
+
+
 def test_a_new_module_is_installed_and_the_command_runs_again(sandbox):
     chain(sandbox).tfgate("exec", "stack.network", "--", "validate", code=0)
     sandbox.write({"network/more.tf": 'module "m" { source = "../m" }', "m/main.tf": stack()})

@@ -92,6 +92,19 @@ def test_a_stack_that_has_just_stopped_needing_it_is_applied_first(sandbox):
     assert lines(sandbox, "gone.log") == ["app", "database"]
 
 
+def test_it_waits_for_a_dependent_whose_block_was_removed_too_early(sandbox):
+    chain(sandbox).tfgate("apply", "--auto-approve", code=0)
+    sandbox.write({"tfgate.hcl": sandbox.read("tfgate.hcl").partition('stack "app"')[0]})
+    retire(sandbox, "database")
+    held = sandbox.json("apply", *EVERYTHING, code=3).stages["stack.database"]
+    assert (
+        held["evidence"][0].endswith("tfgate resolve stack.app") and state(sandbox, "database")["resources"]
+    )
+    sandbox.tfgate("resolve", "stack.app", code=0)
+    sandbox.tfgate("apply", *EVERYTHING, code=0)
+    assert not state(sandbox, "database")["resources"]
+
+
 def test_only_what_is_live_may_not_need_it(sandbox):
     ship = block("deploy", "ship", "needs = [stack.app]", "when = false", sh("true"))
     retire(chain(sandbox, ship), "app")

@@ -35,7 +35,8 @@ def exec_command(
     """
     exit_on_sigterm()
     command = engine_command(words, shlex.quote(selector))
-    project = open_manifest(variables, required=command.needs == "backend")
+    # A write is judged by protect and by the states of the other stacks, which any variable can decide.
+    project = open_manifest(variables, required=command.writes_state)
     refuse_errors(project)
     stacks, environ = stacks_for(project, selector, command), dict(os.environ)
     if len(stacks) == 1:

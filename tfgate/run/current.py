@@ -88,6 +88,14 @@ def resolve_stage(
     return read_stage(project.manifest.instances[stage], arguments), arguments
 
 
+def _without_value(project: Project, stage: str) -> str:
+    used = project.definition(stage, project.tree, hide_ephemeral=False).names
+    declared = project.manifest.evaluation.variables.items()
+    if unset := [name for name, found in declared if f"var.{name}" in used and not is_known(found.value)]:
+        return f"it uses {some(f'var.{name}' for name in unset)}, with no value. Pass --var {unset[0]}=VALUE"
+    return "it uses a value that only a run has"
+
+
 class CurrentResults:
     """For `exec` and `output`, which run no stage. Safe to use from any thread."""
 
@@ -98,7 +106,7 @@ class CurrentResults:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
-    def driver(self, stack: str, with_inputs: bool = False) -> StackDriver:
+    def driver(self, stack: str, with_inputs: bool = False, with_backend: bool = True) -> StackDriver:
         """Other states are read for its env and, only where they are needed, for its inputs."""
         drivers, edges = self.drivers, self.graph.edges_into[stack]
         # An input can hold the passphrase of the state.
@@ -106,11 +114,16 @@ class CurrentResults:
         used = {source: self.of(source) for source in used_sources(edges, env_only)}
         results = dict.fromkeys(self.graph.above[stack], NO_RESULTS) | used
         stage, _ = resolve_stage(drivers.project, stack, results, {"id": self._run_id}, drivers.secrets, True)
-        if not (has_known_inputs(stage) if with_inputs else has_known_env(stage)):
-            missing = [name for name, found in used.items() if not _all_known(found.outputs)]
+        assert stage.stack
+        named = [stage.stack.workspace, *stage.stack.var_files, *stage.stack.backend_config * with_backend]
+        has_values = has_known_inputs(stage) if with_inputs else has_known_env(stage)
+        missing = [name for name, found in used.items() if not _all_known(found.outputs)]
+        if missing and not has_values:
             raise TfgateError(
                 f"it takes a value from {some(missing)}, which has not been applied, or keeps it secret"
             )
+        if not (has_values and all(map(is_known, named))):
+            raise TfgateError(_without_value(drivers.project, stack))
         folder = Path(tempfile.mkdtemp(dir=drivers.work))
         return drivers.of(stage, folder, folder / "log")
 

@@ -143,7 +143,7 @@ def _attached(
         return exit_, logs.plain_text(errors)
 
     with _naming(current, stack):
-        driver = current.driver(stack, command.evaluates)
+        driver = current.driver(stack, command.evaluates, command.needs == "backend")
         code = pass_through(driver, command, drivers.root / HOME, start).code
     for text in edited_lock_notes(drivers):
         note(text)
@@ -226,7 +226,7 @@ def _captured(current: CurrentResults, stack: str, command: EngineCommand) -> Pr
         return exit_, logs.read_from(errors)
 
     try:
-        driver = current.driver(stack, command.evaluates)
+        driver = current.driver(stack, command.evaluates, command.needs == "backend")
         if command.prints_values:
             current.learn_secrets(stack)
         exit_ = pass_through(driver, command, drivers.root / HOME, start)

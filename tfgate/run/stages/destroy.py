@@ -99,8 +99,15 @@ def _plan(turn: Turn) -> SavedPlan:
 
 def _still_needed(turn: Turn) -> Outcome | None:
     """The receipts are read again, since another job or an earlier stage may have renewed them."""
-    stages = turn.run.graph.stages
-    receipts = turn.services.store.receipts(turn.run.project.stacks)
+    stages, removed = turn.run.graph.stages, turn.services.gate.states.removed()
+    receipts = turn.services.store.receipts([*turn.run.project.stacks, *removed])
+    if left := [s for s in removed if s in receipts and turn.stage.id in receipts[s].upstream]:
+        ways = (
+            f"Put {stage} back with destroy = true, or forget it with: tfgate resolve {shlex.quote(stage)}"
+            for stage in left
+        )
+        reason = f"{some(left)} may still use it, and has left the manifest with its resources in place"
+        return turn.held(Ruling("hold", reason, tuple(ways)))
     if not (former := former_dependents(stages, receipts, turn.stage.id)):
         return None
     only = shlex.join(word for stage in former for word in ("--only", stage))
