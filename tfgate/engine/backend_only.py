@@ -1,4 +1,4 @@
-"""Reads a state from a folder that holds only the stack's backend block.
+"""Opens a stack's backend from a folder that holds only its backend block.
 
 In the stack's own folder the engine first loads all the code and hashes each provider, which takes a second
 for a large one, and fails if the code is broken.
@@ -11,11 +11,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tfgate.engine.init import backend_arguments
 from tfgate.engine.program import Cli, EngineFailed
+from tfgate.hcl.printing import quoted
+from tfgate.terraform.formats.backends import COLLECTION_SETTINGS, HCP_BACKENDS
+from tfgate.terraform.source.facts import StackFacts
+from tfgate.terraform.source.modules import Module
 
 # The engine's record of its backend, in its data directory.
 BACKEND_RECORD = "terraform.tfstate"
+
+
+def lone_block(facts: StackFacts, root: Module) -> str | None:
+    """The text of a backend block that can stand without the rest of the code."""
+    needs_code = facts.backend in ("local", *HCP_BACKENDS) or facts.has_encryption
+    return root.backend.text if root.backend and not needs_code else None
 
 
 def backend_only(cli: Cli, block: str, backend_config: Sequence[str] | None, place: Path) -> Cli | None:
@@ -23,7 +32,7 @@ def backend_only(cli: Cli, block: str, backend_config: Sequence[str] | None, pla
 
     Without `backend_config`, it takes the settings that the stack's data directory has.
     """
-    alone = replace(cli, folder=place, data=place / "data", var_files=(), log=place / "log")
+    alone = replace(cli, folder=place, data=place / "data", var_files=(), overrides={}, log=place / "log")
     record = alone.data / BACKEND_RECORD
     alone.data.mkdir()
     (place / "backend.tf").write_text(f"terraform {{\n{block}\n}}\n", encoding="utf-8")
@@ -42,6 +51,19 @@ def backend_only(cli: Cli, block: str, backend_config: Sequence[str] | None, pla
     settings = json.loads(record.read_bytes()).get("backend", {}).get("config")
     is_relative = any(_names_a_file(cli.folder, text) for text in (*_texts(settings), *cli.env.values()))
     return None if is_relative or not settings else alone
+
+
+def backend_arguments(backend_config: Sequence[str], cli: Cli) -> list[str]:
+    """Pairs go through a file, since one can be a credential."""
+    arguments = []
+    for position, item in enumerate(backend_config):
+        key, is_pair, value = item.partition("=")
+        if is_pair:
+            value = value if key.strip() in COLLECTION_SETTINGS else quoted(value)
+            item = str(cli.data / f"{position}.tfbackend")
+            Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
+        arguments.append(f"-backend-config={item}")
+    return arguments
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -14,10 +14,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tfgate.engine.backend_only import BACKEND_RECORD, backend_only
+from tfgate.engine.backend_only import BACKEND_RECORD, backend_only, lone_block
 from tfgate.engine.backends import has_remote_execution, init_without_writing, is_new_workspace, lock_flag
 from tfgate.engine.init import NEEDS_INIT, Opens, initialise, is_current, stamp_of
 from tfgate.engine.modules import confirm_modules, modules_lock, refresh_modules
+from tfgate.engine.overrides import large_packages, override_environment
 from tfgate.engine.preview.copy import Differences, make_copy
 from tfgate.engine.preview.output import plain_json, plain_text
 from tfgate.engine.program import Cli, EngineFailed, engine_environment, lazy_engine
@@ -198,11 +199,13 @@ class StackDriver:
     def _is_current(self, with_backend: bool = True) -> bool:
         return is_current(self.cli, stamp_of(self.cli, self.facts, self._backend_config), with_backend)
 
-    def _init(self, opens: Opens = "default") -> None:
+    def _init(self, force: bool, opens: Opens = "default") -> None:
         drivers, lock = self._drivers, locate(self.stage.path or ".", LOCK_FILE)
         before = disk_digest(drivers.root / lock)
-        initialise(self.cli, drivers.project, self.stage.id, self._backend_config, self._home, opens)
-        self._data.is_fresh = True
+        places = self._home, drivers.work
+        self._data.is_fresh = initialise(
+            self.cli, drivers.project, self.stage.id, self._backend_config, *places, opens, not force
+        )
         drivers.edited_locks.update([lock] if disk_digest(drivers.root / lock) != before else ())
 
     @contextmanager
@@ -215,15 +218,17 @@ class StackDriver:
         """Its modules and providers, which takes no access to its backend."""
         with self._data_directory():
             if force or not self._is_current(with_backend=False):
-                self._init("none")
+                self._init(force, "none")
 
     def initialise(self, force: bool = False) -> None:
         data, only_reads = self._data, not self._drivers.will_apply
         with self._data_directory():
-            if (force or not self._is_current()) and not data.lacks_state:
+            if force and data.lacks_state and not self._is_current():
+                self._init(force, "none")
+            elif force or not (data.lacks_state or self._is_current()):
                 if not only_reads:
-                    self._init()
-                elif not init_without_writing(self.cli, self.facts.backend, self._init):
+                    self._init(force)
+                elif not init_without_writing(self.cli, self.facts.backend, partial(self._init, force)):
                     data.lacks_state = True
             if not data.lacks_state:
                 self._confirm_address(self.cli)
@@ -263,12 +268,24 @@ class StackDriver:
     def _after_init(self, action: Callable[[], T]) -> T:
         self.initialise()
         try:
+            self._verify_providers()
             return action()
         except EngineFailed as error:
             if error.exit.cause or not self.needs_init(error.errors):
                 raise
         self.initialise(force=True)
+        self._verify_providers()
         return action()
+
+    def _verify_providers(self) -> None:
+        drivers = self._drivers
+        if self.facts.has_providers and self.facts.backend not in HCP_BACKENDS:
+            places = self._home / "providers", drivers.work
+            self.cli.overrides = override_environment(self.cli, drivers.project.inspector, *places)
+
+    @property
+    def has_large_provider(self) -> bool:
+        return bool(large_packages(self.cli.folder, self._home / "providers"))
 
     def state(self, after_apply: bool = False) -> Snapshot:
         """The state is read once, and again after an apply."""
@@ -300,18 +317,19 @@ class StackDriver:
     def _pull_without_code(self, pulled: Path, after_apply: bool) -> bool:
         """False where only the stack's own folder will do. That then gives the error, if there is one."""
         facts, drivers = self.facts, self._drivers
-        if not facts.has_providers or facts.backend in (None, "local", *HCP_BACKENDS) or self.is_encrypted:
+        if not (facts.has_providers and facts.backend) or self.is_encrypted:
+            return False
+        if not (block := lone_block(facts, drivers.project.inspector.module(self.stage.path or "."))):
             return False
         workspaces = "default", self.cli.workspace or "default"
         if not drivers.will_apply and any(creates_state_on_reading(facts.backend, w) for w in workspaces):
             self.initialise()
-        block = drivers.project.inspector.module(self.stage.path or ".").backend
-        if self._data.lacks_state or not (block and block.text):
+        if self._data.lacks_state:
             return False
         settings = None if after_apply or self._is_current() else self._backend_config
         with tempfile.TemporaryDirectory(dir=drivers.work) as place:
             try:
-                if cli := backend_only(self.cli, block.text, settings, Path(place)):
+                if cli := backend_only(self.cli, block, settings, Path(place)):
                     self._confirm_address(cli)
                     cli.run("state pull", stdout=pulled, finishing=after_apply)
                 return cli is not None
@@ -383,6 +401,7 @@ class StackDriver:
     def apply(self, saved: SavedPlan) -> str:
         """Gives its output. Raises StateNotSaved, or EngineFailed when the state says how far it got."""
         offset = logs.size_of(self.cli.log)
+        self._verify_providers()
         try:
             flags = "-input=false", self._lock_flag(), str(saved.file)
             return self.cli.run(

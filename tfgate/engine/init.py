@@ -4,28 +4,31 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from tfgate.engine.backend_only import BACKEND_RECORD, backend_arguments, backend_only, lone_block
 from tfgate.engine.modules import installed_modules, share_modules
 from tfgate.engine.program import Cli, EngineFailed
 from tfgate.engine.providers import init_with_providers
 from tfgate.files.tree import disk_digest
-from tfgate.hcl.printing import quoted
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.digests import digest
 from tfgate.project.load import Project
 from tfgate.terraform.formats.addresses import state_address
-from tfgate.terraform.formats.backends import COLLECTION_SETTINGS, HCP_BACKENDS
+from tfgate.terraform.formats.backends import HCP_BACKENDS
 from tfgate.terraform.formats.lock_files import LOCK_FILE
 from tfgate.terraform.source.facts import StackFacts
+from tfgate.terraform.source.locks import requirements
 
 # What an engine says when it notices that its data directory is out of date.
 NEEDS_INIT = re.compile(
     r"Backend initialization required|Module not installed|Module source has changed|"
     r"Module version requirements have changed|Inconsistent dependency lock file|"
-    r"Required plugins are not installed|[Ii]nitialization required|(terraform|tofu)\s+init"
+    r"Required plugins are not installed|Failed to load plugin schemas|"
+    r"[Ii]nitialization required|(terraform|tofu)\s+init"
 )
 # The workspace whose state an init opens. With "none" it installs only modules and providers.
 Opens = Literal["default", "own", "none"]
@@ -50,9 +53,14 @@ def initialise(
     stage: str,
     backend_config: Sequence[str],
     home: Path,
-    opens: Opens = "default",
-) -> None:
-    """Start from an empty data directory, so that there is no earlier backend to migrate a state from."""
+    work: Path,
+    opens: Opens,
+    may_link: bool,
+) -> bool:
+    """Start from an empty data directory, so that there is no earlier backend to migrate a state from.
+
+    With `may_link`, providers that are already here need no init. Gives whether the engine's own init ran.
+    """
     facts = project.stacks[stage]
     shutil.rmtree(cli.data, ignore_errors=True)
     cli.data.mkdir(parents=True)
@@ -66,9 +74,16 @@ def initialise(
     # Other backends can refuse a workspace that does not exist yet, and a plan creates it.
     needs_workspace = opens == "own" or (facts.backend in HCP_BACKENDS and cli.workspace != "default")
     env = {} if needs_workspace else {"TF_WORKSPACE": None}
+
+    def init_the_rest() -> bool:
+        return may_link and _init_without_providers(cli, project, stage, backend_config, opens, work)
+
+    is_whole = True
     try:
         if facts.has_providers:
-            init_with_providers(cli, arguments, env, project.tree, home)
+            has_twin = may_link and not (cli.folder / LOCK_FILE).exists()
+            twin = work / f"{_requirements_digest(cli, project, stage)}.lock.hcl" if has_twin else None
+            is_whole = init_with_providers(cli, arguments, env, project.tree, home, twin, init_the_rest)
         else:
             cli.run("init", *arguments, env=env)
     except EngineFailed as error:
@@ -83,6 +98,47 @@ def initialise(
             file.unlink()
     kind = "installed" if opens == "none" else "stamp"
     (cli.data / f"{kind}-{stamp_of(cli, facts, backend_config)}").touch()
+    return is_whole
+
+
+def _requirements_digest(cli: Cli, project: Project, stage: str) -> str:
+    """The same for stacks to which an init would give the same lock file."""
+    facts, wanted = project.stacks[stage], set[tuple[str, str]]()
+    for module in map(project.inspector.module, facts.folders):
+        wanted.update((found.source, found.constraint) for found in requirements(module))
+        for found in module.declarations():
+            # A provider needs no entry in required_providers, and its own block can still have a version.
+            if found.block.type in ("resource", "data", "ephemeral", "provider") and found.block.labels:
+                version = found.block.type == "provider" and found.expr("version")
+                wanted.add((found.block.labels[0].partition("_")[0], repr(version) if version else ""))
+    remote = installed_modules(cli.data) if facts.has_remote_modules else []
+    own = sorted(wanted - {("terraform", "")})
+    return digest([cli.engine.label, own, remote, cli.env.get("TF_CLI_CONFIG_FILE")])
+
+
+def _init_without_providers(
+    cli: Cli, project: Project, stage: str, backend_config: Sequence[str], opens: Opens, work: Path
+) -> bool:
+    """Its backend and its modules. False where it takes the engine's own init, which then gives any error."""
+    facts, block = project.stacks[stage], None
+    if opens != "none" and facts.backend:
+        block = lone_block(facts, project.inspector.module(_folder(cli, project)))
+        # Only the engine's own init notices a local state that a backend would leave behind.
+        if block is None or opens == "own" or any(cli.folder.glob("terraform.tfstate*")):
+            return False
+    try:
+        if len(facts.folders) > 1 and not facts.has_remote_modules:
+            cli.run("get")
+        if block:
+            with tempfile.TemporaryDirectory(dir=work) as place:
+                if not (alone := backend_only(cli, block, backend_config, Path(place))):
+                    return False
+                shutil.copyfile(alone.data / BACKEND_RECORD, cli.data / BACKEND_RECORD)
+    except EngineFailed as error:
+        if error.exit.cause:
+            raise
+        return False
+    return True
 
 
 def _strands_a_state(cli: Cli, project: Project) -> bool:
@@ -106,17 +162,4 @@ def _presume_backend(data: Path, settings: Mapping[str, str]) -> None:
     """
     config = {"path": None, "workspace_dir": None, **settings}
     record = {"version": 3, "backend": {"type": "local", "config": config, "hash": 0}}
-    (data / "terraform.tfstate").write_text(json.dumps(record))
-
-
-def backend_arguments(backend_config: Sequence[str], cli: Cli) -> list[str]:
-    """Pairs go through a file, since one can be a credential."""
-    arguments = []
-    for position, item in enumerate(backend_config):
-        key, is_pair, value = item.partition("=")
-        if is_pair:
-            value = value if key.strip() in COLLECTION_SETTINGS else quoted(value)
-            item = str(cli.data / f"{position}.tfbackend")
-            Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
-        arguments.append(f"-backend-config={item}")
-    return arguments
+    (data / BACKEND_RECORD).write_text(json.dumps(record))

@@ -7,13 +7,14 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 
 from msgspec import Struct
 
+from tfgate.files.home import HOME
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
 from tfgate.platform.manifest.stages import RESERVED_FOR_ENGINE
@@ -24,6 +25,8 @@ from tfgate.process.supervisor import Exit, Supervisor
 _CHOOSING_FILE = re.compile(r"\.[\w-]+-versions?|\.tfswitch.*|\.?(mise|rtx|aqua)(\..*(toml|ya?ml))?|\.config")
 _CHOOSING_VARIABLE = re.compile(r"^PATH$|(TERRAFORM|TOFU|TF)_VERSION$")
 _REQUIRED_VERSION = re.compile(rb"required_version.*")
+_LOAD_PROVIDERS = ("plan", "show", "apply", "state pull")
+_OVERRIDES = re.compile(r"\n?Warning: Provider development overrides are in effect\n\n((?:.+\n)+)\n(?:.+\n)+")
 _EVALUATING = ("plan", "console", "import", "query")
 _WITHOUT_VARIABLES = ("fmt", "version", "login", "logout", "metadata functions")
 _WITHOUT_VARIABLES_IN_TERRAFORM = (
@@ -125,6 +128,11 @@ def _identify(program: str, environ: Mapping[str, str], folder: Path) -> Engine:
     return Engine(program, found[0], (int(found[1]), int(found[2])))
 
 
+def without_own_overrides(text: str) -> str:
+    """The engine warns of the providers that tfgate has verified for it, as if they were unreleased."""
+    return _OVERRIDES.sub(lambda found: "" if f"{HOME}/providers/" in found[1] else found[0], text)
+
+
 class EngineFailed(TfgateError):
     def __init__(self, command: str, exit_: Exit, output: str) -> None:
         self.command, self.exit = command, exit_
@@ -149,6 +157,10 @@ class Cli:
     log: Path
     # What is left of the stage's timeout. Only the engine's own time counts.
     budget: float | None = None
+    # More environment for the commands that load providers.
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    # For work ahead, which must not take the processor from a stage that has its turn.
+    is_background: bool = False
 
     def words(self, command: str, *arguments: str) -> list[str]:
         variables = self.var_files if self.engine.takes_variables(command) else ()
@@ -179,17 +191,18 @@ class Cli:
         exit_ = self.supervisor.run(
             self.words(command, "-no-color", *arguments),
             self.folder,
-            self.environment(env or {}),
+            self.environment({**(self.overrides if command in _LOAD_PROVIDERS else {}), **(env or {})}),
             self.log,
             stdout=stdout,
             timeout=None if finishing else self.budget,
             is_engine=True,
             finishing=finishing,
             reserve=reserve,
+            is_background=self.is_background,
         )
         if self.budget is not None:
             self.budget -= time.monotonic() - began
-        output = logs.read_from(self.log, offset)
+        output = without_own_overrides(logs.read_from(self.log, offset))
         # An engine that ends well after an interrupt has done all its work.
         if exit_.code not in accept or exit_.cause == "timeout":
             raise EngineFailed(command, exit_, output)

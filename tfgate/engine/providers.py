@@ -3,30 +3,53 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from tfgate.engine.cli_config import read_cli_config
+from tfgate.engine.packages import locked_in, note_checksum, package_path
 from tfgate.engine.program import Cli, EngineFailed
 from tfgate.files.locks import file_lock
 from tfgate.files.tree import Tree, disk_digest, locate
-from tfgate.terraform.formats.lock_files import LOCK_FILE, locked_versions, note_rewrite
+from tfgate.terraform.formats.lock_files import LOCK_FILE, note_rewrite
 
 
 def init_with_providers(
-    cli: Cli, arguments: list[str], env: Mapping[str, None], tree: Tree, home: Path
-) -> None:
-    packages = home / "providers"
-    was_kept = _has_packages(cli, packages)
-    if was_kept and _init_from_packages(cli, arguments, env, packages):
-        return
-    lock_path = fetching_lock(cli, home)
-    with file_lock(lock_path):
-        if was_kept or not _has_packages(cli, packages):
-            return _fetch(cli, arguments, env, tree, packages)
-    # Another stack fetched them while this one waited.
+    cli: Cli,
+    arguments: list[str],
+    env: Mapping[str, None],
+    tree: Tree,
+    home: Path,
+    twin: Path | None,
+    init_the_rest: Callable[[], bool],
+) -> bool:
+    """Gives whether the engine's own init ran, which checks more than a plan does.
+
+    `twin` keeps the lock file that an init of this run wrote for the same requirements. `init_the_rest`
+    sets up all but the providers, if it can.
+    """
+    packages, lock = home / "providers", cli.folder / LOCK_FILE
+    if not _has_packages(cli, packages):
+        with file_lock(fetching_lock(cli, home)):
+            is_new = not lock.exists()
+            if is_new and twin and twin.exists():
+                _write_lock(cli, tree, partial(shutil.copy, twin, lock))
+            # Another stack may have fetched them while this one waited.
+            if not _has_packages(cli, packages):
+                _fetch(cli, arguments, env, tree, packages)
+                if is_new and twin and lock.exists():
+                    shutil.copy(lock, twin)
+                return True
+    if init_the_rest():
+        for address, (version, _) in locked_in(cli.folder).items():
+            _link(*(package_path(place, address, version) for place in (cli.data / "providers", packages)))
+        return False
     if not _init_from_packages(cli, arguments, env, packages):
-        with file_lock(lock_path):
+        with file_lock(fetching_lock(cli, home)):
             _fetch(cli, arguments, env, tree, packages)
+    return True
 
 
 def fetching_lock(cli: Cli, home: Path) -> Path:
@@ -35,20 +58,49 @@ def fetching_lock(cli: Cli, home: Path) -> Path:
     return Path(cli.folder, cache, ".tfgate.lock") if cache else home / "providers.lock"
 
 
-def _fetch(cli: Cli, arguments: list[str], env: Mapping[str, None], tree: Tree, packages: Path) -> None:
+def _write_lock(cli: Cli, tree: Tree, write: Callable[[], object]) -> None:
     lock = locate(os.path.relpath(cli.folder, tree.root), LOCK_FILE)
     before = disk_digest(tree.root / lock)
     try:
-        cli.run("init", *arguments, env=env)
+        write()
     finally:
         note_rewrite(tree, lock, before, disk_digest(tree.root / lock))
-    _keep_packages(cli.data / "providers", packages)
+
+
+def _fetch(cli: Cli, arguments: list[str], env: Mapping[str, None], tree: Tree, packages: Path) -> None:
+    _write_lock(cli, tree, partial(cli.run, "init", *arguments, env=env))
+    _keep_packages(cli.data / "providers", packages, _mirrors(cli))
+    for address, (version, hashes) in locked_in(cli.folder).items():
+        used, kept = (package_path(place, address, version) for place in (cli.data / "providers", packages))
+        if used.exists() and used.resolve() == kept.resolve():
+            note_checksum(kept, hashes)
+
+
+def _mirrors(cli: Cli) -> Sequence[Path]:
+    config = read_cli_config(cli.env, cli.engine.is_tofu, cli.folder)
+    return config.mirrors if config else ()
 
 
 def _has_packages(cli: Cli, packages: Path) -> bool:
-    lock = cli.folder / LOCK_FILE
-    wanted = locked_versions(lock.read_bytes() if lock.exists() else b"").items()
-    return bool(wanted) and all(any((packages / source / version).glob("*")) for source, version in wanted)
+    """One that a mirror has unpacked is used from there. The lock file must have a hash to check it by."""
+    locked = locked_in(cli.folder)
+    for address, (version, hashes) in locked.items():
+        if hashes and not (kept := package_path(packages, address, version)).exists():
+            sources = (package_path(mirror, address, version) for mirror in _mirrors(cli))
+            if source := next(filter(Path.is_dir, sources), None):
+                _link(kept, source)
+    return bool(locked) and all(package_path(packages, a, v.version).is_dir() for a, v in locked.items())
+
+
+def _link(link: Path, package: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(package)
+    # It led to a mirror that has gone.
+    if not link.exists():
+        link.unlink(missing_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(package)
 
 
 def _init_from_packages(cli: Cli, arguments: list[str], env: Mapping[str, None], packages: Path) -> bool:
@@ -67,19 +119,22 @@ def _init_from_packages(cli: Cli, arguments: list[str], env: Mapping[str, None],
     return True
 
 
-def _keep_packages(installed: Path, packages: Path) -> None:
+def _keep_packages(installed: Path, packages: Path, mirrors: Sequence[Path]) -> None:
     """Point the stack at copies that no engine writes to, so that a later init cannot disturb its plan."""
     for package in [path for path in installed.glob("*/*/*/*/*") if path.is_dir()]:
         kept = packages / package.relative_to(installed)
         if package.is_symlink():
             source = package.resolve()
             package.unlink()
-            if _same_files(source, kept):
+            if any(map(source.is_relative_to, mirrors)):
+                _link(kept, source)
+            if kept.resolve() == source or _same_files(source, kept):
                 package.symlink_to(kept)
                 continue
             shutil.copytree(source, package)
         if not kept.exists():
             kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.unlink(missing_ok=True)
             package.rename(kept)
         elif _same_files(package, kept):
             shutil.rmtree(package)

@@ -71,6 +71,11 @@ class Run:
         return frozenset(stage.id for stage in stages if stage.changes)
 
     @cached_property
+    def below_reviewed_changes(self) -> set[str]:
+        stacks = self.reviewed_with_changes.intersection(self.project.stacks)
+        return reachable(self.graph.below, filter(self.is_selected, stacks))
+
+    @cached_property
     def relies_on(self) -> dict[str, list[str]]:
         """For each stage, the prerequisites whose outcome matters to it. A cleanup starts regardless."""
         return {

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfgate.engine.driver import StackDriver
+from tfgate.engine.program import without_own_overrides
 from tfgate.engine.unsaved import NOT_SAVED
 from tfgate.files.home import HOME
 from tfgate.gate.decision import Ruling, decide
@@ -180,7 +181,7 @@ class Turn:
         self.details.attempts = 1
         if self._live is None:
             # An engine prints a state that it could not save, and no mask would hide all of that.
-            self._live = LiveLog(self.log, self.services.secrets.mask, NOT_SAVED)
+            self._live = LiveLog(self.log, self._for_log, NOT_SAVED)
             threading.Thread(target=self._follow, args=(self._live,), daemon=True).start()
         if not (self.stage.stack or self.stage.sensitive):
             self.release_log()
@@ -201,7 +202,10 @@ class Turn:
         self._has_ended.set()
         if self._live:
             self._live.close()
-        return logs.seal(self.log, self.services.secrets.mask)
+        return logs.seal(self.log, self._for_log)
+
+    def _for_log(self, text: str) -> str:
+        return self.services.secrets.mask(without_own_overrides(text))
 
     def begin_change(
         self, state: str | None = None, receipt: Receipt | None = None, destroys: Collection[str] = ()

@@ -33,6 +33,7 @@ def plan_now(turn: Turn, driver: StackDriver, may_use_early: bool) -> SavedPlan:
     if early and is_same and may_use_early and early.code == turn.services.gate.fingerprints.code(stage.id):
         cli = early.saved.driver.cli
         logs.note(turn.raw_log, logs.read_from(cli.log))
+        cli.is_background = False
         cli.log, turn.ahead = turn.raw_log, (early.started, early.seconds)
         return early.saved
     turn.doing("planning")
@@ -155,8 +156,9 @@ def _prepare(turn: Turn, driver: StackDriver) -> bool:
         if creates_state_on_reading(r.address.backend, r.address.workspace)
     )
     would_write = not applies and any(w and not services.gate.states.has_resources(w) for w in creating)
-    if would_fail or would_write or (applies and turn.progress.is_below_changes(stage.id)):
+    if would_fail or would_write or (applies and _would_be_planned_again(turn, driver)):
         return False
+    driver.cli.is_background = applies
     saved = _plan(turn, driver)
     if saved.has_changes:
         turn.progress.note_changes(stage.id)
@@ -165,3 +167,15 @@ def _prepare(turn: Turn, driver: StackDriver) -> bool:
     code, started = services.gate.fingerprints.code(stage.id), turn.entry.started
     turn.progress.keep_early_plan(stage.id, EarlyPlan(saved, code, started, time.time() - started))
     return True
+
+
+def _would_be_planned_again(turn: Turn, driver: StackDriver) -> bool:
+    """A change above throws the plan away. An edit there may make none, so a cheap plan is worth a try."""
+    run, receipts, stage = turn.run, turn.services.receipts, turn.stage.id
+    if turn.progress.is_below_changes(stage) or stage in run.below_reviewed_changes:
+        return True
+    above = (
+        (run.graph.stages[name] for name in run.graph.all_above(stage)) if driver.has_large_provider else ()
+    )
+    pending = (s for s in above if s.stack and s.id in receipts.stored and s.id not in turn.progress.outcomes)
+    return any(found.part.kind in CODE for stack in pending for found in receipts.edits(stack))

@@ -6,6 +6,7 @@ Without this, the first run in a clone would void the approval or review that it
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tfgate.files.home import HOME
 from tfgate.files.tree import Tree, WorkTree
@@ -15,10 +16,18 @@ from tfgate.model.digests import digest
 LOCK_FILE = ".terraform.lock.hcl"
 
 
-def locked_versions(lock: bytes) -> dict[str, str]:
+class Locked(NamedTuple):
+    version: str
+    # Those of an unpacked package, one for each platform.
+    hashes: frozenset[str]
+
+
+def locked_providers(lock: bytes) -> dict[str, Locked]:
     """By each provider's address, with its host."""
-    text = lock.decode("utf-8-sig", "replace")
-    return dict(re.findall(r'^[ \t]*provider\s+"([^"]+)"\s*\{[^{}]*?\bversion\s*=\s*"([^"]+)"', text, re.M))
+    text = re.sub(r"(?m)^[ \t]*(#|//).*", "", lock.decode("utf-8-sig", "replace"))
+    blocks = re.findall(r'^[ \t]*provider\s+"([^"]+)"\s*\{([^{}]*)\}', text, re.M)
+    versions = ((address, re.search(r'\bversion\s*=\s*"([^"]+)"', body), body) for address, body in blocks)
+    return {a: Locked(v[1], frozenset(re.findall(r'"(h1:[^"]+)"', body))) for a, v, body in versions if v}
 
 
 def _record_path(root: Path, lock: str, content: str) -> Path:

@@ -19,6 +19,12 @@ def rules_out(constraint: str, version: str) -> bool:
     return bool(found and any(not _fits(_parts(found[1]), term[1] or "=", term[2]) for term in terms))
 
 
+def allows(constraint: str, version: str) -> bool:
+    """False too where either cannot be read."""
+    is_readable = re.fullmatch(_NUMBERS, version) and all(map(_TERM.fullmatch, constraint.split(",")))
+    return not constraint or bool(is_readable and not rules_out(constraint, version))
+
+
 def _parts(text: str) -> list[int]:
     return [*map(int, text.split(".")), 0, 0][:3]
 

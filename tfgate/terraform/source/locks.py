@@ -3,15 +3,24 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from tfgate.files.tree import join
 from tfgate.hcl.syntax import Expr, Literal, ObjectExpr
 from tfgate.model.diagnostics import Finding, Severity, TfgateError
 from tfgate.terraform.formats.filenames import is_override
-from tfgate.terraform.formats.lock_files import LOCK_FILE, locked_versions
+from tfgate.terraform.formats.lock_files import LOCK_FILE, locked_providers
 from tfgate.terraform.formats.versions import rules_out
 from tfgate.terraform.source.codebase import TrackedReads
 from tfgate.terraform.source.modules import Module
+
+
+class Requirement(NamedTuple):
+    source: str
+    # Empty for any version, and "?" for one that is not written as a string.
+    constraint: str
+    file: str
+    line: int
 
 
 def stale_locks(tracked: TrackedReads, folder: str, modules: Iterable[Module]) -> Iterator[Finding]:
@@ -21,13 +30,13 @@ def stale_locks(tracked: TrackedReads, folder: str, modules: Iterable[Module]) -
         text = tracked.read(lock) or b""
     engine = "opentofu" if tracked.codebase.flavour == "tofu" else "terraform"
     locked: dict[str, str] = {}
-    for address, version in locked_versions(text).items():
+    for address, (version, _) in locked_providers(text).items():
         host, _, name = address.partition("/")
         # Each engine has a registry of its own for a source that names no host.
         is_default = host.split(".")[:2] == ["registry", engine]
         locked |= dict.fromkeys([address, name] if is_default else [address], version)
     for module in modules if locked else ():
-        for source, constraint, file, line in _requirements(module):
+        for source, constraint, file, line in requirements(module):
             if source in locked and rules_out(constraint, locked[source]):
                 message = f"{lock} has {source} at {locked[source]}, and this asks for {constraint}."
                 remedy = "Run tfgate exec STACK -- init -upgrade, and commit the lock file."
@@ -38,7 +47,7 @@ def stale_locks(tracked: TrackedReads, folder: str, modules: Iterable[Module]) -
                 yield Finding("stale-lock", severity, message, file, line, remedy)
 
 
-def _requirements(module: Module) -> Iterable[tuple[str, str, str, int]]:
+def requirements(module: Module) -> Iterable[Requirement]:
     found = {}
     settings = (declaration for declaration in module.unnamed if declaration.block.type == "terraform")
     for declaration in sorted(settings, key=lambda one: is_override(posixpath.basename(one.file))):
@@ -52,7 +61,8 @@ def _requirements(module: Module) -> Iterable[tuple[str, str, str, int]]:
                 )
                 source = _text(items.get("source")).lower() or name
                 source = source if "/" in source else f"hashicorp/{source}"
-                found[name] = source, _text(items.get("version")), declaration.file, attribute.line
+                constraint = _text(items.get("version")) or "?" * ("version" in items)
+                found[name] = Requirement(source, constraint, declaration.file, attribute.line)
     return found.values()
 
 
