@@ -11,7 +11,8 @@ def load(sandbox, files=None, engine="terraform", **environ):
 
 
 def codes(project):
-    return [finding.code for finding in project.findings]
+    """Tests leave a variable unset to get an unknown value, so that finding is left out."""
+    return [finding.code for finding in project.findings if finding.code != "missing-variable"]
 
 
 def only(project, code):

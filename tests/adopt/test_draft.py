@@ -47,7 +47,9 @@ def test_the_commit_that_adds_the_draft_changes_no_stack_and_no_edge(sandbox, gi
     project = load(sandbox, EVERY_FORM)
     review = review_of(sandbox.commit().write({"tfgate.hcl": drafted(project).text}), pairs=given)
     assert {item.change for item in (*review.stages, *review.edges)} == {"unchanged"}
-    assert (review.risk, review.weakened) == ("none", [])
+    # Only a manifest says that a variable is given nowhere.
+    assert {finding.code for finding in review.findings.new} == {"missing-variable"}
+    assert (review.risk, review.weakened) == ("low", [])
 
 
 def test_with_no_manifest_nothing_points_into_one_and_only_a_workspace_can_be_given(sandbox):

@@ -53,7 +53,7 @@ def test_the_manifest_is_held_against_the_code(sandbox, b, more, expected):
 )
 def test_a_read_with_no_other_writer_is_a_warning(sandbox, key, expected):
     project = audit(sandbox, files={"b/main.tf": writer("b") + 'variable "x" {}\n' + read(key)})
-    assert [(finding.code, finding.severity) for finding in project.findings] == [(expected, "warning")]
+    assert codes(project) == [expected] and only(project, expected).severity == "warning"
 
 
 def test_one_candidate_is_likely_and_two_are_never_guessed_between(sandbox):
@@ -63,7 +63,7 @@ def test_one_candidate_is_likely_and_two_are_never_guessed_between(sandbox):
     }
     assert "likely: its key depends on var.x" in only(audit(sandbox, files=files), "undeclared-read").message
     two = audit(sandbox, more=stack("c"), files=files | {"c/main.tf": writer("vpc-prod")})
-    assert codes(two) == ["unresolved-read"] and "stack.a or stack.c" in two.findings[0].message
+    assert codes(two) == ["unresolved-read"] and "stack.a or stack.c" in only(two, "unresolved-read").message
     assert codes(audit(sandbox, 'inputs = { x = "prod" }\n needs = [stack.c]', stack("c"), files)) == []
 
 

@@ -4,7 +4,10 @@ import json
 import os
 import shutil
 
-from tests.platforms import state, use_mirror
+from tests.platforms import provisioner, s3_backend, spy_on_engine, stack, state, use_mirror
+from tests.sandbox import Sandbox
+from tfgate.engine.cli_config import read_cli_config
+from tfgate.engine.overrides import LARGE_PACKAGE
 
 
 def provider_platform(project, tmp_path, names):
@@ -32,7 +35,7 @@ def test_real_providers_never_run_from_the_shared_cache_and_drift_is_told_from_c
     packages = {
         path.resolve() for path in project.root.glob(".tfgate/data/*/providers/*/*/*/*/*") if path.is_dir()
     }
-    assert [package.is_relative_to(project.root / ".tfgate/providers") for package in packages] == [True]
+    assert [package.is_relative_to(tmp_path / "cache") for package in packages] == [False]
     shutil.rmtree(tmp_path / "cache")
     (tmp_path / "cache").mkdir()
     # The lock files that init wrote do not void the approval, and a second init fetches nothing.
@@ -48,3 +51,109 @@ def test_real_providers_never_run_from_the_shared_cache_and_drift_is_told_from_c
     assert [state(project, name) for name in "abc"] == before
     # The drift that was seen is not forgotten by the next run.
     assert project.json("plan", "--changed", code=0).stages['stack.s["a"]']["reason"] == "1 to create"
+
+
+def with_large_package(project, tmp_path):
+    """Gives a file of the package that makes it large, and a function that takes the overrides of each plan."""
+    provider_platform(project, tmp_path, ["a", "b"])
+    [package] = (tmp_path / "mirror").glob("*/*/*/*/*")
+    with (package / "padding").open("wb") as file:
+        file.truncate(LARGE_PACKAGE)
+    script, notes = tmp_path / "noting", tmp_path / "overridden"
+    counting = f'[ "$1" = plan ] && grep -c dev_overrides "$TF_CLI_CONFIG_FILE" >> {notes}'
+    script.write_text(f'#!/bin/sh\n{counting}\nexec {project.env["TFGATE_ENGINE"]} "$@"\n')
+    script.chmod(0o755)
+    project.env["TFGATE_ENGINE"] = str(script)
+
+    def overrides():
+        found = notes.read_text().split()
+        notes.unlink()
+        return set(found)
+
+    return package / "padding", overrides
+
+
+def test_a_large_provider_is_verified_once_and_never_runs_unverified(project, tmp_path):
+    padding, overrides = with_large_package(project, tmp_path)
+    done = project.json("apply", "--auto-approve", code=0)
+    assert overrides() == {"1"} and not any(stage["warnings"] for stage in done.json["stages"])
+    log = project.tfgate("logs", "stack.s[a]", code=0).out
+    assert "overrides" not in log and "Creation complete" in log
+    assert project.read("a/.terraform.lock.hcl") == project.read("b/.terraform.lock.hcl")
+
+    # Its own checksum is the engine's.
+    shutil.rmtree(project.root / ".tfgate/checksums")
+    project.tfgate("plan", code=0)
+    assert overrides() == {"1"}
+
+    before = padding.stat()
+    with padding.open("r+b") as file:
+        file.write(b"x")
+    os.utime(padding, ns=(before.st_atime_ns, before.st_mtime_ns))
+    refused = project.json("plan", code=1)
+    assert overrides() == {"0"} and "checksum" in refused.stages['stack.s["a"]']["error"]
+
+
+def test_the_engine_keeps_its_own_checks_where_tfgate_cannot_be_sure(sandbox, tmp_path):
+    _, overrides = with_large_package(sandbox, tmp_path)
+    sandbox.tfgate("apply", "--auto-approve", code=0)
+    overrides()
+    sandbox.write({"a/more.tf": stack(more=provisioner("true"))}).tfgate("plan", "--only", "*[a]", code=0)
+    assert overrides() == {"0"}
+    # `check` reads no remote module, so only the run can refuse this constraint.
+    old = 'terraform {\n required_providers {\n local = { source = "example.com/test/local", version = "< 1" }\n}\n}'
+    module = Sandbox(tmp_path / "module").write({"main.tf": old}).commit()
+    sandbox.write({"b/more.tf": f'module "m" {{ source = "git::file://{module.root}" }}'})
+    assert "version" in sandbox.json("plan", "--only", "*[b]", code=1).stages['stack.s["b"]']["error"]
+
+
+def test_a_clone_with_lock_files_needs_no_init_of_its_providers(project, minio, tmp_path):
+    provider_platform(project, tmp_path, ["a", "b"])
+    bucket = minio.bucket()
+    project.write({f"{name}/backend.tf": s3_backend(minio, bucket, name) for name in "ab"})
+    project.tfgate("apply", "--auto-approve", code=0)
+    clone = project.commit().clone("clone")
+    calls = spy_on_engine(clone)
+    clone.tfgate("plan", "--detailed-exitcode", code=0)
+    assert sorted(call for call in calls() if call.split()[0] in "ab") == ["a plan", "b plan"]
+
+    # A provider that the lock file lacks takes the engine's own init after all.
+    other = tmp_path / "other"
+    shutil.copytree(tmp_path / "mirror/example.com/test/local", tmp_path / "mirror/example.com/other/local")
+    clone.write(
+        {
+            "a/more.tf": f'module "m" {{ source = "../{other.name}" }}',
+            "other/main.tf": clone.read("a/main.tf").replace("/test/", "/other/"),
+        }
+    )
+    assert clone.json("plan", code=0).stages['stack.s["a"]']["reason"] == "1 to create"
+
+
+def test_the_users_own_configuration_is_carried_over(tmp_path):
+    (tmp_path / ".terraform.d").mkdir()
+    (tmp_path / ".terraform.d/credentials.tfrc.json").write_text('{"credentials": {"h": {"token": "t"}}}')
+    mirror = 'provider_installation {\n filesystem_mirror { path = "/m" }\n}\n'
+    (tmp_path / ".terraformrc").write_text(
+        f'# é\ndisable_checkpoint = true\n{mirror}plugin_cache_dir = "/c"\n'
+    )
+    config = read_cli_config({"HOME": str(tmp_path)}, False, tmp_path)
+    assert config.text.split() == [
+        "#",
+        "é",
+        "disable_checkpoint",
+        "=",
+        "true",
+        "plugin_cache_dir",
+        "=",
+        '"/c"',
+        "credentials",
+        '"h"',
+        "{",
+        "token",
+        "=",
+        '"t"',
+        "}",
+    ]
+    assert list(map(str, config.mirrors)) == ["/m"]
+    (tmp_path / ".tofurc").write_text('provider_installation {\n dev_overrides { "a/b" = "/x" }\n}')
+    assert read_cli_config({"HOME": str(tmp_path)}, True, tmp_path) is None

@@ -26,7 +26,10 @@ _CHOOSING_FILE = re.compile(r"\.[\w-]+-versions?|\.tfswitch.*|\.?(mise|rtx|aqua)
 _CHOOSING_VARIABLE = re.compile(r"^PATH$|(TERRAFORM|TOFU|TF)_VERSION$")
 _REQUIRED_VERSION = re.compile(rb"required_version.*")
 _LOAD_PROVIDERS = ("plan", "show", "apply", "state pull")
-_OVERRIDES = re.compile(r"\n?Warning: Provider development overrides are in effect\n\n((?:.+\n)+)\n(?:.+\n)+")
+_OVERRIDES = re.compile(
+    r"\n?Warning: Provider development overrides are in effect\n\n((?:.+\n){1,200})\n"
+    r"The behavior may therefore[\w\s]+?published\s+releases\.\n"
+)
 _EVALUATING = ("plan", "console", "import", "query")
 _WITHOUT_VARIABLES = ("fmt", "version", "login", "logout", "metadata functions")
 _WITHOUT_VARIABLES_IN_TERRAFORM = (

@@ -78,15 +78,13 @@ def refuse_without_success(
         raise TfgateError("\n".join(refused))
 
 
-def offer(platform: Platform, stage: Stage, receipt: Receipt | None, selected: Collection[str]) -> list[str]:
+def offer(platform: Platform, stage: Stage, receipt: Receipt | None) -> list[str]:
     """The way past a prerequisite that does not hold, if it has one."""
     if not (receipt and may_be_assumed(platform, stage, receipt)):
         return []
     flags = shlex.join(["--assume", stage.id, "--reason", "WHY"])
     lines = [f"To go on without it, on its success in run {receipt.run_id}, add: {flags}"]
-    in_use = {tag for name in selected for tag in platform.stages[name].tags}
-    for tag in [tag for tag in stage.tags if tag not in in_use][:1]:
-        lines.append(
-            f"To assume all that have its tag, add: {shlex.join(['--assume', f'tag:{tag}'])} --reason WHY"
-        )
+    for tag in stage.tags[:1]:
+        flags = shlex.join(["--assume", f"tag:{tag}", "--reason", "WHY"])
+        lines.append(f"To assume every such stage that has its tag, add: {flags}")
     return lines

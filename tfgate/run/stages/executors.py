@@ -82,8 +82,7 @@ def _with_offer(turn: Turn, outcome: Outcome) -> Outcome:
     has_advice = outcome.unmet and outcome.evidence
     if not is_stuck or has_advice or run.options.destroying or run.options.run_id or run.options.job:
         return outcome
-    selected = [name for name in run.roles if run.is_selected(name)]
-    lines = offer(run.project.platform, stage, turn.services.receipts.stored.get(stage.id), selected)
+    lines = offer(run.project.platform, stage, turn.services.receipts.stored.get(stage.id))
     return replace(outcome, evidence=(*outcome.evidence, *lines))
 
 

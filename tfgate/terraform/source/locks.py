@@ -27,7 +27,9 @@ def stale_locks(tracked: TrackedReads, folder: str, modules: Iterable[Module]) -
     """The engine's init refuses a locked version that a constraint rules out."""
     lock, text = join(folder, LOCK_FILE), b""
     with suppress(TfgateError):
-        text = tracked.read(lock) or b""
+        # To read a missing file would keep a stack that has secrets out of the cache.
+        if tracked.kind(lock) == "file":
+            text = tracked.read(lock) or b""
     engine = "opentofu" if tracked.codebase.flavour == "tofu" else "terraform"
     locked: dict[str, str] = {}
     for address, (version, _) in locked_providers(text).items():
