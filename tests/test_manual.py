@@ -28,6 +28,11 @@ def commands_in(text):
         yield shlex.split(re.split(r" (?:[>|#]|&&) ", line)[0])
 
 
+def steady(text):
+    """Output without the times, ports and padding that differ from run to run."""
+    return re.sub(r" +", " ", re.sub(r"\d+(\.\d+s|\sms)|:\d+/", "", text))
+
+
 def assert_accepted(arguments):
     group, context = tfgate, click.Context(tfgate)
     arguments = arguments[2:] if arguments[0] == "-C" else arguments
@@ -65,16 +70,35 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_shows_what_the_demo_prints(sandbox):
     sandbox.copy_fixture("demo")
-
-    def steady(text):
-        return re.sub(r" +", " ", re.sub(r"\d+(\.\d+s|\sms)|:\d+/", "", text))
-
     sessions = re.split(r"(?m)^(?=\$ )", "".join(examples(PAGES[0], "console")))[1:]
     for session, code in zip(sessions, (0, 1, 0, 0), strict=True):
         [arguments] = commands_in(session)
         printed = steady(sandbox.tfgate(*arguments[2:], code=code).out)
         for excerpt in session.partition("\n")[2].split("…\n"):
             assert steady(excerpt) in printed
+
+
+def test_the_tutorial_prints_what_it_shows(project):
+    """All its blocks run in one shell, as a reader pastes them. The suite has done the installation."""
+    page = (REPOSITORY / "docs/tutorial.md").read_text().partition("\n## 1. ")[2]
+    steps = []
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```$", page, re.M | re.S):
+        if language == "sh":
+            steps.append((block, ""))
+        else:
+            steps += re.findall(r"^\$ (.*\n)((?:(?!\$ ).*\n)*)", block, re.M)
+    # After each step its exit code is printed, and then restored for an `echo $?`.
+    script = "".join(f'{command}code=$?; echo "@@$code"; (exit $code)\n' for command, _ in steps)
+    printed = re.findall(r"(.*?)@@(\d+)\n", project.run("bash", "-c", f"exec 2>&1\n{script}"), re.S)
+
+    for (command, shown), (output, _) in zip(steps, printed, strict=True):
+        pattern = ".*".join(map(re.escape, re.split(r"…\n?", steady(shown))))
+        assert re.fullmatch(pattern, steady(output), re.S), command + output
+    failures = [
+        (command, code) for (command, _), (_, code) in zip(steps, printed, strict=True) if code != "0"
+    ]
+    apply = "tfgate apply --plan review.json\n"
+    assert failures == [("tfgate check\n", "1"), (apply, "3"), (apply, "1")]
 
 
 def test_the_manifest_of_the_manual_plans_both_environments_and_ships_staging(sandbox):
