@@ -3,8 +3,8 @@
 import pytest
 
 from tests.impact.reviewing import named, rendered, review_of
-from tests.inspecting import codes, only, stack
-from tests.lookups import call, found, lookup, made, parameter, project_of
+from tests.inspecting import codes, only, read, stack, writer
+from tests.lookups import call, found, lookup, made, parameter, project_of, provider
 
 ORDERED = stack("a") + stack("b", "needs = [stack.a]")
 
@@ -59,6 +59,7 @@ def test_init_adds_the_edge_and_counts_what_it_could_not_place(sandbox):
 
 
 FORGET = "removed {\n from = aws_ssm_parameter.x\n lifecycle { destroy = false }\n}\n"
+MOVED = "moved {\n from = aws_ssm_parameter.x\n to = module.m.aws_ssm_parameter.x\n}\n"
 ALLOW = 'allow "broken-lookup" {\n stage = stack.b\n reason = "It is made elsewhere."\n}\n'
 
 
@@ -68,6 +69,8 @@ ALLOW = 'allow "broken-lookup" {\n stage = stack.b\n reason = "It is made elsewh
         ({"a": parameter("/new")}, "error"),
         ({"a": parameter("/other", name="y")}, "error"),
         ({"a": parameter("/a", "count = 0")}, "error"),
+        ({"a": parameter("/new") + call("acme/unrelated/aws")}, "error"),
+        ({"a": call("acme/parameters/aws") + MOVED}, None),
         ({"a": parameter("/new"), "b": lookup("/a", name="renamed")}, "error"),
         ({"manifest": stack("a", "destroy = true") + stack("b") + stack("c")}, "error"),
         ({"a": made("random_id") + parameter("/${random_id.x.hex}")}, "warning"),
@@ -89,6 +92,72 @@ def test_a_change_that_takes_an_object_away(sandbox, change, severity):
     assert [f.severity for f in new if f.code in ("broken-lookup", "unused-allow")] == [severity] * bool(
         severity
     )
+
+
+TWO = 'variable "p" {}\nvariable "e" {}\n'
+TEAM = provider("aws", 'default_tags { tags = { Team = "t" } }') + TWO
+NAMED = 'tags = { Name = "main" }'
+PROFILE = provider("aws", 'profile = "p"')
+REGION = provider("aws", 'region = "eu"')
+
+
+@pytest.mark.parametrize(
+    ("before", "reader", "after", "said"),
+    [
+        (
+            TWO + parameter("${var.p}-db-${var.e}"),
+            TWO + lookup("${var.p}-db-${var.e}"),
+            TWO + parameter("${var.p}-sql-${var.e}"),
+            "error",
+        ),
+        (parameter("/a"), lookup("/a"), call("../renamed") + MOVED, "error"),
+        (parameter("/a"), lookup("/a"), "removed {\n from = aws_ssm_parameter.x\n}\n", "error"),
+        (REGION + parameter("/a"), REGION + lookup("/a"), parameter("/a", 'region = "us"'), "another region"),
+        (
+            PROFILE + parameter("/a"),
+            PROFILE + lookup("/a"),
+            provider("aws", 'profile = "q"') + parameter("/a"),
+            "warning",
+        ),
+        (
+            TEAM + made("aws_vpc", NAMED),
+            found("aws_vpc", NAMED),
+            TEAM + made("aws_vpc", "tags = var.p"),
+            "warning",
+        ),
+        (
+            TEAM + made("aws_vpc", NAMED),
+            found("aws_vpc", NAMED),
+            TEAM + made("aws_vpc", "tags = merge(var.p, { A = 1 })"),
+            "warning",
+        ),
+        (TEAM + made("aws_vpc", NAMED), found("aws_vpc", NAMED), made("aws_vpc"), "error"),
+    ],
+)
+def test_a_break_is_an_error_only_where_it_is_sure(sandbox, before, reader, after, said):
+    sandbox.write({"renamed/main.tf": parameter("/new")})
+    base = project_of(sandbox, ORDERED, a=before, b=reader)
+    (finding,) = project_of(sandbox, ORDERED, a=after).broken_lookups(base)
+    assert said in f"{finding.severity} {finding.message}"
+
+
+@pytest.mark.parametrize("option", ["--base", "--lookups-since"])
+def test_a_file_that_git_ignores_is_no_part_of_the_change(sandbox, option):
+    sandbox.write({".gitignore": "*.tfvars\n", "a/terraform.tfvars": 'env = "mine"'})
+    variable = 'variable "env" { default = "dev" }\n'
+    project_of(
+        sandbox, ORDERED, a=variable + parameter("/${var.env}/a"), b=variable + lookup("/${var.env}/a")
+    )
+    sandbox.commit().tfgate("check", option, "HEAD", code=0)
+    sandbox.write({"b/terraform.tfvars": 'env = "mine"'}).edit("a/main.tf", '/a"', '/new"')
+    assert "looks up aws_ssm_parameter /mine/a" in sandbox.tfgate("check", option, "HEAD", code=1).out
+
+
+def test_a_pair_that_a_read_joins_gets_one_finding(sandbox):
+    reader = read("a") + lookup("${data.terraform_remote_state.up.outputs.name}")
+    creator = writer("a") + parameter("/a") + 'output "name" { value = aws_ssm_parameter.x.name }'
+    project = project_of(sandbox, a=creator, b=reader)
+    assert project.audit.creators.pairs and len(project.findings) == 1
 
 
 def test_a_rename_is_stopped_only_where_there_is_something_to_compare_with(sandbox):

@@ -8,9 +8,9 @@ from tfgate.hcl.printing import reference
 from tfgate.model.diagnostics import Finding, Severity
 from tfgate.model.graphs import Ancestry
 from tfgate.model.platform import Platform
-from tfgate.model.wording import counted
+from tfgate.model.wording import counted, listed
 from tfgate.terraform.formats.identities import rule_for
-from tfgate.terraform.formats.objects import CloudObject, Objects, agreement, has_gaps
+from tfgate.terraform.formats.objects import CloudObject, Objects, agreement, has_unknown_tags
 from tfgate.terraform.source.creators import Creators, Link
 from tfgate.terraform.source.facts import StackFacts
 
@@ -21,16 +21,17 @@ def undeclared_lookups(
     """One for each pair of stacks. `missing` has the edges that reads need, and gains those that fit too."""
     if not creators.pairs:
         return
-    ancestry = Ancestry(platform.guarantees())
+    # A missing edge that a read needs has its own finding, which is an error.
+    ancestry, read = Ancestry(platform.guarantees()), set(missing)
     pairs = [
         pair
         for pair, links in creators.pairs.items()
-        if not ancestry.is_above(*pair) and not waivers.waive(_undeclared(links))
+        if not ancestry.is_above(*pair) and pair not in read and not waivers.waive(_undeclared(links))
     ]
     graph = platform.prerequisites()
     for writer, reader in missing:
         graph[reader].append(writer)
-    addable = {*missing, *creators.additions(graph, pairs)}
+    addable = set(creators.additions(graph, pairs))
     for creator, reader in pairs:
         trigger = platform.stages[reader].trigger
         if advice := order_advice(platform.stages[creator], platform.stages[reader]):
@@ -79,13 +80,13 @@ def broken_lookups(
         made, facts = old.objects[-1], stacks.get(old.creator)
         if facts and any(f"{made.resource}.".startswith(f"{kept}.") for kept in facts.objects.kept):
             continue
-        doubt = _doubt(old, stacks, stacks_before, now.runs)
+        renamed = _successors(made, facts, stacks_before[old.creator])[:1] if facts else []
+        doubt = _doubt(old, renamed, stacks, stacks_before, now.runs)
         severity: Severity = "warning" if doubt else "error"
         lookup = link.lookup
         message = f"{link.reader} looks up {lookup.label}, which {old.creator} no longer creates.\n  "
-        renamed = _successors(made, facts, stacks_before[old.creator])[:1] if facts else []
         message += (
-            f"{_at(renamed[0])} now creates {renamed[0].label}."
+            f"{_at(renamed[0])} now creates {renamed[0].label}{_elsewhere(made, renamed[0])}."
             if renamed
             else f"It came from {made.resource}."
         )
@@ -98,6 +99,13 @@ def broken_lookups(
         yield about(link.reader, finding, old.creator)
 
 
+def _elsewhere(old: CloudObject, new: CloudObject) -> str:
+    """What tells two objects apart, where their labels do not."""
+    before, after = {**old.scope, **old.within}, {**new.scope, **new.within}
+    changed = [key for key, text in after.items() if before.get(key) != text]
+    return f", with another {listed(changed)}" if changed and old.label == new.label else ""
+
+
 def _successors(made: CloudObject, now: StackFacts, before: StackFacts) -> list[CloudObject]:
     """What the block creates now, and did not before."""
     earlier = {found.identity for found in before.objects.created}
@@ -106,7 +114,11 @@ def _successors(made: CloudObject, now: StackFacts, before: StackFacts) -> list[
 
 
 def _doubt(
-    old: Link, stacks: Mapping[str, StackFacts], before: Mapping[str, StackFacts], runs: Callable[[str], bool]
+    old: Link,
+    renamed: Sequence[CloudObject],
+    stacks: Mapping[str, StackFacts],
+    before: Mapping[str, StackFacts],
+    runs: Callable[[str], bool],
 ) -> str:
     """Why the object may still be there, or not be missed. Empty when the lookup is sure to fail."""
     creator, lookup, rule = old.creator or "", old.lookup, rule_for(old.lookup.type)
@@ -124,13 +136,18 @@ def _doubt(
         earlier = before[stage].objects if stage in before else Objects()
         if facts.objects == earlier:
             continue
-        if new := [block for block in facts.objects.opaque if block not in earlier.opaque]:
+        # A block that stays and takes another name has not handed its object on.
+        if not renamed and (new := [block for block in facts.objects.opaque if block not in earlier.opaque]):
             return f"the new {new[0]} of {stage} may create it"
         known = {(found.resource, found.identity) for found in earlier.created}
         for found in facts.objects.created:
-            is_new = found.type in rule.creators and (found.resource, found.identity) not in known
-            if is_new and _may_be(found, lookup):
-                return f"{found.resource} of {stage} has a name that is not known"
+            if found.type not in rule.creators or (found.resource, found.identity) in known:
+                continue
+            if _may_be(found, lookup):
+                what = "name" if lookup.name else "tags"
+                return f"the code does not give the {what} of {found.resource} in {stage}"
+            if any(_is_only_reached_otherwise(made, found) for made in old.objects):
+                return "another profile or kubeconfig can lead to the same place"
     call, objects = old.objects[-1].resource, stacks[creator].objects
     if call in objects.opaque and not any(found.resource == call for found in objects.created):
         return f"{call} may still create it"
@@ -140,4 +157,10 @@ def _doubt(
 def _may_be(found: CloudObject, lookup: CloudObject) -> bool:
     if lookup.name:
         return agreement(found.name, lookup.name) == "unknown"
-    return not found.tags or any(has_gaps(value) for key in lookup.tags for value in found.tags.get(key, ()))
+    return has_unknown_tags(found, lookup)
+
+
+def _is_only_reached_otherwise(old: CloudObject, new: CloudObject) -> bool:
+    changed = {key for key in old.scope.keys() & new.scope.keys() if old.scope[key] != new.scope[key]}
+    is_same = (old.name, old.within, old.tags) == (new.name, new.within, new.tags)
+    return is_same and bool(changed) and changed <= {"profile", "context", "kubeconfig"}

@@ -21,6 +21,7 @@ from tfgate.project.baseline import base_project, compare_findings, findings_sin
 from tfgate.project.load import Project, load_project
 from tfgate.report import findings as views
 from tfgate.report.text import printable
+from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES
 
 
 @click.command
@@ -79,9 +80,7 @@ def check_command(
         if project and lookups_since and not base:
             found = (*_broken_since(lookups_since, tree, project, variables), *found)
         if base:
-            from tfgate.files.git import base_tree
-
-            earlier = base_project(base_tree(tree.root, base), variables, project)
+            earlier = _project_at(base, tree, variables, project)
             before = earlier.findings if earlier else ()
             comparison = findings_since(earlier, project) if project else compare_findings(before, found)
             found = comparison.new
@@ -126,15 +125,22 @@ def _under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
     return [f if prefix == "." else replace(f, file=locate(prefix, f.file)) for f in findings]
 
 
-def _broken_since(ref: str, tree: WorkTree, project: Project, variables: Variables) -> tuple[Finding, ...]:
+def _project_at(ref: str, tree: WorkTree, variables: Variables, project: Project | None) -> Project | None:
     from tfgate.files.git import base_tree
+
+    # Many people keep terraform.tfvars or an override file out of git.
+    earlier = base_tree(tree.root, ref).with_ignored(tree, (*CONFIG_SUFFIXES, ".tfvars", ".tfvars.json"))
+    return base_project(earlier, variables, project)
+
+
+def _broken_since(ref: str, tree: WorkTree, project: Project, variables: Variables) -> tuple[Finding, ...]:
     from tfgate.files.repository import git
 
     has_lookups = any(project.audit.creators.links.values())
     # Before the first commit, HEAD names nothing.
     if not has_lookups or (ref == "HEAD" and not git(tree.root, "rev-parse", "--verify", "--quiet", ref)):
         return ()
-    earlier = base_project(base_tree(tree.root, ref), variables, project)
+    earlier = _project_at(ref, tree, variables, project)
     return project.broken_lookups(earlier) if earlier else ()
 
 

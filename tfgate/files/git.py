@@ -29,6 +29,7 @@ class GitTree(Tree):
         self._mounted: dict[str, tuple[GitTree, str]] = {}
         self._targets: dict[str, str] = {}
         self._disk: Tree = WorkTree(root)
+        self._ignored_suffixes: tuple[str, ...] = ()
         self._checkout = Checkout(self.top)
         self._reader: Popen[bytes] | None = None
         self._lock = threading.Lock()
@@ -46,6 +47,11 @@ class GitTree(Tree):
     def borrow(self, disk: Tree) -> None:
         """Use a tree of the files on disk that has read them already."""
         self._disk = disk
+
+    def with_ignored(self, disk: Tree, suffixes: tuple[str, ...]) -> "GitTree":
+        """Also shows the files on disk that git ignores and that end so. No commit has changed those."""
+        self._disk, self._ignored_suffixes = disk, suffixes
+        return self
 
     def _from_disk(self, repo_path: str) -> Iterable[bytes] | None:
         """The file on disk, if it is this one as git checks it out, which can be through a filter."""
@@ -70,7 +76,15 @@ class GitTree(Tree):
     def _list(self, repo_path: str) -> Mapping[str, EntryKind]:
         if repo_path in self._submodules:
             self._mount(repo_path)
-        return self._folders.get(repo_path, {})
+        listing = self._folders.get(repo_path, {})
+        if not self._ignored_suffixes:
+            return listing
+        disk, folder = self._disk, self._relative(repo_path)
+        names = (n for n in disk.entries(folder) if n.endswith(self._ignored_suffixes) and n not in listing)
+        ignored = (
+            n for n in names if disk.is_ignored(join(folder, n)) and disk._listing(repo_path)[n] == "file"
+        )
+        return {**listing, **dict.fromkeys(ignored, "file")}
 
     def _mount(self, repo_path: str) -> None:
         """Show a submodule's files at the commit that was pinned, if its checkout has that commit."""
@@ -97,6 +111,9 @@ class GitTree(Tree):
         if repo_path in self._mounted:
             inner, file = self._mounted[repo_path]
             yield from inner._chunks(file)
+            return
+        if repo_path not in self._objects:
+            yield from self._disk._chunks(repo_path)
             return
         if (chunks := self._from_disk(repo_path)) is not None:
             yield from chunks

@@ -9,7 +9,6 @@ from tfgate.audit.waivers import about
 from tfgate.model.diagnostics import Finding
 from tfgate.model.globs import without_keys
 from tfgate.model.outcomes import Verdict
-from tfgate.model.values import Unknown, named_gap
 from tfgate.project.load import Project
 from tfgate.terraform.formats.identities import (
     Arguments,
@@ -22,12 +21,10 @@ from tfgate.terraform.formats.identities import (
     tags_in,
     written_name,
 )
-from tfgate.terraform.formats.objects import CloudObject, Objects, has_gaps
+from tfgate.terraform.formats.objects import CloudObject, Objects, has_gaps, has_unknown_tags
 from tfgate.terraform.formats.plans import Plan, PlannedChange, with_unknowns
 from tfgate.terraform.source.creators import Creators, Link
 
-# Stands for every tag, where not even their keys are known.
-_ANY_TAG = ""
 _Side = Literal["before", "after"]
 
 
@@ -116,13 +113,8 @@ def _of_types(links: list[Link], changes: Iterable[PlannedChange]) -> list[Link]
 
 def _is_unknown(made: CloudObject, lookup: CloudObject) -> bool:
     """Whether a gap on either side keeps the two from being compared."""
-    tags = (
-        text
-        for key, texts in lookup.tags.items()
-        for text in (*texts, *made.tags.get(key, made.tags.get(_ANY_TAG, ())))
-    )
     names = (made.name, lookup.name) if lookup.name else ()
-    return any(map(has_gaps, (*names, *tags, *made.within.values())))
+    return has_unknown_tags(made, lookup) or any(map(has_gaps, (*names, *made.within.values())))
 
 
 def _comes_from(address: str, block: CloudObject) -> bool:
@@ -161,7 +153,6 @@ def _objects(
         }
         own = {key: text for key, text in identity.scope.items() if not (text.isdecimal() or has_gaps(text))}
         tags = tags_in(arguments.at("tags_all")) | identity.tags if rule_for(type_).tagged else {}
-        tags |= {_ANY_TAG: (named_gap(),)} if isinstance(arguments.at("tags"), Unknown) else {}
         name = in_project(type_, identity.name, project.stacks[stack].folders[0])
         found.append(CloudObject(type_, address, "", 0, name, within, scope_for(type_, scope, own), tags))
     return found

@@ -23,6 +23,7 @@ from tfgate.project.units import refused_units
 from tfgate.terraform.formats.filenames import CONFIG_SUFFIXES, Flavour
 from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.inspector import Inspector
+from tfgate.terraform.source.passed_names import with_passed_names
 
 if TYPE_CHECKING:
     from tfgate.platform.manifest.load import Manifest
@@ -143,6 +144,7 @@ def load_project(
     if source.may_hold_secrets:
         inspector.conceal((stack, env) for _, stack, env in stacks.values())
     found = {stage: inspector.inspect(*arguments) for stage, arguments in stacks.items()}
+    found = with_passed_names(inspector, platform.stages, found)
     refused = list(refused_units(platform, found, inspector)) if source.files else []
     if scope == "declared":
         platform = tools.declared(platform, found, inspector)

@@ -47,6 +47,13 @@ def test_shared_variable_files_name_the_workspaces(sandbox, file):
     assert all(len(s.var_files) == 1 and s.workspace in s.var_files[0] for s in found.values())
 
 
+def test_a_shared_file_with_the_name_of_the_root_module_is_for_all_its_environments(sandbox):
+    files = {f"environments/{name}/main.tfvars": f'env = "{name}"' for name in ("dev", "prod")}
+    files |= {"a.tfvars": 'env = "any"', "roots/a/main.tf": writer("a") + IN_WORKSPACE}
+    found = instances(load(sandbox, files)).values()
+    assert [(s.workspace, s.var_files[0]) for s in found] == [(e, "../../a.tfvars") for e in ("dev", "prod")]
+
+
 @pytest.mark.parametrize(("setting", "count"), [("bucket", 4), ("key", 2)])
 def test_shared_backend_files_make_instances_unless_they_hold_the_key(sandbox, setting, count):
     files = {f"{name}/main.tf": PARTIAL.replace("{}", f'{{ key = "{name}" }}', 1) for name in "ab"}

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.inspecting import load, stack
+from tests.inspecting import load, read, stack, writer
 from tests.lookups import call, found, joined, lookup, made, parameter, project_of, provider
 from tfgate.model.graphs import cycles
 
@@ -150,6 +150,7 @@ DIFFERENT = {
         provider("kubernetes", 'config_context = "a"') + made("kubernetes_secret", meta("s", "n")),
         provider("kubernetes", 'config_context = "b"') + found("kubernetes_secret", meta("s", "n")),
     ),
+    "a value that is marked sensitive": (parameter("/a"), lookup('${sensitive("/a")}')),
     "a folder": (made("local_file", 'filename = "out"'), found("local_file", 'filename = "out"')),
 }
 
@@ -196,6 +197,23 @@ def test_a_sensitive_value_is_in_no_name(sandbox):
     )
     assert "/${var.key}/a" in project.findings[0].message
     assert b"hunter2" not in (sandbox.root / ".tfgate/inspection.cache").read_bytes()
+
+
+def test_a_name_can_come_from_the_outputs_of_a_third_stack(sandbox):
+    name = "/${data.terraform_remote_state.up.outputs.names.env}/a"
+    core = writer("core") + 'output "names" {\n value = { env = "prod" }\n}\n'
+    project = project_of(
+        sandbox,
+        core=core,
+        a=read("core") + parameter(name),
+        b=lookup("/prod/a"),
+        c=read("core") + lookup(name),
+    )
+    assert joined(project) == {"a>b", "a>c"}
+    sandbox.edit("core/main.tf", '"prod"', '"dev"')
+    assert joined(load(sandbox)) == {"a>c"}
+    sandbox.edit("core/main.tf", '"dev" }', '"prod" }\n sensitive = true')
+    assert joined(load(sandbox)) == set()
 
 
 def test_names_that_refer_to_each_other_are_unknown(sandbox):

@@ -166,6 +166,8 @@ class Layout:
                 )
                 if is_ours and others[0] and (inside.endswith(_VALUES) or _is_backend_file(inside)):
                     found[_is_backend_file(inside)].setdefault(others[0], []).append(join(above, inside))
+            # A file that has the root module's name alone is for all its environments.
+            for_all = found[False].pop(own, [])
             if len(found[False]) < 2:
                 continue
             sets = {e: {n for f in files for n in self._names_in(f)} for e, files in found[False].items()}
@@ -191,6 +193,7 @@ class Layout:
                 ]:
                     backends[name] = [*_written(folder, files)]
             if names:
+                values.setdefault("", [])[:0] = _written(folder, for_all)
                 return
 
     def _shared_places(self, folder: str) -> Iterator[list[str]]:

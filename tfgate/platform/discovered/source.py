@@ -24,6 +24,7 @@ from tfgate.platform.source import Definition, Variables
 from tfgate.terraform.source.creators import creators_among
 from tfgate.terraform.source.facts import FolderSummary, StackFacts
 from tfgate.terraform.source.inspector import Inspector
+from tfgate.terraform.source.passed_names import with_passed_names
 from tfgate.terraform.source.writers import Writers
 
 _CONTAINERS = re.compile(
@@ -104,7 +105,7 @@ class DiscoveredSource:
         )
         # The order is that of the drafted manifest, so that writing it changes no report.
         order = {s.id: n for n, s in enumerate(sorted(stages.values(), key=lambda stage: stage.name))}
-        edges = _edges(stages, facts)
+        edges = _edges(stages, with_passed_names(inspector, stages, facts))
         return Platform(
             {id_: stages[id_] for id_ in order},
             tuple(sorted(edges, key=lambda edge: (order[edge.target], edge.source))),
@@ -117,7 +118,7 @@ class DiscoveredSource:
         def inspect(folder: str, stack: Stack) -> StackFacts:
             return inspector.inspect(folder, stack, {})
 
-        layout = Layout(self._tree, summaries, roots, lambda *arguments: inspect(*arguments).address)
+        layout = Layout(self._tree, summaries, roots, inspector.address)
         workspaces = named_workspaces({folder: summaries[folder] for folder in roots})
         stacks = {folder: layout.stacks(folder, summaries[folder], workspaces[folder]) for folder in roots}
         for folder, names in read_workspaces(stacks, inspect).items():
@@ -169,7 +170,7 @@ def _told_apart_by_workspace(
         if stage.stack and stage.key is None and writers[facts[id_].address] > 1
     }
     named = {
-        id_: inspector.inspect(folder, replace(stack, workspace="any"), {}).address
+        id_: inspector.address(folder, replace(stack, workspace="any"))
         for id_, (folder, stack) in shared.items()
     }
     # Stacks whose prefixes are equal too do share a state, and are left for the audit to say so.

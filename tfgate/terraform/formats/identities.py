@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tfgate.model.values import Unknown, Value, named_gap, spelling_of
 from tfgate.terraform.formats.object_types import ALIASES, TYPES, ObjectType
+from tfgate.terraform.formats.objects import ANY_TAG
 
 # Longer than any cloud allows for a name or a tag.
 _LONGEST = 2048
@@ -131,6 +132,8 @@ def identity_of(type_: str, written: str, arguments: Arguments, is_lookup: bool)
         if rule.tagged:
             identity.tags.update(tags_in(arguments.at("tags")) | tags_in(arguments.at("instance_tags")))
         if is_lookup:
+            # Tags that are not known can only narrow what the known ones find.
+            identity.tags.pop(ANY_TAG, None)
             return _with_filters(identity, arguments.at("filter"))
     return identity
 
@@ -149,7 +152,7 @@ def _is_private(zone: Arguments) -> str:
 
 
 def tags_in(tags: Value) -> dict[str, tuple[str, ...]]:
-    found = tags.items() if isinstance(tags, dict) else ()
+    found = tags.items() if isinstance(tags, dict) else [(ANY_TAG, Unknown())] * isinstance(tags, Unknown)
     return {key: (text,) for key, value in found if (text := spelt(value))}
 
 

@@ -47,8 +47,11 @@ TYPES: Mapping[str, ObjectType] = {
     "aws_cloudfront_response_headers_policy": _T(extent="account", provided="Managed-"),
     "aws_cloudwatch_log_group": _T(modules="log_group"),
     "aws_cognito_user_pools": _T(creators=("aws_cognito_user_pool",), plural=True),
+    "aws_customer_gateway": _T(tagged=True),
     "aws_db_instance": _T(("db_instance_identifier", "identifier"), modules="rds"),
     "aws_dynamodb_table": _T(modules="dynamodb"),
+    "aws_ebs_volume": _T(tagged=True),
+    "aws_ec2_client_vpn_endpoint": _T(tagged=True),
     "aws_ec2_managed_prefix_list": _T(provided=r"com\.amazonaws\.", tagged=True),
     "aws_ec2_transit_gateway": _T(tagged=True, modules="transit_gateway"),
     "aws_ec2_transit_gateway_route_table": _T(tagged=True),
@@ -83,6 +86,7 @@ TYPES: Mapping[str, ObjectType] = {
     "aws_instance": _T(tagged=True, modules="ec2_instance"),
     "aws_instances": _T(creators=("aws_instance",), tagged=True, plural=True),
     "aws_internet_gateway": _T(tagged=True),
+    "aws_key_pair": _T(("key_name",), modules="key_pair"),
     "aws_kms_alias": _T(
         pattern=r"(?:arn:.*:)?alias/(.+)",
         provided="alias/aws/",
@@ -124,6 +128,11 @@ TYPES: Mapping[str, ObjectType] = {
     ),
     "aws_security_group": _T(tagged=True, provided="default$"),
     "aws_security_groups": _T(creators=("aws_security_group",), tagged=True, plural=True),
+    "aws_service_discovery_dns_namespace": _T(
+        creators=("aws_service_discovery_private_dns_namespace", "aws_service_discovery_public_dns_namespace")
+    ),
+    "aws_ses_domain_identity": _T(("domain",)),
+    "aws_sesv2_email_identity": _T(("email_identity",)),
     "aws_sns_topic": _T(modules="sns|notify_slack", inputs=("sns_topic_name", "name")),
     "aws_sqs_queue": _T(modules="sqs"),
     "aws_ssm_parameter": _T(
@@ -141,7 +150,9 @@ TYPES: Mapping[str, ObjectType] = {
     "aws_subnets": _T(creators=("aws_subnet",), tagged=True, plural=True),
     "aws_vpc": _T(tagged=True),
     "aws_vpc_endpoint": _T(tagged=True),
+    "aws_vpc_peering_connection": _T(tagged=True),
     "aws_vpcs": _T(creators=("aws_vpc",), tagged=True, plural=True),
+    "aws_vpn_gateway": _T(tagged=True),
     "aws_wafv2_ip_set": _T(within=("scope",)),
     "aws_wafv2_web_acl": _T(within=("scope",)),
     # Azure
@@ -165,6 +176,7 @@ TYPES: Mapping[str, ObjectType] = {
         creators=("azurerm_linux_web_app", "azurerm_app_service"), modules="app_service_webapp"
     ),
     "azurerm_log_analytics_workspace": _T(modules="log_analytics|operationalinsights_workspace"),
+    "azurerm_management_group": _T(("name", "display_name"), "global"),
     "azurerm_postgresql_flexible_server": _T(modules="postgres(_flexible)?_server"),
     "azurerm_private_dns_zone": _T(modules="network_privatednszone", inputs=("name", "domain_name")),
     "azurerm_redis_cache": _T(extent="global", modules="redis"),
@@ -177,6 +189,7 @@ TYPES: Mapping[str, ObjectType] = {
         modules="vnet|network|network_virtualnetwork", inputs=("name", "vnet_name")
     ),
     # Google Cloud
+    "google_active_folder": _T(("display_name",), "global", within=("parent",), creators=("google_folder",)),
     "google_artifact_registry_docker_image": _T(
         ("repository_id",), creators=("google_artifact_registry_repository",)
     ),
@@ -199,8 +212,10 @@ TYPES: Mapping[str, ObjectType] = {
     ),
     "google_container_cluster": _T(modules=r"kubernetes_engine(_\w+_cluster\w*)?|gke(_cluster\w*)?"),
     "google_dns_managed_zone": _T(modules="(cloud_)?dns"),
+    "google_folder": _T(("display_name",), "global", within=("parent",)),
     "google_kms_crypto_key": _T(within=("key_ring",)),
     "google_kms_key_ring": _T(modules="kms", inputs=("keyring",)),
+    "google_monitoring_notification_channel": _T(("display_name",)),
     "google_project": _T(("project_id",), "global", modules="project_factory", inputs=("project_id", "name")),
     "google_pubsub_topic": _T(modules="pubsub", inputs=("topic", "name")),
     "google_secret_manager_secret": _T(
@@ -230,7 +245,11 @@ TYPES: Mapping[str, ObjectType] = {
     "google_storage_bucket_object_content": _T(
         extent="global", within=("bucket",), creators=("google_storage_bucket_object",)
     ),
+    "google_tags_tag_key": _T(("short_name",), "global", within=("parent",)),
+    "google_tags_tag_value": _T(("short_name",), "global", within=("parent",)),
     # Others
+    "cloudflare_zone": _T(("name", "zone", "filter.name")),
+    "github_team": _T(("slug", "name")),
     "kubernetes_namespace": _T(("metadata.name",), provided="(default|kube-system|kube-public)$"),
     "local_file": _T(("filename",), is_path=True),
     "vault_generic_secret": _T(("path",)),

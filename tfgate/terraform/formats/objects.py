@@ -12,6 +12,8 @@ from tfgate.terraform.formats.texts import Text, could_equal
 
 # A remote module adds words of its own to a name, such as a region and a short form of the type.
 _MOST_ADDED_WORDS = 3
+# Stands for the tags whose keys are not known.
+ANY_TAG = ""
 
 Agreement = Literal["same", "unknown", "different"]
 
@@ -39,7 +41,7 @@ class CloudObject(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def label(self) -> str:
-        tags = ", ".join(f"{key} = {' or '.join(values)}" for key, values in self.tags.items())
+        tags = ", ".join(f"{key} = {' or '.join(values)}" for key, values in self.tags.items() if key)
         text = self.name or (f"with the tags {tags}" if tags else "")
         return NAMED_GAP.sub(lambda gap: f"${{{gap[1]}}}" if gap[1] else "*", f"{self.type} {text}".rstrip())
 
@@ -58,6 +60,8 @@ class Objects(Struct, frozen=True, array_like=True, gc=False):
     kept: tuple[str, ...] = ()
     # The scope of each provider that has no alias.
     scopes: Mapping[str, Mapping[str, str]] = {}
+    # The reads of other states whose outputs are a part of the above.
+    states: tuple[str, ...] = ()
 
 
 def pieces(spelling: str) -> Text:
@@ -79,6 +83,10 @@ def is_telling(spelling: str) -> bool:
 def agreement(a: str, b: str) -> Agreement:
     if a == b and a and named_gap() not in a:
         return "same"
+    gaps = NAMED_GAP.findall(a)
+    if gaps and all(gaps) and gaps == NAMED_GAP.findall(b):
+        # The same values, with other text around them.
+        return "different"
     return "unknown" if not (a and b) or could_equal(pieces(a), pieces(b)) else "different"
 
 
@@ -88,6 +96,14 @@ def has_tags(wanted: Mapping[str, tuple[str, ...]], tags: Mapping[str, tuple[str
         return named_gap() not in pattern + value and fnmatchcase(value, pattern.replace("[", "[[]"))
 
     return all(any(fits(p, v) for p in options for v in tags.get(key, ())) for key, options in wanted.items())
+
+
+def has_unknown_tags(made: CloudObject, lookup: CloudObject) -> bool:
+    """Whether a gap on either side keeps their tags from being compared."""
+    others = made.tags.get(ANY_TAG, ())
+    return any(
+        has_gaps(t) for key, texts in lookup.tags.items() for t in (*texts, *made.tags.get(key, others))
+    )
 
 
 def is_built_from(name: str, parts: tuple[str, ...]) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tfgate.files.tree import Tree
+from tfgate.model.platform import Stack
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.filenames import Flavour
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from tfgate.terraform.source.working import WorkingFolder
 
 Environment = Mapping[str, Value] | Unknown
+# A root module's folder, with what a stack gives it.
+StackSource = tuple[str, Stack, Environment]
 
 
 class Codebase:

@@ -12,9 +12,11 @@ from tfgate.files.tree import RunTree, Tree, join
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stack
 from tfgate.model.values import Value
+from tfgate.terraform.formats.addresses import StateAddress
 from tfgate.terraform.formats.filenames import Flavour, automatic_var_names, config_names, is_state_file
+from tfgate.terraform.formats.objects import Objects
 from tfgate.terraform.formats.texts import ANYTHING, could_equal
-from tfgate.terraform.source.codebase import Codebase, Environment, TrackedReads, kind_of
+from tfgate.terraform.source.codebase import Codebase, Environment, StackSource, TrackedReads, kind_of
 from tfgate.terraform.source.facts import Addresses, FileInputs, FolderSummary, Read, StackFacts
 
 if TYPE_CHECKING:
@@ -79,6 +81,28 @@ class Inspector(Codebase):
             return inspect_stack(tracked, folder, stack, env)
 
         return self._cached(StackFacts, (folder, stack, env), work, _passes_values(stack, env))
+
+    def address(self, folder: str, stack: Stack) -> StateAddress:
+        """The state of a root module, for much less work than a whole inspection."""
+
+        def work(tracked: TrackedReads) -> StateAddress:
+            from tfgate.terraform.source.arguments import RootArguments
+
+            tracked.saw_module(folder)
+            return RootArguments(tracked, self.reader.read(folder), stack, {}).address()
+
+        return self._cached(StateAddress, (folder, stack), work, _passes_values(stack, {}))
+
+    def objects(self, source: StackSource, writers: Mapping[str, StackSource]) -> Objects:
+        """With the outputs of the stacks that write the states which it reads."""
+
+        def work(tracked: TrackedReads) -> Objects:
+            from tfgate.terraform.source.objects import find_objects
+
+            return find_objects(tracked, source, writers)
+
+        has_values = any(_passes_values(stack, env) for _, stack, env in (source, *writers.values()))
+        return self._cached(Objects, (source, writers), work, has_values)
 
     def file_inputs(self, folder: str, stack: Stack, env: Environment) -> FileInputs:
         def work(tracked: TrackedReads) -> FileInputs:

@@ -17,7 +17,7 @@ from tfgate.terraform.formats.identities import (
     rule_for,
     written_name,
 )
-from tfgate.terraform.formats.objects import is_telling
+from tfgate.terraform.formats.objects import ANY_TAG, is_telling
 from tfgate.terraform.source.instances import ModuleInstance, Names, collected, iterator_of
 from tfgate.terraform.source.module_calls import created_types, input_names
 from tfgate.terraform.source.modules import Declaration, nested_type
@@ -57,6 +57,19 @@ class _Instance(Unknown):
 
 
 class NamingInstance(ModuleInstance):
+    # Set on the top instance: the outputs that a read of a state gives, or None where they are not known.
+    outputs_of: Callable[[ModuleInstance, str], Value] | None = None
+
+    def published(self) -> Value:
+        """The outputs, as a read of this stack's state gives them."""
+
+        def output(name: str) -> Value:
+            declaration = self.module.named.get(f"output.{name}")
+            is_hidden = declaration is None or self.argument(declaration, "sensitive")
+            return Unknown(f"output.{name}") if is_hidden else self.named(f"output.{name}")
+
+        return Lazy(output, lambda: self.module.of_type("output"))
+
     @cached_property
     def _names(self) -> dict[str, Value]:
         names = dict(super()._names)
@@ -84,6 +97,11 @@ class NamingInstance(ModuleInstance):
         return super()._variable(declaration)
 
     def _data_value(self, kind: str, name: str) -> Value:
+        assert isinstance(self.top, NamingInstance)
+        if kind == "terraform_remote_state" and self.top.outputs_of:
+            outputs = self.top.outputs_of(self, f"data.{kind}.{name}")
+            if outputs is not None:
+                return {"outputs": outputs}
         return (
             _Named(f"data.{kind}") if kind in _ABOUT_THE_CALLER else self._block_value(f"data.{kind}.{name}")
         )
@@ -183,7 +201,8 @@ class NamingInstance(ModuleInstance):
         """In merge(var.tags, { Name = "main" }), the name is known even if the other tags are not."""
         if not (isinstance(expr, Call) and expr.name == "merge" and not expr.expands):
             return self.evaluate(expr, file, names)
-        parts = (self._tags(argument, file, names) for argument in expr.arguments)
+        given = (self._tags(argument, file, names) for argument in expr.arguments)
+        parts = ({ANY_TAG: Unknown()} if isinstance(part, Unknown) else part for part in given)
         return {key: value for part in parts if isinstance(part, dict) for key, value in part.items()}
 
 

@@ -1,10 +1,11 @@
 """Which named objects a stack creates, and which it looks up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import cast
 
 from tfgate.hcl.syntax import Literal
-from tfgate.model.platform import Stack
-from tfgate.model.values import Unknown
+from tfgate.model.values import Unknown, Value
+from tfgate.terraform.formats.filenames import Flavour
 from tfgate.terraform.formats.identities import (
     Identity,
     canonical,
@@ -18,19 +19,36 @@ from tfgate.terraform.formats.identities import (
 from tfgate.terraform.formats.object_types import CREATES_ANYTHING, SCOPES
 from tfgate.terraform.formats.objects import CloudObject, Objects
 from tfgate.terraform.source.arguments import RootArguments
-from tfgate.terraform.source.codebase import Environment, TrackedReads
+from tfgate.terraform.source.codebase import Environment, StackSource, TrackedReads
 from tfgate.terraform.source.facts import is_lookup
-from tfgate.terraform.source.instances import ANY_KEY
+from tfgate.terraform.source.instances import ANY_KEY, ModuleInstance
 from tfgate.terraform.source.module_calls import created_by
-from tfgate.terraform.source.modules import Declaration, Module, addresses_in
+from tfgate.terraform.source.modules import Declaration, addresses_in
 from tfgate.terraform.source.naming import NamingInstance
 from tfgate.terraform.source.root import TooManyInstances
 from tfgate.terraform.source.scopes import Providers
 
 
-def find_objects(tracked: TrackedReads, module: Module, stack: Stack, env: Environment) -> Objects:
-    arguments = RootArguments(tracked, module, stack, env, NamingInstance)
-    finder = _Finder(Providers({} if isinstance(env, Unknown) else env))
+def find_objects(
+    tracked: TrackedReads, source: StackSource, writers: Mapping[str, StackSource] | None = None
+) -> Objects:
+    """`writers` has, for some of the stack's reads, the stack whose outputs each gives."""
+    arguments, env = _for_naming(tracked, source)
+    module, states, above = arguments.top.module, dict[str, None](), dict[str, RootArguments]()
+
+    def outputs(instance: ModuleInstance, address: str) -> Value:
+        read, declaration = instance.prefix + address, instance.module.named.get(address)
+        if declaration is None or any(map(declaration.expr, ("count", "for_each"))):
+            return None
+        states[read] = None
+        if not writers or read not in writers:
+            return None
+        if read not in above:
+            above[read] = _for_naming(tracked, writers[read])[0]
+        return cast(NamingInstance, above[read].top).published()
+
+    cast(NamingInstance, arguments.top).outputs_of = outputs
+    finder = _Finder(Providers({} if isinstance(env, Unknown) else env), tracked.codebase.flavour)
     if module.is_partial:
         finder.opaque["code that is not here"] = None
     scopes = {}
@@ -41,15 +59,26 @@ def find_objects(tracked: TrackedReads, module: Module, stack: Stack, env: Envir
         scopes = {kind: finder.providers.named(arguments.top, kind, kind).scope for kind in SCOPES}
     except TooManyInstances:
         finder.opaque["the rest of the code"] = None
-    for source in arguments.root.closure.sources:
-        tracked.saw_module(source)
+    for folder in (f for used in (arguments, *above.values()) for f in used.root.closure.sources):
+        tracked.saw_module(folder)
     return Objects(
         _distinct(finder.created),
         _distinct(finder.lookups),
         tuple(finder.opaque),
         tuple(finder.kept),
         {kind: scope for kind, scope in scopes.items() if scope},
+        tuple(states),
     )
+
+
+def _for_naming(tracked: TrackedReads, source: StackSource) -> tuple[RootArguments, Environment]:
+    """A name is shown and cached, so no secret may become a part of one."""
+    folder, stack, env = source
+    tracked.saw_module(folder)
+    module = tracked.codebase.reader.read(folder)
+    arguments = RootArguments(tracked, module, stack, env, NamingInstance)
+    arguments.root.functions["sensitive"] = lambda _: Unknown("sensitive()")
+    return arguments, env
 
 
 def _distinct(objects: list[CloudObject]) -> tuple[CloudObject, ...]:
@@ -57,8 +86,8 @@ def _distinct(objects: list[CloudObject]) -> tuple[CloudObject, ...]:
 
 
 class _Finder:
-    def __init__(self, providers: Providers) -> None:
-        self.providers = providers
+    def __init__(self, providers: Providers, flavour: Flavour) -> None:
+        self.providers, self._flavour = providers, flavour
         self.created: list[CloudObject] = []
         self.lookups: list[CloudObject] = []
         self.opaque: dict[str, None] = {}
@@ -81,8 +110,10 @@ class _Finder:
                 self.created += self._in_remote_module(instance, address, declaration)
         for declaration in instance.module.unnamed:
             ends = list(addresses_in(declaration)) if declaration.block.type in ("moved", "removed") else []
-            is_into_module = len(ends) == 2 and ends[0] != ends[1] and ends[1].startswith("module.")
-            if ends and (is_into_module or _forgets(declaration)):
+            is_moved = len(ends) == 2 and ends[0] != ends[1]
+            if (is_moved and _is_remote(instance, ends[1])) or (
+                ends and _forgets(declaration, self._flavour)
+            ):
                 self.kept[instance.prefix + ends[0]] = None
 
     def _objects(self, instance: NamingInstance, address: str, block: Declaration) -> Iterator[CloudObject]:
@@ -136,9 +167,17 @@ def _can_be_looked_up(resource: Declaration) -> bool:
     return rule.tagged or any("." in name or name in body.attributes for name in rule.names)
 
 
-def _forgets(removed: Declaration) -> bool:
+def _is_remote(instance: ModuleInstance, address: str) -> bool:
+    """Whether the address leads into a module whose code is not here."""
+    kind, name, rest = [*address.split(".", 2), "", ""][:3]
+    if kind != "module" or f"module.{name}" not in instance.module.named:
+        return False
+    return instance.called(name) is None or any(_is_remote(c, rest) for _, c in instance.children(name)[:1])
+
+
+def _forgets(removed: Declaration, flavour: Flavour) -> bool:
     """With no lifecycle block, Terraform destroys and OpenTofu forgets."""
     blocks = (block for block in removed.block.body.blocks if "destroy" in block.body.attributes)
-    settings = (block.body.attributes["destroy"].expr for block in blocks)
+    settings = [block.body.attributes["destroy"].expr for block in blocks]
     destroys = any(isinstance(expr, Literal) and expr.value is True for expr in settings)
-    return removed.block.type == "removed" and not destroys
+    return removed.block.type == "removed" and not destroys and (bool(settings) or flavour == "tofu")

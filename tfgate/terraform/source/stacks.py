@@ -144,7 +144,7 @@ def inspect_stack(tracked: TrackedReads, folder: str, stack: Stack, env: Environ
         has_providers=closure.has_providers,
         has_encryption=any(map(_sets_encryption, module.unnamed)),
         reads=reads,
-        objects=find_objects(tracked, module, stack, env) if may_have_objects else Objects(),
+        objects=find_objects(tracked, (folder, stack, env)) if may_have_objects else Objects(),
         findings=(*closure.findings, *arguments.findings),
         faults=tuple(arguments.faults),
         local_settings={
