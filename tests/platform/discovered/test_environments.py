@@ -48,7 +48,7 @@ def test_shared_variable_files_name_the_workspaces(sandbox, file):
 
 
 def test_a_shared_file_with_the_name_of_the_root_module_is_for_all_its_environments(sandbox):
-    files = {f"environments/{name}/main.tfvars": f'env = "{name}"' for name in ("dev", "prod")}
+    files = {f"environments/{name}/terraform.tfvars": f'env = "{name}"' for name in ("dev", "prod")}
     files |= {"a.tfvars": 'env = "any"', "roots/a/main.tf": writer("a") + IN_WORKSPACE}
     found = instances(load(sandbox, files)).values()
     assert [(s.workspace, s.var_files[0]) for s in found] == [(e, "../../a.tfvars") for e in ("dev", "prod")]

@@ -190,6 +190,18 @@ def test_an_instance_finds_the_object_of_its_own_environment(sandbox):
     assert joined(project_of(sandbox, manifest, a=only_prod)) == {"a[prod]>b[prod]"}
 
 
+def test_a_folder_finds_the_object_of_its_own_environment(sandbox):
+    code = {"db": parameter("/a"), "app": lookup("/a")}
+    files = {f"{env}/{name}/main.tf": text for env in ("dev", "prod") for name, text in code.items()}
+    base = load(sandbox, files | {"tools/main.tf": lookup("/a")})
+    assert joined(base) == {"dev_db>dev_app", "prod_db>prod_app"}
+    project = load(sandbox, {"dev/db/main.tf": parameter("/new")})
+    assert joined(project) == {"prod_db>prod_app", "prod_db>tools"}
+    assert [(f.severity, f.file) for f in project.broken_lookups(base)] == [("error", "dev/app/main.tf")]
+    named = {"prod/db/main.tf": parameter("/prod/a"), "dev/app/main.tf": lookup("/prod/a")}
+    assert joined(load(sandbox, named)) == {"prod_db>dev_app"}
+
+
 def test_a_sensitive_value_is_in_no_name(sandbox):
     variable = 'variable "key" {\n sensitive = true\n default = "hunter2"\n}\n'
     project = project_of(

@@ -17,6 +17,7 @@ from tfgate.terraform.formats.objects import (
     is_built_from,
     is_telling,
 )
+from tfgate.terraform.source.environments import copy_beside, other_environment
 from tfgate.terraform.source.facts import StackFacts
 
 _Candidate = tuple[str, CloudObject]
@@ -133,17 +134,28 @@ class Creators:
     def _in_environment(
         self, reader: str, lookup: CloudObject, stacks: list[str], fitting: list[_Candidate]
     ) -> list[str]:
-        """The instances of one block are environments, and a reader's own is the one with its key."""
-        key, blocks = self._stages[reader].key, {self._stages[stack].name for stack in stacks}
-        if key is None or len(blocks) > 1:
+        """The instances of one block are environments, and so are the copies of one folder."""
+        own, folders = self._stages[reader], {self._stages[stack].path or "." for stack in stacks}
+        if len(folders) > 1 and (beside := copy_beside(own.path or ".", folders)):
+            stacks, folders = [stack for stack in stacks if self._stages[stack].path == beside], {beside}
+        blocks = {self._stages[stack].name for stack in stacks}
+        if len(blocks) > 1:
             return stacks
-        sibling = self._instances.get((blocks.pop(), key))
+        sibling = self._instances.get((blocks.pop(), own.key)) if own.key is not None else None
         if sibling in stacks:
             return [sibling]
+        other = other_environment(own.path or ".", min(folders), self._folders)
+        if sibling is None and (not other or other in lookup.label):
+            return stacks
         # Another environment's object is meant only if the code says so, as a name on Azure does.
         is_said = provider_of(lookup.type) == "azurerm" or rule_for(lookup.type).extent == "global"
+        is_said = is_said or rule_for(lookup.type).is_path
         is_said = is_said or all(_scope_agreement(lookup.scope, o.scope) == "same" for _, o in fitting)
-        return stacks if sibling is None or is_said else []
+        return stacks if is_said else []
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {self._stages[stack].path or "." for stack in self._stacks}
 
     @cached_property
     def _instances(self) -> dict[tuple[str, str | None], str]:
