@@ -32,7 +32,7 @@ faults: .venv/ready .tools/engines/ready .tools/services/ready
 	ALL_FAULTS=1 .venv/bin/pytest -n auto tests/store/test_faults.py tests/promise \
 	  tests/run/stages/test_preview_properties.py tests/store/test_objects.py tests/store/test_claims.py $(ARGS)
 
-bench: .venv/ready .tools/engines/ready .tools/services/ready .tools/peers/ready
+bench: .venv/ready .tools/engines/ready .tools/services/ready .tools/peers/ready .tools/aws/ready
 	PATH="$(BIN):$(CURDIR)/.tools/engines/bin:$(CURDIR)/.tools/peers/bin:$$PATH" python -m bench $(ARGS)
 
 lint: .venv/ready
@@ -57,6 +57,13 @@ lint: .venv/ready
 
 .tools/peers/ready: | .venv/ready
 	.venv/bin/python tools/install_programs.py .tools/peers terragrunt tflint
+	touch $@
+
+# The provider takes 1.3 GB, so only `make bench` installs it.
+.tools/aws/ready: | .venv/ready
+	.venv/bin/python tools/install_programs.py .tools/aws "terraform-provider-aws 6.46.*"
+	$(PYTHON) -m venv .tools/aws/moto
+	.tools/aws/moto/bin/pip install --quiet "moto[server]"
 	touch $@
 
 # Only the tests of Azure, Mermaid, GitLab and the page's scripts use these, and `make test` skips those without them.

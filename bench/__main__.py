@@ -7,9 +7,10 @@ import tempfile
 from multiprocessing import get_context
 from pathlib import Path
 
-from bench import api, inspection, runs, scaling
+from bench import api, aws, inspection, runs, scaling
 
 BENCHMARKS = {
+    "aws": aws.staging,
     "runs": runs.layered,
     "providers": runs.with_providers,
     "check": inspection.thousand_stacks,
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "dot": inspection.dot,
     "api": api.empty_stages,
     "growth": scaling.growth,
+    "stacks": scaling.real_stacks,
     "shapes": scaling.shapes,
     "extremes": scaling.extremes,
 }

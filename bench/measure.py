@@ -4,16 +4,21 @@ import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    # Of the largest single process.
+    # Of the largest single process or, where that was asked for, of the whole tree of processes.
     megabytes: float = 0.0
     code: int = 0
 
@@ -21,8 +26,10 @@ class Timing:
 Trial = Callable[[], Timing]
 
 
-def timed(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,), **env: str) -> Timing:
-    with tempfile.TemporaryFile() as output:
+def timed(
+    command: Sequence[object], folder: Path, codes: Sequence[int] = (0,), whole_tree: bool = False, **env: str
+) -> Timing:
+    with tempfile.TemporaryFile() as output, ThreadPoolExecutor(1) as pool:
         began = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)),
@@ -32,13 +39,31 @@ def timed(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,), 
             stdout=output,
             stderr=output,
         )
+        ended = threading.Event()
+        peak = pool.submit(_peak_of_tree, process.pid, ended) if whole_tree else None
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
+        ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in codes:
             output.seek(0)
             raise RuntimeError(f"{command} exited {process.returncode}:\n{output.read()[-3000:].decode()}")
-    return Timing(seconds, usage.ru_maxrss / 1024, process.returncode)
+    return Timing(seconds, peak.result() if peak else usage.ru_maxrss / 1024, process.returncode)
+
+
+def _peak_of_tree(pid: int, ended: threading.Event) -> float:
+    """In megabytes. The pages of a program's file count once, since its processes share them."""
+    peak = 0
+    while not ended.wait(0.1):
+        own, files = 0, {}
+        with suppress(psutil.Error):
+            for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+                with suppress(psutil.Error):
+                    memory, name = process.memory_info(), process.name()
+                    own += memory.rss - memory.shared
+                    files[name] = max(files.get(name, 0), memory.shared)
+        peak = max(peak, own + sum(files.values()))
+    return peak / 2**20
 
 
 def medians(rounds: int, *trials: Trial) -> list[Timing]:
@@ -60,8 +85,11 @@ def header(title: str, *columns: str) -> None:
     print("|---" * (len(columns) or 7) + "|")
 
 
-def compare(work: str, ours: Timing, peer: str, theirs: Timing, target: float | None = None) -> None:
+def compare(
+    work: str, ours: Timing, peer: str, theirs: Timing, target: float | None = None, with_memory: bool = False
+) -> None:
     ratio = ours.seconds / theirs.seconds
     verdict = "" if target is None else f"{target:g}×" + ("" if ratio <= target else " **missed**")
     memory = f"{ours.megabytes:.0f} MB" if ours.megabytes else ""
+    memory += f" against {theirs.megabytes:.0f}" * with_memory
     row(work, f"{ours.seconds:.2f} s", memory, peer, f"{theirs.seconds:.2f} s", f"{ratio:.2f}×", verdict)

@@ -21,6 +21,17 @@ RECORDED = [
     "apply --changed",
     "plan --out review.json",
     *(f"status --format {format_}" for format_ in ("text", "json", "junit", "html")),
+    *(f"history --format {format_}" for format_ in ("text", "json")),
+]
+# The first plan previews nine stacks in ten.
+ON_REAL_STACKS = [
+    "plan --values --out review.json",
+    "apply --plan review.json",
+    "apply --changed",
+    "history",
+    "output",
+    "output --format json",
+    "exec stack.* -- state list",
 ]
 
 
@@ -75,6 +86,15 @@ def shapes(scratch: Path, rounds: int) -> None:
     _table("Shapes", scratch, graphs)
 
 
+def real_stacks(scratch: Path, rounds: int) -> None:
+    """In ten layers of terraform_data, where each stack reads the states of two in the layer before."""
+    graphs = {f"{10 * width:,} stacks": platforms.layers(10, width) for width in (10, 100)}
+    header("Growth of the commands that start an engine", "Command", *graphs)
+    roots = [platforms.write(scratch / f"real{n}", needs) for n, needs in enumerate(graphs.values())]
+    for command in ON_REAL_STACKS:
+        row(f"`{command}`", *(cell(timed(["tfgate", *command.split()], root)) for root in roots))
+
+
 def _big_plan(megabytes: int) -> str:
     values = {f"attribute_{number}": f"value of about forty characters, no. {number}" for number in range(40)}
     difference = {"actions": ["update"], "before": values, "after": values | {"attribute_1": "new"}}
@@ -96,12 +116,8 @@ def extremes(scratch: Path, rounds: int) -> None:
     runs = [timed(["tfgate", "apply"], root) for _ in range(150)]
     row("the first `apply` of 30 commands", cell(runs[0]))
     row("the 150th", cell(runs[-1]))
-    row("`status` after 150 runs", cell(timed(["tfgate", "status"], root)))
-
-    for count in (30, 300):
-        root = platforms.write(scratch / f"real{count}", platforms.layers(6, count // 6))
-        for flag in ("--auto-approve", "--changed"):
-            row(f"`apply {flag}` of {count} real stacks", cell(timed(["tfgate", "apply", flag], root)))
+    for command in ("status", "history"):
+        row(f"`{command}` after 150 runs", cell(timed(["tfgate", command], root)))
 
     policy = scratch / "policy"
     policy.mkdir()

@@ -263,11 +263,18 @@ def test_outputs_are_shown_and_a_secret_only_by_name(project):
     project.tfgate("output", "stack.*", "out", "--raw", code=2)
 
 
-def test_a_remote_state_is_read_with_no_provider_even_when_the_code_is_broken(project, minio, tmp_path):
+@pytest.mark.parametrize("workspace", ["default", "prod"])
+def test_a_remote_state_is_read_with_no_provider_even_when_the_code_is_broken(
+    project, minio, tmp_path, workspace
+):
     code = use_mirror(project, tmp_path, "random") + 'resource "random_id" "a" { byte_length = 4 }' + stack()
     backend = s3_backend(minio, minio.bucket(), "a.tfstate")
     project.write(
-        {"tfgate.hcl": block("stack", "a", 'path = "a"'), "a/main.tf": code, "a/backend.tf": backend}
+        {
+            "tfgate.hcl": block("stack", "a", 'path = "a"', f'workspace = "{workspace}"'),
+            "a/main.tf": code,
+            "a/backend.tf": backend,
+        }
     )
     project.tfgate("apply", "--auto-approve", code=0)
     clone = project.write({"a/broken.tf": "resource {{{"}).commit().clone("clone")

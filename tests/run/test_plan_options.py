@@ -92,3 +92,11 @@ def test_a_refresh_only_apply_writes_the_reviewed_drift_and_no_code(project, tmp
     project.tfgate("apply", "--plan", "review.json", code=0)
     [resource] = state(project, "a")["resources"]
     assert [instance["index_key"] for instance in resource["instances"]] == ["y"]
+
+
+def test_a_secret_key_never_reaches_the_record(sandbox):
+    chain(sandbox).write({"network/key.tf": 'variable "token" { sensitive = true }'})
+    target = ("plan", *NETWORK, "--target", 'a.b["s3cr3t-token"]')
+    assert (
+        'a.b["***"] has a secret' in sandbox.tfgate(*target, env={"TF_VAR_token": "s3cr3t-token"}, code=2).err
+    )

@@ -11,6 +11,7 @@ from tfgate.platform.source import Variables
 from tfgate.process.signals import exit_on_sigterm
 from tfgate.report.text import printable
 from tfgate.run.exec import Printed, exec_on_many, exec_on_one, stacks_for
+from tfgate.run.parallelism import parallelism_of
 from tfgate.run.selection import refuse_errors
 
 
@@ -49,7 +50,7 @@ def exec_command(
                 click.echo(printable(f"[{printed.stack}] {line}".rstrip()), err=is_error)
         failures.update({printed.stack: printed.failure} if printed.failure else {})
 
-    parallelism = parallelism or project.platform.settings.parallelism
+    parallelism = parallelism_of(project, parallelism)
     exec_on_many(project, environ, stacks, command, parallelism, ended, _note)
     if failures:
         lines = [f"Error: {command.name} failed on {len(failures)} of {counted(len(stacks), 'stack')}:"]

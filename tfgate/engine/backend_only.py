@@ -46,7 +46,7 @@ def backend_only(cli: Cli, block: str, backend_config: Sequence[str] | None, pla
             alone.run("init", *flags, env={"TF_WORKSPACE": None})
         except EngineFailed as error:
             # It goes on to look for the providers that the state names, and is given none.
-            if error.exit.cause or not record.exists():
+            if error.exit.cause or "provider packages" not in error.errors or not record.exists():
                 raise
     settings = json.loads(record.read_bytes()).get("backend", {}).get("config")
     is_relative = any(_names_a_file(cli.folder, text) for text in (*_texts(settings), *cli.env.values()))

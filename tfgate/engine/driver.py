@@ -38,7 +38,7 @@ from tfgate.process.supervisor import Exit, Supervisor
 from tfgate.project.load import Project
 from tfgate.project.secrets import learn_stack_variables
 from tfgate.terraform.formats.addresses import StateAddress, compare, state_address
-from tfgate.terraform.formats.backends import HCP_BACKENDS, creates_state_on_reading
+from tfgate.terraform.formats.backends import HCP_BACKENDS
 from tfgate.terraform.formats.effects import drift_as_changes, replaced_texts
 from tfgate.terraform.formats.lock_files import LOCK_FILE
 from tfgate.terraform.formats.plans import Plan, parse_plan
@@ -321,9 +321,6 @@ class StackDriver:
             return False
         if not (block := lone_block(facts, drivers.project.inspector.module(self.stage.path or "."))):
             return False
-        workspaces = "default", self.cli.workspace or "default"
-        if not drivers.will_apply and any(creates_state_on_reading(facts.backend, w) for w in workspaces):
-            self.initialise()
         if self._data.lacks_state:
             return False
         settings = None if after_apply or self._is_current() else self._backend_config
@@ -331,7 +328,9 @@ class StackDriver:
             try:
                 if cli := backend_only(self.cli, block, settings, Path(place)):
                     self._confirm_address(cli)
-                    cli.run("state pull", stdout=pulled, finishing=after_apply)
+                    pulled.touch()
+                    if drivers.will_apply or not is_new_workspace(cli, facts.backend):
+                        cli.run("state pull", stdout=pulled, finishing=after_apply)
                 return cli is not None
             except EngineFailed as error:
                 if error.exit.cause:

@@ -161,7 +161,8 @@ class PolicyBlock(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     engine: str | None = None
-    parallelism: int = 8
+    # None leaves it to the machine's memory.
+    parallelism: int | None = None
     store: str | None = None
     # Patterns in the style of .gitignore: folders that inspection leaves out.
     exclude: tuple[str, ...] = ()

@@ -22,6 +22,7 @@ from tfgate.process.supervisor import Supervisor
 from tfgate.project.load import Project
 from tfgate.run.current import NO_RESULTS
 from tfgate.run.options import Observer, Options
+from tfgate.run.parallelism import parallelism_of
 from tfgate.run.receipts import Receipts
 from tfgate.run.selection import SELECTED, Role
 from tfgate.run.values import StageValues
@@ -52,7 +53,7 @@ class Run:
 
     @property
     def parallelism(self) -> int:
-        return self.options.parallelism or self.project.platform.settings.parallelism
+        return parallelism_of(self.project, self.options.parallelism)
 
     @property
     def is_of_one_change(self) -> bool:

@@ -10,6 +10,7 @@ from tfgate.model.diagnostics import TfgateError
 from tfgate.model.values import Unknown, Value, is_known
 from tfgate.project.load import Project
 from tfgate.run.current import CurrentResults
+from tfgate.run.parallelism import parallelism_of
 from tfgate.run.session import failure_text, session
 
 
@@ -27,7 +28,7 @@ def read_outputs(
     """To tell a copy of a secret, the states above are read too. A named output needs none of those."""
     with session(project, environ, only_reads=True) as current:
         secrets, read = current.drivers.secrets, partial(_read, current, hides_secrets=hides_secrets)
-        with ThreadPoolExecutor(project.platform.settings.parallelism) as pool:
+        with ThreadPoolExecutor(parallelism_of(project)) as pool:
             found = dict(zip(stages, pool.map(read, stages), strict=True))
 
     def with_copies(own: StageOutputs) -> StageOutputs:

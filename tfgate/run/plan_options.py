@@ -1,5 +1,6 @@
 """`--replace`, `--target` and `--refresh-only`: which stack they are for, and whether they found anything."""
 
+import re
 import shlex
 from collections.abc import Collection, Iterator
 
@@ -10,6 +11,7 @@ from tfgate.model.globs import is_within
 from tfgate.model.graphs import reachable, reverse
 from tfgate.model.platform import Platform
 from tfgate.model.reviewed import PlanOptions
+from tfgate.model.secrets import Secrets
 from tfgate.model.wording import some
 from tfgate.platform.selectors import select_stages
 from tfgate.run.options import Options
@@ -76,6 +78,16 @@ def refuse_selection(platform: Platform, options: Options, chosen: Collection[st
             f"With {flag}, only a part of {given.stack} is applied, so nothing below it may start. "
             f"Leave {some(sorted(below))} out, with --only."
         )
+
+
+def refuse_secret_keys(options: PlanOptions | None, secrets: Secrets) -> None:
+    """The store and the review file keep the addresses."""
+    for address in (*options.replace, *options.target) if options else ():
+        if secrets.appear_in(re.findall(r'"(.*?)"\]', address)):
+            raise WrongUsage(
+                f"{secrets.mask_address(address)} has a secret as its key, which the record would keep. "
+                "Target the resource without its key, or mark the instance with tfgate exec -- taint."
+            )
 
 
 def refuse_unmatched(options: PlanOptions, plan: Plan) -> None:

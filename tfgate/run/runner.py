@@ -43,7 +43,13 @@ from tfgate.run.housekeeping import private_files, prune, work_folder
 from tfgate.run.lock_files import edited_lock_notes
 from tfgate.run.options import Observer, Options
 from tfgate.run.origin import find_origin
-from tfgate.run.plan_options import options_left, refuse_other_options, refuse_selection, with_plan_options
+from tfgate.run.plan_options import (
+    options_left,
+    refuse_other_options,
+    refuse_secret_keys,
+    refuse_selection,
+    with_plan_options,
+)
 from tfgate.run.receipts import Receipts
 from tfgate.run.recovery import removed_and_unknown, unknown_stages
 from tfgate.run.retiring import after_former_dependents
@@ -197,7 +203,9 @@ def _carry_out(
     run = dataclasses.replace(run, nodes=_with_record(run, store, receipts.stored, durations))
 
     unknown = removed_and_unknown(project, store)
-    head = _head(run, journal.read_head(store, options.resume or ""), states.removed() | unknown)
+    refuse_secret_keys(options.plan_options, secrets)
+    resumed = journal.read_head(store, options.resume or "")
+    head = _head(run, resumed, states.removed() | unknown)
     position = journal.open_run(store, head, shared=bool(options.job))
     (run.root / HOME / "logs" / run.id).mkdir(parents=True, exist_ok=True)
     salt = options.review.salt if options.review else os.urandom(16).hex()
@@ -231,7 +239,8 @@ def _carry_out(
         if run.is_of_one_change and not (options.planning or gate.reviews.applied_by):
             why = f"run {run.id} began a change that reaches it"
             store.write(journal.void_receipts(left_undone(run, store, outcomes), why))
-        if run.is_of_one_change and not (options.only or signals):
+        # A resumed run answers for the work that it found undone before, with or without its review.
+        if (run.is_of_one_change or (resumed and resumed.notes)) and not (options.only or signals):
             # An apply verifies each stage above the change. A plan vouches only for those that it has run.
             taken = [o.id for o in outcomes.values() if o.selected or o.attempts or not options.planning]
             undone = undone_work(project, store, run.environ, taken)

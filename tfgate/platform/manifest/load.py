@@ -127,7 +127,7 @@ def _refuse(findings: Iterable[Finding]) -> None:
 def _settings(block: BlockArguments) -> Settings:
     return Settings(
         engine=block.text("engine", None),
-        parallelism=block.whole("parallelism", Settings().parallelism, least=1, most=1000),
+        parallelism=block.whole("parallelism", None, least=1, most=1000),
         store=block.text("store", None),
         exclude=block.texts("exclude"),
         max_destroy=block.whole("max_destroy", None),

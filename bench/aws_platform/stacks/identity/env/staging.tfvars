@@ -1,0 +1,2 @@
+env      = "staging"
+revision = "r0"

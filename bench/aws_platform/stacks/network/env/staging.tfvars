@@ -1,0 +1,3 @@
+env      = "staging"
+cidr     = "10.10.0.0/16"
+revision = "r0"
