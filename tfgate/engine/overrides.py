@@ -37,7 +37,8 @@ def override_environment(cli: Cli, inspector: Inspector, packages: Path, work: P
     if not (large := large_packages(cli.folder, packages)):
         return {}
     # Loading a large schema makes much garbage in the engine and in the provider, which are Go programs.
-    env = {} if "GOGC" in cli.env else {"GOGC": "400"}
+    # A higher value would gain little more, and let the heap of a large stack grow out of bounds.
+    env = {} if "GOGC" in cli.env else {"GOGC": "200"}
     config, modules = read_cli_config(cli.env, cli.engine.is_tofu, cli.folder), _modules(cli, inspector)
     if config is None or not modules or any(map(_needs_the_engine, modules)):
         return env
