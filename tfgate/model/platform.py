@@ -88,6 +88,8 @@ class Stack(Struct, frozen=True):
     max_destroy: int | None = None
     # It is retired: an apply destroys it.
     destroy: bool = False
+    # The items of `inputs` and `env` that come from a secret, each as its argument and its key.
+    secrets: tuple[tuple[str, str], ...] = ()
 
 
 class Stage(Struct, frozen=True):

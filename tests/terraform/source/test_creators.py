@@ -211,6 +211,19 @@ def test_a_sensitive_value_is_in_no_name(sandbox):
     assert b"hunter2" not in (sandbox.root / ".tfgate/inspection.cache").read_bytes()
 
 
+@pytest.mark.parametrize(
+    "given",
+    ["inputs = { env = var.s, app = 1 }", "inputs = local.all", "env = { TF_VAR_env = lower(var.s) }"],
+)
+def test_a_secret_of_the_manifest_is_in_no_name(sandbox, given):
+    secret = 'variable "s" {\n sensitive = true\n default = "hunter2"\n}\nlocals { all = { env = var.s } }\n'
+    code = ENV + 'variable "app" { default = 1 }\n' + parameter("/${var.env}/${var.app}")
+    project = project_of(sandbox, secret + stack("a", given), a=code)
+    (made,) = project.stacks["stack.a"].objects.created
+    assert made.label.endswith("/1") and "hunter2" not in made.label
+    assert b"hunter2" not in (sandbox.root / ".tfgate/inspection.cache").read_bytes()
+
+
 def test_a_name_can_come_from_the_outputs_of_a_third_stack(sandbox):
     name = "/${data.terraform_remote_state.up.outputs.names.env}/a"
     core = writer("core") + 'output "names" {\n value = { env = "prod" }\n}\n'

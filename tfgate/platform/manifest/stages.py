@@ -105,7 +105,20 @@ def _stack(arguments: BlockArguments) -> Stack:
         protect=arguments.texts("protect"),
         max_destroy=arguments.whole("max_destroy", None),
         destroy="destroy" in arguments.attributes and arguments.flag("destroy") is True,
+        secrets=tuple((name, key) for name in ("inputs", "env") for key in _secret_keys(arguments, name)),
     )
+
+
+def _secret_keys(arguments: BlockArguments, name: str) -> list[str]:
+    if name not in arguments.attributes:
+        return []
+    expr = arguments.attributes[name].expr
+    values, trace = arguments.traced(expr)
+    if not (trace.secret and isinstance(values, dict)):
+        return []
+    items = expr.items if isinstance(expr, ObjectExpr) else ()
+    plain = [k.value for k, item in items if isinstance(k, Literal) and not arguments.traced(item)[1].secret]
+    return [key for key in values if key not in plain]
 
 
 def read_work(arguments: BlockArguments) -> Work:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import cast
 
+from msgspec.structs import replace
+
 from tfgate.hcl.syntax import Literal
 from tfgate.model.values import Unknown, Value
 from tfgate.terraform.formats.filenames import Flavour
@@ -74,8 +76,15 @@ def find_objects(
 def _for_naming(tracked: TrackedReads, source: StackSource) -> tuple[RootArguments, Environment]:
     """A name is shown and cached, so no secret may become a part of one."""
     folder, stack, env = source
+
+    def hidden(argument: str, values: Environment) -> Environment:
+        if isinstance(values, Unknown) or not stack.secrets:
+            return values
+        return {k: Unknown(f"var.{k}") if (argument, k) in stack.secrets else v for k, v in values.items()}
+
     tracked.saw_module(folder)
-    module = tracked.codebase.reader.read(folder)
+    module, env = tracked.codebase.reader.read(folder), hidden("env", env)
+    stack = replace(stack, inputs=hidden("inputs", stack.inputs))
     arguments = RootArguments(tracked, module, stack, env, NamingInstance)
     arguments.root.functions["sensitive"] = lambda _: Unknown("sensitive()")
     return arguments, env
