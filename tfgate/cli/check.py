@@ -56,7 +56,9 @@ def check_command(
     format_: str,
     variables: Variables,
 ) -> int:
-    """Audit the manifest against the code. Starts no engine and needs no network.
+    """Find missing dependencies and other faults in tfgate.hcl and the code.
+
+    It starts no engine, needs no network, and exits 1 if it finds an error.
 
     \b
     Example:

@@ -46,7 +46,7 @@ _shared_options = all_of(
 @click.group("ci", invoke_without_command=True, no_args_is_help=True)
 @_shared_options
 def ci_command(**options: Any) -> int:
-    """Hand the platform graph to a CI system.
+    """Write a CI pipeline, or run one of its jobs.
 
     github and gitlab write a pipeline. The other commands are for its jobs.
 

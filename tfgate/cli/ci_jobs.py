@@ -102,9 +102,9 @@ def _accept(deliverer: Deliverer, code: str) -> None:
 @click.command("begin")
 @lock_timeout_option
 def begin(lock_timeout: float) -> int:
-    """Take the review of the merged request, for this pipeline's jobs.
+    """Fetch the merged request's review file, for this pipeline's jobs.
 
-    With no review it plans, shows what it holds, and exits 3.
+    With no review file it plans, shows what it holds, and exits 3.
 
     \b
     Example:
@@ -195,11 +195,17 @@ def continue_() -> int:
 
 @click.command("apply")
 @click.option("--only", multiple=True, metavar="SELECTOR", help="This job's stages. Default: all.")
-@click.option("--approve", "approval", metavar="STAGE", help="Approve it, if a person let this job start.")
-@click.option("--leave-approvals", is_flag=True, help="Exit 0 when only approvals wait: later jobs ask.")
+@click.option(
+    "--approve", "approval", metavar="STAGE", help="Give this approval, if a person started this job."
+)
+@click.option(
+    "--leave-approvals",
+    is_flag=True,
+    help="Exit 0 if only approvals are held, since later jobs ask for them.",
+)
 @lock_timeout_option
 def apply(only: tuple[str, ...], approval: str | None, leave_approvals: bool, lock_timeout: float) -> int:
-    """Be one job of this pipeline's run, with its review.
+    """Apply this job's stages, under the pipeline's review file.
 
     \b
     Example:
@@ -290,7 +296,7 @@ def result() -> int:
 @click.command("comment")
 @click.argument("file", type=click.File("rb"))
 def comment(file: BinaryIO) -> int:
-    """Post a Markdown review on the pull or merge request, or update the last one.
+    """Post tfgate review's Markdown on the pull or merge request, or update the last one.
 
     \b
     Example:

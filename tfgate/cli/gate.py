@@ -87,7 +87,12 @@ class _Policy(Struct, frozen=True):
 )
 @click.option("--protect", multiple=True, metavar="GLOB", help="Refuse to destroy resources that match.")
 @click.option("--max-destroy", type=click.IntRange(min=0), help="Refuse to destroy more resources than this.")
-@click.option("--policy", multiple=True, metavar="COMMAND", help="Run COMMAND with the plan's path added.")
+@click.option(
+    "--policy",
+    multiple=True,
+    metavar="COMMAND",
+    help="Deny the plan unless COMMAND, given the plan's path, exits 0.",
+)
 @variable_options
 @values_option
 @format_option("text", "json")
@@ -101,9 +106,9 @@ def gate_command(
     values: bool,
     format_: str,
 ) -> int:
-    """Apply policy to a plan that you made yourself, or to Terragrunt's plans.
+    """Run policy on a plan that you made yourself, or on Terragrunt's plans.
 
-    The policy is that of the flags, and that of the nearest tfgate.hcl. Given the folder that
+    The policy comes from the flags and from the nearest tfgate.hcl. Given the folder that
     Terragrunt's --json-out-dir names, it also denies a plan that was made from a mock output.
 
     \b

@@ -69,7 +69,7 @@ def graph_command(
     format_: str,
     variables: Variables,
 ) -> None:
-    """Show the platform graph, or one stack's resources.
+    """Show what depends on what, between stages or inside one stack.
 
     Arrows run from a prerequisite to what needs it. No engine is started.
 

@@ -23,7 +23,7 @@ from tfgate.report.text import printable
 @click.option("--print", "to_output", is_flag=True, help="Print the manifest, and write nothing.")
 @format_option("text", "json")
 def init_command(to_output: bool, format_: str) -> int:
-    """Write tfgate.hcl from the root modules, state reads and lookups found. It never overwrites.
+    """Write tfgate.hcl from your code, with each stack and what it needs. It never overwrites.
 
     \b
     Example:

@@ -53,9 +53,14 @@ class LazyGroup(click.Group):
 def tfgate(folder: Path | None) -> None:
     """Run Terraform or OpenTofu stacks, each only after its prerequisites have succeeded.
 
+    The manifest, tfgate.hcl, lists the stages: the stacks, and the checks, deploys, probes and
+    approvals around them. Start with init, which writes it from your code.
+
     \b
     Example:
-      tfgate -C infra plan --out review.json
+      tfgate init
+      tfgate plan --out review.json
+      tfgate apply --plan review.json
     """
     if folder:
         os.chdir(folder)

@@ -58,7 +58,9 @@ def format_option(*choices: str) -> Option:
 
 
 values_option = click.option(
-    "--values", is_flag=True, help="Show old and new values, with secrets masked. A terminal always does."
+    "--values",
+    is_flag=True,
+    help="Show old and new values, with secrets masked. On a terminal that is the default.",
 )
 
 
@@ -96,8 +98,8 @@ selection_options = all_of(
         multiple=True,
         metavar="SELECTOR",
         shell_complete=complete_stage,
-        help="Select stages by id glob or tag:NAME.",
+        help="Run only these stages: an id such as stack.app, a glob over ids, or tag:NAME.",
     ),
-    click.option("--with-upstream", is_flag=True, help="Also select all that the selection needs."),
-    click.option("--with-downstream", is_flag=True, help="Also select all that needs the selection."),
+    click.option("--with-upstream", is_flag=True, help="Also run all that those stages need."),
+    click.option("--with-downstream", is_flag=True, help="Also run all that needs those stages."),
 )

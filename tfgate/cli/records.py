@@ -58,7 +58,7 @@ def _shows_values(settings: Settings | None, variables: Variables) -> bool:
 def status_command(
     run_id: str | None, exit_code: bool, values: bool, variables: Variables, format_: str
 ) -> int:
-    """Show the newest run, and every stage that is still unknown.
+    """Show the newest run, and any apply or deploy that left no result.
 
     \b
     Examples:

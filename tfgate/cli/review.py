@@ -47,7 +47,7 @@ _Saved = tuple[tuple[str, IO[bytes], IO[bytes]], ...]
     type=click.IntRange(min=MIN_BYTES),
     default=MAX_BYTES,
     show_default=True,
-    help="The most that the Markdown may take.",
+    help="Shorten the Markdown to this many bytes.",
 )
 @click.option(
     "--stage",
@@ -69,10 +69,10 @@ def review_command(
     format_: str,
     variables: Variables,
 ) -> None:
-    """Show what a change does to dependencies, and what it reaches.
+    """Show what a change can affect in other stacks, and which safeguards it weakens.
 
     Without --base it describes the platform as it stands. It starts no engine, needs no
-    credentials, and exits 0 whatever the review says.
+    credentials, and exits 0 whatever it finds.
 
     \b
     Examples:

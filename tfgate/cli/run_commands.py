@@ -19,15 +19,23 @@ from tfgate.cli.running import run_command
 run_options = all_of(
     selection_options,
     click.option("--parallelism", type=click.IntRange(min=1), help="The most stages that run at once."),
-    click.option("--fail-fast", is_flag=True, help="After a failure, start only all_done stages."),
+    click.option(
+        "--fail-fast", is_flag=True, help="After a failure, start only the stages whose trigger is all_done."
+    ),
     lock_timeout_option,
     variable_options,
     values_option,
     format_option("text", "json", "junit"),
 )
 changed_options = all_of(
-    click.option("--changed", is_flag=True, help="Select what has no valid receipt, and its dependents."),
-    click.option("--base", metavar="REF", help="With plan --changed: select by git, since the merge base."),
+    click.option(
+        "--changed",
+        is_flag=True,
+        help="Run only the stages that changed since their last success, and those below them.",
+    ),
+    click.option(
+        "--base", metavar="REF", help="With plan --changed: ask git what changed since this branch left REF."
+    ),
 )
 assume_options = all_of(
     click.option(
@@ -35,10 +43,10 @@ assume_options = all_of(
         multiple=True,
         metavar="SELECTOR",
         shell_complete=complete_stage,
-        help="Let a prerequisite outside the selection stand on its last success, though it is out of date.",
+        help="Trust this prerequisite's last success, even if it is out of date. Needs --reason.",
     ),
     click.option(
-        "--reason", metavar="TEXT", help="With --assume: why. It goes into the record and every report."
+        "--reason", metavar="TEXT", help="Why you use --assume. The history and every report show it."
     ),
 )
 engine_options = all_of(
@@ -52,20 +60,39 @@ engine_options = all_of(
     click.option(
         "--target", multiple=True, metavar="ADDRESS", help="For one stack: take only this resource or module."
     ),
-    click.option("--refresh-only", is_flag=True, help="For one stack: only write its drift to its state."),
+    click.option(
+        "--refresh-only",
+        is_flag=True,
+        help="For one stack: update its state to match what exists, and change nothing else.",
+    ),
 )
 gate_options = all_of(
-    click.option("--plan", "review_file", type=FILE, metavar="FILE", help="Let through what FILE reviewed."),
-    click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
-    click.option("--allow-destroy", is_flag=True, help="With --auto-approve: also those that destroy."),
     click.option(
-        "--out", type=FILE, metavar="FILE", help="If something is held, write its review file here."
+        "--plan",
+        "review_file",
+        type=FILE,
+        metavar="FILE",
+        help="Let through only the changes in this review file, which plan --out wrote.",
+    ),
+    click.option("--auto-approve", is_flag=True, help="Let through unreviewed changes that destroy nothing."),
+    click.option(
+        "--allow-destroy",
+        is_flag=True,
+        help="With --auto-approve: also let through deletes and replacements.",
+    ),
+    click.option(
+        "--out",
+        type=FILE,
+        metavar="FILE",
+        help="If a change is held, write the review file that would let it through here.",
     ),
 )
 
 
 @click.command
-@click.option("--out", type=FILE, metavar="FILE", help="Write a review file for --plan.")
+@click.option(
+    "--out", type=FILE, metavar="FILE", help="Save what was planned as a review file, for apply --plan."
+)
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 3 when changes are pending.")
 @click.option("--destroy", "destroying", is_flag=True, help="Plan a destroy, for destroy --plan.")
 @changed_options
@@ -73,7 +100,9 @@ gate_options = all_of(
 @assume_options
 @run_options
 def plan_command(detailed_exitcode: bool, **options: Any) -> int:
-    """Run the checks and plan the stacks. Changes nothing.
+    """Run the checks and plan the stacks. It changes nothing.
+
+    A stack below one with changes is previewed: it is planned with the values that it will get.
 
     \b
     Example:
@@ -94,14 +123,19 @@ def plan_command(detailed_exitcode: bool, **options: Any) -> int:
     metavar="[RUN]",
     help="Continue a run, by default the last apply, reusing the successes that are still valid.",
 )
-@click.option("--job", metavar="RUN", help="Be one job of RUN: prerequisites count only by its record.")
+@click.option(
+    "--job",
+    metavar="RUN",
+    help="Be one of several CI jobs that share RUN. Prerequisites must have succeeded in that run.",
+)
 @engine_options
 @assume_options
 @run_options
 def apply_command(**options: Any) -> int:
     """Run every stage, each once its prerequisites have succeeded.
 
-    A change needs a review file, --auto-approve, or a yes at the prompt.
+    A change needs a review file, --auto-approve, or a yes at the prompt. Otherwise it is held, and
+    tfgate exits 3 and prints the command that goes on.
 
     \b
     Example:
@@ -114,7 +148,10 @@ def apply_command(**options: Any) -> int:
 @gate_options
 @run_options
 def destroy_command(**options: Any) -> int:
-    """Destroy stacks, dependents first, through the same gate.
+    """Destroy stacks, dependents first.
+
+    It needs a review file from plan --destroy, --auto-approve with --allow-destroy, or a yes at the
+    prompt. Policy applies as in any run.
 
     \b
     Example:
@@ -128,7 +165,7 @@ def destroy_command(**options: Any) -> int:
 def drift_command(**options: Any) -> int:
     """Find drift, and code that was never applied.
 
-    Changes nothing, and exits 3 when it finds either.
+    It changes nothing, and exits 3 when it finds either.
 
     \b
     Example:

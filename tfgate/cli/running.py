@@ -145,8 +145,8 @@ def progress(may_ask: bool) -> Lines:
 def _refuse_clashes(options: Options) -> None:
     if options.base and options.operation != "plan":
         raise WrongUsage(
-            "Selection by git is for plan: git cannot know what an earlier run left held or failed. "
-            "Use --changed alone, which selects by receipts."
+            "--base is only for plan: git cannot know what an earlier run left held or failed. "
+            "Use --changed alone, which compares each stage with its last success."
         )
     if options.base and not options.changed:
         raise WrongUsage("--base goes with --changed.")

@@ -28,7 +28,7 @@ from tfgate.store.states import read_other_states
 @variable_options
 @format_option("text", "json")
 def why_command(stage: str, variables: Variables, format_: str) -> int:
-    """Say what a stage waits for, and what made it stale.
+    """Say what a stage waits for, and why it is not up to date.
 
     \b
     Example:
@@ -45,7 +45,11 @@ def why_command(stage: str, variables: Variables, format_: str) -> int:
     if found.last:
         reason = f" ({found.last.reason})" if found.last.reason else ""
         lines = [f"{stage_id} in run {found.run_id}: {status_word(found.last.status)}{reason}"]
-    lines.append("It is not up to date:" if found.stale else "Its last success still stands.")
+    lines.append(
+        "It is not up to date:"
+        if found.stale
+        else "Nothing that it depends on has changed since its last success."
+    )
     lines += (f"  {reason}" for reason in found.stale)
     lines.append("Unmet prerequisites:" if found.unmet else "No prerequisite is unmet.")
     lines += (f"  {item.id}: {'; '.join(item.reasons)}" for item in found.unmet)
@@ -62,7 +66,7 @@ def why_command(stage: str, variables: Variables, format_: str) -> int:
 @click.option("--revoke", "revoking", is_flag=True, help="Take the approval back.")
 @variable_options
 def approve_command(stage: str, by: str | None, note: str, revoking: bool, variables: Variables) -> int:
-    """Approve a stage, for the code and variables as they are now.
+    """Say yes to an approval stage, for the code and variables as they are now.
 
     \b
     Example:
@@ -81,7 +85,7 @@ def approve_command(stage: str, by: str | None, note: str, revoking: bool, varia
         show(printable(f"{found.id} is not approved."))
     else:
         approvals.approve(found.id, by, note)
-        show(printable(f"{by} approved {found.id}. It stands until a stage above or below it changes."))
+        show(printable(f"{by} approved {found.id}. It is valid until a stage above or below it changes."))
     return 0
 
 
@@ -97,8 +101,8 @@ def approve_command(stage: str, by: str | None, note: str, revoking: bool, varia
 def resolve_command(stage: str, succeeded: bool, by: str | None, variables: Variables) -> int:
     """Record what became of a stage that started and left no result.
 
-    It also accepts the state of a stack that is held because its state is not the one on record,
-    and forgets a stack that has left the manifest.
+    For a stack that is held because its state vanished or was replaced, it accepts the state that
+    is there now. For a stack that you removed from tfgate.hcl, it makes tfgate forget it.
 
     \b
     Example:

@@ -83,7 +83,7 @@ def decide(facts: Facts) -> Ruling:
     if facts.lost_state:
         return hold_for_state(facts.stage, facts.lost_state)
     if facts.since_check:
-        advice = "Going on runs the check again. A file that a stage generates belongs in .gitignore."
+        advice = "The next try runs the check again. A file that a stage generates belongs in .gitignore."
         return _hold(f"it was edited after {facts.check} began", [*facts.since_check, advice])
     if facts.since_approval:
         return _hold("it has changed since its approval let it through", facts.since_approval)
@@ -93,7 +93,8 @@ def decide(facts: Facts) -> Ruling:
         return GO
     if facts.reused_tests:
         return Ruling(
-            "hold", f"it has changes after all, so {', '.join(facts.reused_tests)} must run again first"
+            "hold",
+            f"it has unexpected changes, so {', '.join(facts.reused_tests)} must run again first",
         )
     ruling = _by_review(review, facts) if review else _by_flags(facts, None)
     if ruling.action == "hold" and facts.permission.may_ask_again:
@@ -121,12 +122,12 @@ def _hold(reason: str, differences: Sequence[Difference | str]) -> Ruling:
 
 
 def _by_flags(facts: Facts, what: str | None) -> Ruling:
-    what = what or ("a deploy changes things" if facts.is_deploy else "its plan has changes")
+    what = what or ("it would run its command" if facts.is_deploy else "its plan has changes")
     if any(change.destructive for change in facts.changes):
         allowed = facts.permission.auto_approve and facts.permission.allow_destroy
-        reason = f"{what} and destroys something: it needs a review, or --auto-approve --allow-destroy"
+        reason = f"{what} and destroys something: it needs a review file, or --auto-approve --allow-destroy"
     else:
-        allowed, reason = facts.permission.auto_approve, f"{what}: it needs a review, or --auto-approve"
+        allowed, reason = facts.permission.auto_approve, f"{what}: it needs a review file, or --auto-approve"
     return GO if allowed else Ruling("ask", reason)
 
 

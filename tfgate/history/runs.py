@@ -33,7 +33,7 @@ def recorded_report(store: Store, head: RunHead, with_all_unknown: bool = False)
     kinds = {node.id: node.kind for node in head.nodes}
     recorded: dict[str, Outcome] = {}
     for stage, entry in journal.entries(store, head.run_id).items():
-        reason = "it started and has no result. It changes nothing before that, so it will simply run again"
+        reason = "it started and has no result. It had changed nothing yet, so it will simply run again"
         if stage in unfinished and unfinished[stage].turn == entry.turn:
             reason = unknown_reason(stage, unfinished[stage])
         no_result = Outcome(

@@ -79,7 +79,7 @@ def explain(project: Project, store: Store, environ: Mapping[str, str], stage_id
         causes = decision.ending.causes | own
         endings[stage.id] = Ending("failure", causes) if causes else decision.ending
     unmet = [
-        UnmetPrerequisite(s, tuple(found[s]) or ("its gate is skipped",))
+        UnmetPrerequisite(s, tuple(found[s]) or ("a gating stage above it is skipped",))
         for s in found
         if s in endings[stage_id].causes - {stage_id}
     ]

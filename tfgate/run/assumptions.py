@@ -21,11 +21,15 @@ def why_not_assumable(platform: Platform, stage: Stage) -> str:
     if stage.kind != "check":
         return ""
     if any(edge.source == stage.id and edge.has("gates") for edge in platform.edges):
-        return "it is a check that gates"
+        return "it is a check that gates other stages"
     # With nothing live above it, all that a check can test is the change itself.
     above = reachable(platform.prerequisites(), [stage.id])
     is_admission = all(platform.stages[name].kind in ("check", "approval") for name in above)
-    return "it is a check that admits the change" if is_admission else ""
+    return (
+        "it is a check that admits the change itself, as no stack, deploy or probe is above it"
+        if is_admission
+        else ""
+    )
 
 
 def why_no_success(receipt: Receipt | None) -> str:

@@ -78,7 +78,7 @@ def decide(node: Node, endings: Mapping[str, Ending]) -> Decision:
         skip = replace(skip, foreseen=all(endings[source].foreseen for source in skips))
         return _skipped(node, f"{', '.join(skips)} was skipped", skip)
     if gates:
-        reason = f"its gate {', '.join(sorted(gates))} was skipped"
+        reason = f"{', '.join(sorted(gates))} must succeed first, and was skipped"
         return Decision("held", reason, Ending("halt", frozenset([node.id])))
     return Decision(None, ending=Ending("failure", failures_above)) if failures_above else START
 

@@ -23,7 +23,7 @@ const STATES = {
 
 // A stage has one state, and any number of these.
 const TAGS = {
-  weakened: { tone: "red", meaning: "a gate lost something" },
+  weakened: { tone: "red", meaning: "the change removes or loosens a safeguard" },
   destroys: { tone: "red", meaning: "its plan deletes or replaces" },
   denied: { tone: "red", meaning: "by policy" },
   "not planned": { tone: "red", meaning: "the plan did not get through it" },

@@ -49,7 +49,7 @@ def reuse(turn: Turn) -> Outcome | str:
             if published := stored_results(run, services.store, services.receipts.stored[stage.id]):
                 return turn.reuse(published)
             reason = "its sensitive outputs are needed, and are never stored"
-            turn.doing(f"its earlier success cannot stand in: {reason}")
+            turn.doing(f"its earlier success cannot be reused: {reason}")
         except artifacts.BadArtifact as error:
             reason = str(error)
     elif not stale.own and turn.role == "changed":

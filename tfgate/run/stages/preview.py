@@ -92,7 +92,9 @@ def plan_or_preview(turn: Turn, driver: StackDriver, waits: list[str]) -> Planne
         if all(read in reads for read in late):
             break
         reads += late
-    raise CannotPreview("what it reads cannot be given its future value")
+    raise CannotPreview(
+        "a state that it reads is about to change, and tfgate cannot put the new outputs in its place"
+    )
 
 
 def _reads_in_code(turn: Turn, driver: StackDriver) -> Iterator[FutureRead]:
