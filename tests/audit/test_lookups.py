@@ -153,6 +153,14 @@ def test_a_file_that_git_ignores_is_no_part_of_the_change(sandbox, option):
     assert "looks up aws_ssm_parameter /mine/a" in sandbox.tfgate("check", option, "HEAD", code=1).out
 
 
+def test_a_stack_that_has_become_a_link_to_the_outside_is_a_finding(sandbox):
+    project_of(sandbox, ORDERED, a=parameter("/a"), b=lookup("/a"))
+    sandbox.commit()
+    (sandbox.root / "a").rename(sandbox.root.parent / "outside")
+    (sandbox.root / "a").symlink_to("../outside")
+    assert "[unreadable]" in sandbox.tfgate("check", "--lookups-since", "HEAD", code=1).out
+
+
 def test_a_pair_that_a_read_joins_gets_one_finding(sandbox):
     reader = read("a") + lookup("${data.terraform_remote_state.up.outputs.name}")
     creator = writer("a") + parameter("/a") + 'output "name" { value = aws_ssm_parameter.x.name }'

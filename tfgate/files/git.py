@@ -80,11 +80,14 @@ class GitTree(Tree):
         if not self._ignored_suffixes:
             return listing
         disk, folder = self._disk, self._relative(repo_path)
-        names = (n for n in disk.entries(folder) if n.endswith(self._ignored_suffixes) and n not in listing)
-        ignored = (
-            n for n in names if disk.is_ignored(join(folder, n)) and disk._listing(repo_path)[n] == "file"
-        )
-        return {**listing, **dict.fromkeys(ignored, "file")}
+        # On disk, the folder may have become a link that leads outside.
+        with suppress(TfgateError):
+            names = (
+                n for n in disk.entries(folder) if n.endswith(self._ignored_suffixes) and n not in listing
+            )
+            files = (n for n in names if disk.is_file(join(folder, n)) and disk.is_ignored(join(folder, n)))
+            return {**listing, **dict.fromkeys(files, "file")}
+        return listing
 
     def _mount(self, repo_path: str) -> None:
         """Show a submodule's files at the commit that was pinned, if its checkout has that commit."""
@@ -113,7 +116,7 @@ class GitTree(Tree):
             yield from inner._chunks(file)
             return
         if repo_path not in self._objects:
-            yield from self._disk._chunks(repo_path)
+            yield self._disk.read(self._relative(repo_path)) or b""
             return
         if (chunks := self._from_disk(repo_path)) is not None:
             yield from chunks
