@@ -29,9 +29,11 @@ def test_the_real_mermaid_parser_accepts_the_diagrams(tmp_path):
     ]
     diagrams = [render(review, "mermaid") for review in reviews]
     diagrams += (re.search(r"```mermaid\n(.*?)```", render(r, "markdown"), re.S)[1] for r in reviews)
+    manual = "".join(page.read_text() for page in sorted(REPOSITORY.glob("docs/*.md")))
+    drawn = re.findall(r"```mermaid\n(.*?)```", manual, re.S)
     done = subprocess.run(
         ["node", Path(__file__).with_name("parse_mermaid.mjs"), NODE_FOLDER],
-        input=json.dumps([*diagrams, 'flowchart LR\n a["]']),
+        input=json.dumps([*diagrams, 'flowchart LR\n a["]', *drawn]),
         capture_output=True,
         text=True,
     )
@@ -40,4 +42,6 @@ def test_the_real_mermaid_parser_accepts_the_diagrams(tmp_path):
         [len(re.findall(r"^  n\d+[\[({]", text, re.M)), len(re.findall(r"^  n\d+ -", text, re.M))]
         for text in diagrams
     ]
-    assert json.loads(done.stdout) == [*written, None]
+    sizes = json.loads(done.stdout)
+    assert sizes[: -len(drawn)] == [*written, None]
+    assert all(sizes[-len(drawn) :])
