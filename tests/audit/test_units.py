@@ -202,3 +202,11 @@ def test_a_submodule_that_is_not_checked_out_gives_no_error(sandbox):
     (sandbox.root / "modules/net/main.tf").unlink()
     shutil.rmtree(sandbox.root / "modules/app")
     assert found(declared(sandbox)) == [("warning", "missing-module", APP, 2)]
+
+
+def test_a_cycle_in_an_included_example_is_no_error(sandbox):
+    files = {
+        "examples/terragrunt.hcl": 'dependencies { paths = ["../a"] }',
+        "examples/a/terragrunt.hcl": "include { path = find_in_parent_folders() }",
+    }
+    assert found(declared(sandbox, files)) == [("warning", "cycle", "examples/terragrunt.hcl", 1)]

@@ -164,3 +164,41 @@ def test_a_mock_is_followed_through_other_files(sandbox, app, planned, code):
     plans = {"plans/app/tfplan.json": saved({"net": planned, "other": "x"}), "plans/net/tfplan.json": saved()}
     pair(sandbox, app).write({"shared.hcl": block + f"inputs = {{ passed = {ID} }}", **plans})
     sandbox.tfgate("gate", "plans", code=code)
+
+
+MOCKED = dependency(more='mock_outputs = { id = "fake" }') + f"inputs = {{ net = {ID} }}"
+
+
+@pytest.mark.parametrize(("kind", "inside"), [("unit", ""), ("stack", "/.terragrunt-stack/app")])
+def test_a_unit_from_a_remote_template_is_judged_by_what_terragrunt_generated(sandbox, kind, inside):
+    stack = f'{kind} "a" {{\n source = "git::https://example.com/catalog//a"\n path = "a"\n}}'
+    folder = f"live/.terragrunt-stack/a{inside}"
+    pair(sandbox).write({"live/terragrunt.stack.hcl": stack, ".gitignore": ".terragrunt-stack"})
+
+    def gate(planned, code):
+        sandbox.write({f"live/plans/{folder[5:]}/tfplan.json": saved({"net": planned})})
+        return sandbox.tfgate("gate", "live/plans", code=code).out
+
+    assert kind == "stack" or "terragrunt stack generate" in gate("real", 1)
+    sandbox.write({f"{folder}/terragrunt.hcl": unit("app", MOCKED)})
+    assert "the mock output id" in gate("fake", 1) and "1 unit: 1 passed" in gate("real", 0)
+
+
+def test_a_plan_does_not_pass_if_an_include_is_not_known(sandbox):
+    pair(sandbox, 'include "x" { path = get_env("COMMON") }').write({"plans/app/tfplan.json": saved()})
+    assert "an include of" in sandbox.tfgate("gate", "plans", "--stage", "stack.app", code=1).out
+
+
+@pytest.mark.parametrize(("planned", "code"), [("fake", 1), ("real", 0)])
+def test_one_plan_of_a_unit_is_judged_for_mocks_too(sandbox, planned, code):
+    pair(sandbox, MOCKED).commit().write({"plans/app/tfplan.json": saved({"net": planned})})
+    sandbox.write({"app/plan.json": saved({"net": planned})})
+    sandbox.tfgate("gate", "plans/app/tfplan.json", code=code)
+    sandbox.tfgate("gate", "plans/app", code=code)
+    sandbox.tfgate("-C", "app", "gate", "plan.json", code=code)
+
+
+def test_init_does_not_call_the_read_of_a_unit_dangling(sandbox):
+    read = 'data "terraform_remote_state" "n" {\n backend = "s3"\n config = { bucket = "b", key = "net/state" }\n}\n'
+    pair(sandbox).write({"dns/main.tf": 'terraform {\n backend "local" {}\n}\n' + read + NETWORK})
+    assert "1 stack and 0 edges: no findings" in sandbox.tfgate("init", code=0).out

@@ -137,3 +137,62 @@ def test_a_deleted_unit_is_at_risk_in_every_format(sandbox):
     for form in ("text", "markdown", "html"):
         said = sandbox.tfgate("review", "--base", "HEAD", "--format", form, code=0).out
         assert "weakens 1 gate" in said and "and was removed" in said.replace("\\", "")
+
+
+PICKED = (
+    'locals { sizes = { dev = "s", prod = "m" } }\ninputs = { net = local.sizes[get_env("STAGE", "dev")] }'
+)
+HOOK = 'terraform {\n before_hook "b" {\n commands = ["apply"]\n execute = ["sh", "../run.sh"]\n }\n}'
+UNRESOLVED = 'dependency "x" { config_path = "../${get_env("X")}" }'
+VAR_FILE = (
+    'terraform {\n extra_arguments "v" {\n commands = ["plan"]\n required_var_files = ["../a.tfvars"]\n }\n}'
+)
+
+
+@pytest.mark.parametrize(
+    ("app", "file", "old", "new"),
+    [
+        (PICKED, "app/terragrunt.hcl", '"m"', '"l"'),
+        (PICKED, "app/terragrunt.hcl", "STAGE", "PLACE"),
+        ('inputs = { net = run_cmd("--terragrunt-quiet", "../run.sh") }', "run.sh", "one", "two"),
+        (HOOK, "run.sh", "one", "two"),
+        (VAR_FILE, "a.tfvars", "one", "two"),
+        (UNRESOLVED, "app/terragrunt.hcl", '"X"', '"Y"'),
+        ('terraform { exclude_from_copy = ["a.tf"] }', "app/terragrunt.hcl", "a.tf", "b.tf"),
+    ],
+)
+def test_an_edit_counts_though_it_changes_no_value_that_is_known_here(sandbox, app, file, old, new):
+    pair(sandbox, app).write({"run.sh": "echo one", "a.tfvars": 'net = "one"'}).commit().edit(file, old, new)
+    assert changed(review_of(sandbox)) == {"app"}
+
+
+def test_removing_a_dependency_whose_path_is_not_known_is_a_weakened_gate(sandbox):
+    pair(sandbox, UNRESOLVED).commit().write({"app/terragrunt.hcl": unit("app")})
+    assert [item.code for item in review_of(sandbox).weakened] == ["edge-removed"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "text", "codes"),
+    [
+        ("web", unit("app"), ["state-address"]),
+        ("eu/app", unit("app", "# Moved."), ["state-address"]),
+        ("web", unit("net"), []),
+    ],
+)
+def test_a_unit_that_moves_leaves_its_state_behind(sandbox, folder, text, codes):
+    (pair(sandbox, "").commit().root / "app/terragrunt.hcl").unlink()
+    sandbox.write({f"{folder}/terragrunt.hcl": text})
+    assert [item.code for item in review_of(sandbox).weakened] == codes
+
+
+@pytest.mark.parametrize(
+    ("kind", "committed", "name"),
+    [("stack", "", "shop"), ("stack", "shop/.terragrunt-stack/db", "shop_db"), ("unit", "shop", "shop")],
+)
+def test_an_edit_of_a_block_with_a_remote_template_counts(sandbox, kind, committed, name):
+    stack = f'{kind} "shop" {{\n source = "git::https://example.com/catalog//shop?ref=v1"\n path = "shop"\n}}'
+    pair(sandbox).write(
+        {f"live/.terragrunt-stack/{committed}/terragrunt.hcl": unit("net")} if committed else {}
+    )
+    sandbox.write({"live/terragrunt.stack.hcl": stack}).commit().edit("live/terragrunt.stack.hcl", "v1", "v2")
+    assert changed(review_of(sandbox)) == {name}

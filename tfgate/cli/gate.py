@@ -27,6 +27,7 @@ from tfgate.model.wording import counted
 from tfgate.platform.manifest.load import Manifest, load_manifest
 from tfgate.platform.selectors import select_one
 from tfgate.platform.source import Variables
+from tfgate.platform.terragrunt.units import PLAN_FILE, UNIT_FILES
 from tfgate.process import logs
 from tfgate.process.signals import catching_signals
 from tfgate.process.supervisor import Stopped, Supervisor
@@ -129,7 +130,9 @@ def gate_command(
         text, name = _plan_text(plan_file)
         folder = root.relative_to(home or root).as_posix()
         stacks = _stacks(manifest, selector, folder) if manifest else []
-        report = _judged(text, parse_plan(text, name), asked, stacks, home or root)
+        plan = parse_plan(text, name)
+        mocks = _mocks(home or root, plan_file, plan, variables)
+        report = _judged(text, plan, asked, stacks, home or root, mocks)
     except _Interrupted as stop:
         return 128 + stop.signal
     if format_ == "json":
@@ -155,6 +158,15 @@ def _plan_text(file: Path) -> tuple[str, str]:
         shutil.copyfileobj(sys.stdin.buffer, copy)
         copy.flush()
         return read_document(Path(copy.name)), "Standard input"
+
+
+def _mocks(home: Path, file: Path, plan: Plan, variables: Variables) -> list[Verdict]:
+    """Only a plan that may be a unit's is worth reading the repository for."""
+    if file.name != PLAN_FILE and not any(map(os.path.lexists, UNIT_FILES)):
+        return []
+    from tfgate.cli.gate_units import mocks_in_file
+
+    return mocks_in_file(home, file, plan, variables)
 
 
 def _judged(
@@ -208,7 +220,7 @@ def _gate_folder(
     from tfgate.cli.gate_units import mock_judge, unit_plans
     from tfgate.project.load import load_project
 
-    project = load_project(WorkTree(home), variables, scope="declared")
+    project = load_project(WorkTree(home), variables, scope="planned")
     units, files = unit_plans(project, folder, selector)
     mocks, reports = mock_judge(project, files), []
     for path, stage, file, is_excluded in units:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfgate.audit.waivers import about
-from tfgate.files.tree import TOOL_FOLDERS, join, locate
+from tfgate.files.tree import TOOL_FOLDERS, WorkTree, join, locate
 from tfgate.gate.mocks import Outputs, mock_verdicts, prior_outputs
 from tfgate.model.diagnostics import Finding, TfgateError, WrongUsage
 from tfgate.model.documents import read_document
@@ -15,11 +15,12 @@ from tfgate.model.outcomes import Verdict
 from tfgate.model.platform import Stage
 from tfgate.model.wording import some
 from tfgate.platform.selectors import select_stages
-from tfgate.platform.terragrunt.units import MAX_UNITS, Dependency
-from tfgate.project.load import Project
+from tfgate.platform.source import Variables
+from tfgate.platform.terragrunt.repository import terragrunt_files
+from tfgate.platform.terragrunt.units import MAX_UNITS, PLAN_FILE, STACK_FILE, Dependency, Unit
+from tfgate.project.load import Project, load_project
 from tfgate.terraform.formats.plans import Plan, parse_plan
 
-PLAN_FILE = "tfplan.json"
 # A unit with one of these may have dependencies, and so mocks, that were not read.
 _UNREAD = ("syntax", "unreadable", "limit", "missing-file")
 
@@ -74,7 +75,9 @@ def _plan_files(folder: Path) -> dict[str, Path]:
 
 
 def _start(files: Collection[str], units: Collection[str], root: Path, folder: Path) -> str:
-    """The folder in which Terragrunt ran: here, the one that holds the plans, or the only one that fits."""
+    """The folder in which Terragrunt ran: here, the one that holds the plans, the one that they are named
+    after, or the only one that fits.
+    """
     here, beside = (os.path.relpath(path, root) for path in (Path.cwd(), folder.resolve().parent))
     first = next(iter(files), ".")
     ends = (unit.removesuffix(first).rstrip("/") for unit in units if unit.endswith(f"/{first}"))
@@ -84,6 +87,8 @@ def _start(files: Collection[str], units: Collection[str], root: Path, folder: P
 
     if fits(here) or fits(beside):
         return here if fits(here) else beside
+    if named := next(filter(fits, _named_by(folder.resolve(), [here], root)), None):
+        return named
     fitting = list(filter(fits, units if first == "." else ends))
     if len(fitting) > 1:
         raise WrongUsage(
@@ -115,11 +120,8 @@ def mock_judge(project: Project, folder_of: Mapping[str, Path]) -> Callable[[Sta
         repository, unit = project.tools.repository, project.tools.units.get(stage.id)
         if not (repository and unit):
             return
-        for fault in (f for f in unit.findings if f.severity == "error" and f.code in _UNREAD):
-            message = (
-                f"it is not known whether the plan took a mock, since {fault.file}:{fault.line} has an error"
-            )
-            yield Verdict("mock", False, message)
+        if why := _why_unread(unit):
+            yield Verdict("mock", False, f"it is not known whether the plan took a mock, since {why}")
             return
         found = mock_verdicts(repository.reader, unit, plan.variables, lambda d: outputs(d.target or ""))
         denials = [verdict for dependency, verdict in found if not is_meant(stage, dependency)]
@@ -127,3 +129,34 @@ def mock_judge(project: Project, folder_of: Mapping[str, Path]) -> Callable[[Sta
         yield from denials or [Verdict("mock", True)] * has_mocks
 
     return judge
+
+
+def _why_unread(unit: Unit) -> str:
+    for fault in (f for f in unit.findings if f.severity == "error" and f.code in _UNREAD):
+        return f"{fault.file}:{fault.line} has an error"
+    if unit.origin.file.endswith(STACK_FILE):
+        return "its template is not here. Run terragrunt stack generate first"
+    return "" if unit.is_whole else f"an include of {unit.origin.file} cannot be read"
+
+
+def mocks_in_file(home: Path, file: Path, plan: Plan, variables: Variables) -> list[Verdict]:
+    """For one plan: that of the unit in the current folder, or one of those that Terragrunt wrote."""
+    if not terragrunt_files(WorkTree(home)):
+        return []
+    project = load_project(WorkTree(home), variables, scope="planned")
+    units, here = project.tools.graph.stages if project.tools.graph else {}, os.path.relpath(Path.cwd(), home)
+    named = _named_by(file.resolve().parent, [".", here], home) if file.name == PLAN_FILE else ()
+    folder = next((path for path in (*named, here) if path in units), None)
+    if folder is None:
+        return []
+    # The plans of its dependencies lie beside it, as their folders do.
+    beside = {path: file.parent / os.path.relpath(path, folder) / PLAN_FILE for path in units}
+    judge = mock_judge(project, beside if folder in named else {})
+    return list(judge(project.platform.stages[units[folder]], plan))
+
+
+def _named_by(folder: Path, starts: list[str], root: Path) -> list[str]:
+    """The project's folders that a folder of plans may stand for by the end of its path, longest first."""
+    parts = folder.parts[1:]
+    starts = [*starts, *(os.path.relpath(p, root) for p in folder.parents if p.is_relative_to(root))]
+    return [locate(start, "/".join(parts[cut:])) for cut in range(len(parts)) for start in starts]

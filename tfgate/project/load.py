@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from tfgate.terraform.source.working import WorkingFolder
 
 # "runnable" is what a manifest has, or what `init` would write. "declared" adds Terragrunt's units, and takes
-# Terramate's order as it stands.
-Scope = Literal["runnable", "declared"]
+# Terramate's order as it stands. "planned" also reads what Terragrunt generated from remote templates.
+Scope = Literal["runnable", "declared", "planned"]
 _EXCERPT_COLUMNS = 160
 _SEVERITIES = {"error": 0, "warning": 1, "note": 2}
 
@@ -115,7 +115,8 @@ def load_project(
     """
     peer = other.inspector if other else None
     store = peer.cache if peer else Cache(tree.root, "inspection")
-    scope, tools, units = other.scope if other else scope, OtherTools(), dict[str, "WorkingFolder"]()
+    scope = other.scope if other else scope
+    tools, units = OtherTools(reads_generated=scope == "planned"), dict[str, "WorkingFolder"]()
 
     @cache
     def by_flavour(flavour: Flavour) -> Inspector:
@@ -138,7 +139,7 @@ def load_project(
     except InvalidInput as error:
         raise InvalidInput(*_with_excerpts(tree, source.files, error.findings)) from None
     inspector = inspector_for(platform.settings.engine)
-    if source.files and scope == "declared":
+    if source.files and scope != "runnable":
         tools.read(inspector, platform)
     stacks = {s.id: (s.path or ".", s.stack, s.env) for s in platform.stages.values() if s.stack}
     if source.may_hold_secrets:
@@ -146,10 +147,10 @@ def load_project(
     found = {stage: inspector.inspect(*arguments) for stage, arguments in stacks.items()}
     found = with_passed_names(inspector, platform.stages, found)
     refused = list(refused_units(platform, found, inspector)) if source.files else []
-    if scope == "declared":
+    if scope != "runnable":
         platform = tools.declared(platform, found, inspector)
     else:
-        platform = tools.drafted(platform, inspector)
+        platform = tools.drafted(platform, found, inspector)
     audit = Audit(platform, found)
     used = {folder for facts in audit.stacks.values() for folder in facts.folders}
     others = folder_summaries(inspector, configuration_files(tree, platform.settings.exclude), used)

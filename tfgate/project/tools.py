@@ -12,7 +12,7 @@ from tfgate.files.tree import parent
 from tfgate.model.diagnostics import Finding
 from tfgate.model.platform import Edge, Platform, Stack
 from tfgate.platform.terragrunt.graph import UnitGraph
-from tfgate.platform.terragrunt.repository import Repository
+from tfgate.platform.terragrunt.repository import Repository, is_sample
 from tfgate.platform.terramate.order import with_terramate_order
 from tfgate.platform.terramate.stacks import TerramateStack, terramate_stacks
 from tfgate.project.units import moved_over
@@ -27,12 +27,15 @@ if TYPE_CHECKING:
 class OtherTools:
     """Until `read` is called it knows of nothing, and changes nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, reads_generated: bool = False) -> None:
+        self._reads_generated = reads_generated
         self.repository: Repository | None = None
         self.graph: UnitGraph | None = None
         self._terramate: Mapping[str, TerramateStack] = {}
         self._findings: list[Finding] = []
         self._has_manifest = False
+        # Where plain roots read the state of a unit that the platform leaves out.
+        self._unit_reads: set[tuple[str, int]] = set()
 
     @property
     def units(self) -> "Mapping[str, Unit]":
@@ -42,7 +45,7 @@ class OtherTools:
     def read(self, inspector: Inspector, manifest: Platform | None) -> None:
         """A manifest speaks for the folders of its stacks, and takes the place of Terramate's order."""
         self._has_manifest = manifest is not None
-        repository = self.repository = Repository(inspector)
+        repository = self.repository = Repository(inspector, self._reads_generated)
         if manifest is None:
             repository.find()
             self._terramate, self._findings = terramate_stacks(inspector)
@@ -59,8 +62,14 @@ class OtherTools:
             return True
         return False if self.repository and self.repository.is_code_of_units(folder, summary) else None
 
-    def drafted(self, plain: Platform, inspector: Inspector) -> Platform:
+    def drafted(self, plain: Platform, stacks: Mapping[str, StackFacts], inspector: Inspector) -> Platform:
         """What `init` writes: no unit, and Terramate's order together with what the code needs."""
+        if self.repository and self.repository.units and any(facts.reads for facts in stacks.values()):
+            units = {folder: inspector.inspect(folder, Stack(), {}) for folder in self.repository.units}
+            found = Writers({**units, **stacks}).evidence().items()
+            self._unit_reads = {
+                (e.file, e.line) for (writer, _), items in found if writer in units for e in items
+            }
         return self._with_terramate(plain, inspector, keep_found=True)
 
     def declared(self, plain: Platform, stacks: dict[str, StackFacts], inspector: Inspector) -> Platform:
@@ -100,7 +109,7 @@ class OtherTools:
         """An error about an example, or about a state that the environment of each run may tell apart."""
         units = (self.units[stage] for stage in finding.stages if stage in self.units)
         spare = self.repository.spare if self.repository else ()
-        if finding.code == "cycle" and parent(finding.file) in spare:
+        if finding.code == "cycle" and (parent(finding.file) in spare or is_sample(finding.file)):
             return True
         return finding.severity == "error" and any(
             unit.folder in spare or (finding.code == "shared-state" and unit.state_may_differ)
@@ -109,6 +118,9 @@ class OtherTools:
 
     def reported(self, findings: Iterable[Finding]) -> Iterable[Finding]:
         """What get_env() gave is masked, as in a path or a state's address."""
+        findings = [
+            f for f in findings if f.code != "dangling-read" or (f.file, f.line) not in self._unit_reads
+        ]
         if self.units:
             findings = [replace(f, severity="warning") if self._is_doubtful(f) else f for f in findings]
         if not (values := self.environment_values()):

@@ -1,15 +1,19 @@
 """Edits of Terragrunt's and Terramate's files that take a guard away."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tfgate.impact.model import Weakening
-from tfgate.impact.versions import Comparison
+from tfgate.impact.versions import Comparison, Version
+from tfgate.model.digests import digest
+from tfgate.model.graphs import grouped
 from tfgate.model.wording import some
-from tfgate.platform.terragrunt.units import Dependency, Unit
+from tfgate.platform.terragrunt.units import STACK_FILE, Dependency, Unit
 
 
 def weakened_units(pair: Comparison) -> Iterator[Weakening]:
     yield from _removed_dependencies(pair)
+    yield from _moved_units(pair)
     before, after = pair.base.project.units, pair.head.project.units
     for old, unit in before.items():
         stage, place = pair.now.get(old), unit.prevent_destroy
@@ -22,6 +26,51 @@ def weakened_units(pair: Comparison) -> Iterator[Weakening]:
             )
     for stage, unit in after.items():
         yield from _new_mocks(stage, before.get(pair.was.get(stage, "")), unit)
+        yield from _removed_unresolved(stage, before.get(pair.was.get(stage, "")), unit)
+
+
+def _moved_units(pair: Comparison) -> Iterator[Weakening]:
+    """A state's key nearly always holds the unit's folder, so a unit that moves leaves its state behind."""
+    gone = [stage for stage in pair.base.project.units if stage not in pair.now]
+    new = [stage for stage in pair.head.project.units if stage not in pair.was]
+    for by_text, by_name in ((True, True), (True, False), (False, True)) if gone and new else ():
+        alike = grouped((_likeness(pair.base, stage, by_text, by_name), stage) for stage in gone)
+        for stage in list(new):
+            if found := alike.get(_likeness(pair.head, stage, by_text, by_name)):
+                gone.remove(old := found.pop(0))
+                new.remove(stage)
+                then, now = pair.base.project.stacks[old].address, pair.head.project.stacks[stage].address
+                how = f"moves from {then.label} to {now.label}"
+                message = (
+                    f"{stage} seems to be {old} in another folder, and its state "
+                    f"{'may move with that' if then.label == now.label else how}. "
+                    "Unless it is migrated first, the plan creates everything again."
+                )
+                yield Weakening("state-address", stage, message, *pair.head.stages[stage].place())
+
+
+def _likeness(version: Version, stage: str, by_text: bool, by_name: bool) -> tuple[object, ...]:
+    """What a unit keeps when it moves: its source, and the text of its file or the name of its folder."""
+    unit = version.project.units[stage]
+    is_local = unit.has_source and len(unit.folders) > 1
+    is_generated = unit.origin.file.endswith(STACK_FILE)
+    text = (
+        version.definition(stage) if is_generated else version.project.tree.content_digest(unit.origin.file)
+    )
+    name = unit.folder.rpartition("/")[2]
+    return unit.folders[0] if is_local else unit.remote_folder, by_text and digest(text), by_name and name
+
+
+def _removed_unresolved(stage: str, before: Unit | None, after: Unit) -> Iterator[Weakening]:
+    """A dependency whose path is not known has no edge to miss."""
+    left = Counter(dependency.name for dependency in after.dependencies if dependency.enabled)
+    for old in sorted(before.dependencies if before else (), key=lambda old: old.target is None):
+        left[old.name] -= old.enabled
+        if old.enabled and old.orders and old.target is None and left[old.name] < 0:
+            what = f'the dependency "{old.name}"' if old.name else "one of its dependencies"
+            yield Weakening(
+                "edge-removed", stage, f"{stage} no longer waits for {what}.", old.file, old.line, True
+            )
 
 
 def _removed_dependencies(pair: Comparison) -> Iterator[Weakening]:

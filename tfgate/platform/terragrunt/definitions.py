@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from tfgate.model.digests import digest
+from tfgate.model.values import is_known
 from tfgate.platform.terragrunt.config import OTHERS, Arguments, Config, expressions_in, keyed
 from tfgate.platform.terragrunt.reading import Traced
 from tfgate.platform.terragrunt.values import HOOKS
@@ -53,18 +54,38 @@ def unit_definition(config: Config, variables: Collection[str] | None) -> dict[s
             for name, given in config.dependencies.items()
             if (mocks := {n: v.digest() for n, v in given.items() if n.startswith(("mock_", "skip_"))})
         },
-        "hooks": {name: _digests(given) for name, given in config.in_terraform(*HOOKS).items()},
+        "hooks": {name: _hook(config, given) for name, given in config.in_terraform(*HOOKS).items()},
+        # A path that is known shows as an edge.
+        "dependency": sorted(path.digest() for path in _paths(config) if not is_known(path.value)),
         "extra_arguments": {
             n: _digests(given) for n, given in config.in_terraform("extra_arguments").items()
         },
     }
     for layer in config.layers:
+        for block in layer.blocks("terraform"):
+            others = {name: item for name, item in layer.arguments(block).items() if name != "source"}
+            arguments |= _digests(others)
         for name in layer.body.attributes.keys() - _NOT_SETTINGS:
             arguments[name] = layer.evaluate(layer.body.attributes[name].expr).digest()
         for block in (b for b in layer.body.blocks if b.type not in (*_NOT_SETTINGS, "terraform", "catalog")):
             parts = [layer.evaluate(expr).digest() for expr in expressions_in(block.body)]
             arguments[".".join([block.type, *block.labels])] = digest(parts)
     return arguments
+
+
+def _hook(config: Config, given: Arguments) -> object:
+    command = given["execute"].value if "execute" in given else None
+    return [
+        _digests(given),
+        config.reading.scripts(config.folder, command if isinstance(command, list) else ()),
+    ]
+
+
+def _paths(config: Config) -> Iterator[Traced]:
+    yield from (given["config_path"] for given in config.dependencies.values())
+    for layer in config.layers:
+        for block in layer.blocks("dependencies"):
+            yield from layer.arguments(block).values()
 
 
 def _backend_settings(config: Config, settings: Traced) -> Arguments:

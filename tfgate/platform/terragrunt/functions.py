@@ -56,7 +56,7 @@ def _mark_as_read(path: str) -> Value:
 _FIXED: dict[str, Callable[..., Value]] = {
     **{f"get_terraform_commands_that_need_{name}": _constant(*words) for name, words in _COMMANDS.items()},
     # A template's scope is strict, so there these must exist.
-    **{name: _unknown(name) for name in ("run_cmd", "get_aws_account_id", "timestamp", "uuid", "pathexpand")},
+    **{name: _unknown(name) for name in ("get_aws_account_id", "timestamp", "uuid", "pathexpand")},
     "get_terragrunt_source_cli_flag": lambda: "",
     "mark_as_read": _mark_as_read,
     "deep_merge": _deep_merge_all,
@@ -127,6 +127,10 @@ def functions_for(place: Place, reading: Reading) -> dict[str, Callable[..., Val
         reading.content(files.located(place.folder, path))
         return Unknown("sops_decrypt_file()")
 
+    def run_cmd(*command: Value) -> Value:
+        reading.scripts(place.folder, command)
+        return Unknown("run_cmd()")
+
     def abspath(path: str) -> Value:
         return files.absolute(files.located(place.folder, path))
 
@@ -139,6 +143,7 @@ def functions_for(place: Place, reading: Reading) -> dict[str, Callable[..., Val
         functions[function.__name__] = function
     functions.update(
         read_terragrunt_config=Function(read_terragrunt_config, "nothing"),
+        run_cmd=Function(run_cmd, "nothing"),
         get_env=Function(reading.get_env, "nothing"),
         path_relative_to_include=from_include(lambda folder: posixpath.relpath(here, folder)),
         path_relative_from_include=from_include(lambda folder: posixpath.relpath(folder, here)),

@@ -7,7 +7,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from tfgate.files.tree import join, parent
+from tfgate.files.tree import folders_above, join, parent
 from tfgate.hcl.syntax import Body, Conditional, Template, canonical
 from tfgate.model.diagnostics import InvalidInput, Severity
 from tfgate.model.values import Unknown, Value
@@ -128,9 +128,18 @@ class Reader:
         config = self.config(origin)
         if config.body is not _UNREAD:
             with suppress(InvalidInput, RecursionError):
-                return unit_definition(config, variables)
+                return unit_definition(config, variables) | {"template": self._remote_template(origin)}
         made_from = [item.digest() for item in config.made_from]
         return {"configuration": made_from or self._codebase.tree.content_digest(origin.file)}
+
+    def _remote_template(self, origin: Origin) -> list[str]:
+        """Terragrunt generates a committed unit anew, from the source and values in its stack file."""
+        units = self._stack_file(origin.stack_file).units if origin.stack_file else {}
+        above = (
+            units[folder] for folder in (origin.folder, *folders_above(origin.folder)) if folder in units
+        )
+        remote = (block for block in above if block.origin.file == block.stack.file)
+        return [item.digest() for block in remote for item in (block.source, block.values)]
 
 
 _UNREAD = Body({}, [])
@@ -165,6 +174,7 @@ def _read(config: Config, origin: Origin) -> Unit:
             else None
         ),
         state_may_differ=any(item.rests_on_environment() for item in state_settings(config)),
+        is_whole=is_read and config.is_whole,
         is_excluded=_is_excluded(config),
         is_template=config.lacks_values
         or bool(

@@ -1,6 +1,7 @@
 """The reading of one unit. What fails becomes an unknown and a finding, so that the rest is still read."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from tfgate.terraform.source.modules import unreadable
 from tfgate.terraform.source.root import OutOfReach
 
 _ENVIRONMENT = "get_env()"
+_DEFAULT = "the default of get_env()"
 _MISSING_FILE = "There is no file "
 
 
@@ -41,17 +43,22 @@ class Traced:
     def digest(self) -> str:
         if not self._digest:
             size = measure(self.value)
-            if size.unknown or size.lazy:
+            # Where the variable is set, the same expression may give another value.
+            if size.unknown or size.lazy or self._rests_on(_DEFAULT):
                 used = {item if isinstance(item, str) else item.digest() for item in self.used}
-                self._digest = digest([self.expr and canonical(self.expr), sorted(used)])
+                known = None if size.unknown or size.lazy else to_json(self.value)
+                self._digest = digest([self.expr and canonical(self.expr), sorted(used), known])
             else:
                 self._digest = digest(to_json(self.value))
         return self._digest
 
     def rests_on_environment(self) -> bool:
+        return self._rests_on(_ENVIRONMENT)
+
+    def _rests_on(self, mark: str) -> bool:
         pending, seen = [self], {id(self)}
         for item in pending:
-            if _ENVIRONMENT in item.used:
+            if mark in item.used:
                 return True
             pending += (
                 new := [used for used in item.used if isinstance(used, Traced) and id(used) not in seen]
@@ -111,6 +118,17 @@ class Reading:
             self.uses(self.tracked.tree.digest(self.files.stored(path)) or "")
         return data
 
+    def scripts(self, folder: str, command: Iterable[Value]) -> list[str]:
+        """A digest of each file that a command in this folder names. Each counts as used."""
+        found = []
+        for word in (word for item in command if isinstance(item, str) for word in {item, *item.split()}):
+            with suppress(OutOfReach, TfgateError):
+                path = self.files.located(folder, word.strip("'\";"))
+                if self.files.read(path) is not None:
+                    found.append(self.tracked.tree.digest(self.files.stored(path)) or "")
+                    self.uses(found[-1])
+        return sorted(found)
+
     def get_env(self, *arguments: Value) -> Value:
         if len(arguments) not in (1, 2):
             raise BadValue("It takes a name, and at most one default.")
@@ -127,6 +145,7 @@ class Reading:
         self.took_default |= len(arguments) == 2
         if len(arguments) == 1 or not self.takes_defaults:
             return unknown
+        self.uses(_DEFAULT)
         return arguments[1] if isinstance(arguments[1], Unknown) else to_string(arguments[1])
 
     def evaluate(self, expr: Expr, scope: Scope, whole: bool = True) -> Traced:

@@ -44,20 +44,23 @@ def unit_file(tree: Tree, folder: str) -> str | None:
 
 
 def terragrunt_files(tree: Tree, exclude: Collection[str] = ()) -> list[str]:
-    """Terragrunt looks in hidden folders too. Its cache and its scaffolds hold no units."""
     rules = IgnoreRules(pattern.removeprefix("./") for pattern in exclude) if exclude else None
-    return [
+    return [path for path in _configurations(tree.files_under(".")) if not (rules and rules.verdict(path))]
+
+
+def _configurations(paths: list[str]) -> Iterator[str]:
+    """Terragrunt looks in hidden folders too. Its cache and its scaffolds hold no units."""
+    return (
         path
-        for path in tree.files_under(".")
+        for path in paths
         if "terragrunt." in path
         and path.rpartition("/")[2] in (*UNIT_FILES, STACK_FILE)
         and {".terragrunt-cache", ".boilerplate"}.isdisjoint(path.split("/"))
         and "{{" not in path
-        and not (rules and rules.verdict(path))
-    ]
+    )
 
 
-def _is_sample(path: str) -> bool:
+def is_sample(path: str) -> bool:
     return not _SAMPLES.isdisjoint(name.lstrip("._") for name in path.lower().split("/"))
 
 
@@ -68,8 +71,9 @@ def _branch(folder: str, other: str) -> str:
 
 
 class Repository:
-    def __init__(self, inspector: Inspector) -> None:
-        self._inspector, self._tree = inspector, inspector.tree
+    def __init__(self, inspector: Inspector, reads_generated: bool = False) -> None:
+        """With `reads_generated`, the units made from a remote template count though git ignores them."""
+        self._inspector, self._tree, self._reads_generated = inspector, inspector.tree, reads_generated
         # By folder, in order.
         self.units: dict[str, Unit] = {}
         # The folders of examples and of unused templates. They may never be run, so they give no error.
@@ -117,7 +121,7 @@ class Repository:
                 continue
             is_spare = not unit.has_root and not libraries.isdisjoint(folders_above(folder))
             is_spare |= parent(folder) in catalogs and not unit.origin.stack_file
-            if is_spare or unit.is_template or _is_sample(folder):
+            if is_spare or unit.is_template or is_sample(folder):
                 self.spare.add(folder)
             # Another unit may take the inputs of a file that it includes or reads.
             self.units[folder] = replace(unit, own_inputs=()) if folder in shared else unit
@@ -137,17 +141,23 @@ class Repository:
             self.stack_folders.add(parent(file))
             self.unknown_folders += found.unknown_folders
             # What was generated and committed stands in for a template that is not here.
-            absent = [origin.folder for origin in found.units if origin.file.endswith(STACK_FILE)]
-            is_committed = (
-                absent and all(folder in origins for folder in absent) and not found.unknown_folders
-            )
+            absent = {origin.folder for origin in found.units if origin.file.endswith(STACK_FILE)}
+            for folder in sorted(absent) if self._reads_generated else ():
+                made = _configurations(self._tree.files_under(folder, ignored=True))
+                origins |= {parent(f): Origin(parent(f), f) for f in made if not f.endswith(STACK_FILE)}
+            taken = set()
+            for folder, origin in origins.items() if absent else ():
+                if holders := absent.intersection([folder, *folders_above(folder)]):
+                    taken |= holders & {folder, *found.unknown_folders}
+                    origins[folder] = replace(origin, stack_file=origin.stack_file or file)
+            is_committed = absent and taken.issuperset([*absent, *found.unknown_folders])
             findings = [f for f in found.findings if f.code != "unresolved-dependency" or not is_committed]
-            if found.is_template or _is_sample(file):
+            if found.is_template or is_sample(file):
                 self.spare.update(origin.folder for origin in found.units)
                 findings = [replace(finding, severity="warning") for finding in findings]
             self.findings += findings
             for origin in found.units:
-                if not (origin.file.endswith(STACK_FILE) and origin.folder in origins):
+                if origin.folder not in taken:
                     origins[origin.folder] = origin
 
     def _add_targets(self, found: dict[str, Unit], skip: Collection[str]) -> None:
@@ -239,7 +249,7 @@ class Repository:
     @cached_property
     def _sources(self) -> set[str]:
         copied = (f for unit in self._deployed for f in unit.uses_files if f.endswith(CONFIG_SUFFIXES))
-        used = [u for u in self.units.values() if not _is_sample(u.folder)]
+        used = [u for u in self.units.values() if not is_sample(u.folder)]
         return {folder for unit in used for folder in unit.folders}.union(map(parent, copied))
 
     @cached_property

@@ -118,12 +118,13 @@ class StackFile:
         if file:
             self._templates[file] = None
             self.copies[folder] = parent(file)
-        if block.type == "unit":
-            origin = Origin(folder, file or stack.file, 1 if file else block.line, self._file)
-            self.units[folder] = Generated(origin, source, values, stack, block)
-        elif file:
+        if block.type == "stack" and file:
             self._expand(files.located(folder, STACK_FILE), values.value, above)
-        else:
+            return
+        # A stack whose template is not here counts as one unit, so that an edit of its block shows.
+        origin = Origin(folder, file or stack.file, 1 if file else block.line, self._file)
+        self.units[folder] = Generated(origin, source, values, stack, block)
+        if block.type == "stack":
             self._unknown_folders.append(folder)
 
     def _template(self, stack: Config, source: Traced, names: tuple[str, ...]) -> str | None:

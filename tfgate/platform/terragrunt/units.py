@@ -8,6 +8,7 @@ from tfgate.model.diagnostics import Finding
 UNIT_FILES = ("terragrunt.hcl.json", "terragrunt.hcl")
 STACK_FILE = "terragrunt.stack.hcl"
 VALUES_FILE = "terragrunt.values.hcl"
+PLAN_FILE = "tfplan.json"
 STACK_FOLDER = ".terragrunt-stack"
 UNITS_NOT_RUN = (
     "tfgate does not run Terragrunt units: without Terragrunt they would lose their states and inputs. "
@@ -135,6 +136,8 @@ class Unit(Struct, frozen=True, array_like=True, gc=False):
     version: str = ""
     # The environment variables that it read, and that are set.
     environment: tuple[str, ...] = ()
+    # Whether its file and all that it includes were read, so that all of its dependencies are known.
+    is_whole: bool = False
 
     @property
     def folder(self) -> str:
