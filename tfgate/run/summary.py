@@ -54,7 +54,7 @@ def notes(run: Run, progress: Progress, outcomes: Mapping[str, Outcome]) -> Iter
         yield f"{given.by} assumed {some(assumed, 10)}, which may be out of date: {given.reason}"
     own = run.options.plan_options if run.options.operation == "apply" else None
     if own and own.is_partial and own.stack in outcomes and outcomes[own.stack].status == "succeeded":
-        yield f"{own.stack} was taken only in part. Apply all of it before you rely on it."
+        yield f"{own.stack} was applied only in part. Apply all of it before you rely on it."
     for outcome in outcomes.values():
         if outcome.status == "skipped" and stages[outcome.id].is_retired:
             yield f"{outcome.id} has destroy = true, and was skipped, so whatever it holds is still there."
