@@ -196,3 +196,17 @@ def test_an_edit_of_a_block_with_a_remote_template_counts(sandbox, kind, committ
     )
     sandbox.write({"live/terragrunt.stack.hcl": stack}).commit().edit("live/terragrunt.stack.hcl", "v1", "v2")
     assert changed(review_of(sandbox)) == {name}
+
+
+def test_a_value_that_another_environment_picks_is_followed_to_resources(sandbox):
+    pair(sandbox, PICKED).commit().edit("app/terragrunt.hcl", '"m"', '"l"')
+    assert named(review_of(sandbox)) == {"app terraform_data.app"}
+
+
+def test_the_words_of_a_command_stay_out_of_the_cache(sandbox):
+    pair(
+        sandbox, f'inputs = {{ net = run_cmd("login", "hunter2", "{"x" * 5000}", "", "/etc/hostname") }}'
+    ).commit()
+    assert not declared(sandbox).findings
+    cached = [file.read_bytes() for file in (sandbox.root / ".tfgate").rglob("*") if file.is_file()]
+    assert cached and not any(b"hunter2" in data for data in cached)

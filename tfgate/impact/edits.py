@@ -153,7 +153,7 @@ class StackDiff:
     def _variables(self, before: Mapping[str, Value], after: Mapping[str, Value], in_files: bool) -> None:
         inputs, env = self._changed_keys("inputs"), self._changed_keys("env") or ()
         for name, value in after.items():
-            if is_known(before[name]) and is_known(value):
+            if is_known(before[name]) and is_known(value) and not self._rests_on_default(name):
                 changed = bool(differing({name: before[name]}, {name: value}))
             else:
                 # What is not known is the same only if it is given in the same way.
@@ -168,6 +168,12 @@ class StackDiff:
                 )
             if changed:
                 self.found.add([f"var.{name}"], "has another value")
+
+    def _rests_on_default(self, name: str) -> bool:
+        """Whether a unit's input takes the default of a get_env(), so that a run may give another."""
+        project = self.head.project
+        unit, repository = project.units.get(self.stage), project.tools.repository
+        return bool(unit and repository and repository.reader.rests_on_default(unit.origin, name))
 
     def _code(self) -> set[str]:
         """Compares every module, and returns the files that this accounts for."""

@@ -72,6 +72,10 @@ class Reader:
             self._configs[origin] = self._open(TrackedReads(self._codebase), origin)
         return self._configs[origin]
 
+    def rests_on_default(self, origin: Origin, name: str) -> bool:
+        given = self.config(origin).inputs.get(name) if name in self.values(origin).inputs else None
+        return given is not None and given.rests_on_default()
+
     def mocks(self, origin: Origin) -> dict[str, Value]:
         """By dependency. Working out the values finds those of the files that the unit reads."""
         self.values(origin)

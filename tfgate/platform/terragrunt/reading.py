@@ -44,7 +44,7 @@ class Traced:
         if not self._digest:
             size = measure(self.value)
             # Where the variable is set, the same expression may give another value.
-            if size.unknown or size.lazy or self._rests_on(_DEFAULT):
+            if size.unknown or size.lazy or self.rests_on_default():
                 used = {item if isinstance(item, str) else item.digest() for item in self.used}
                 known = None if size.unknown or size.lazy else to_json(self.value)
                 self._digest = digest([self.expr and canonical(self.expr), sorted(used), known])
@@ -54,6 +54,9 @@ class Traced:
 
     def rests_on_environment(self) -> bool:
         return self._rests_on(_ENVIRONMENT)
+
+    def rests_on_default(self) -> bool:
+        return self._rests_on(_DEFAULT)
 
     def _rests_on(self, mark: str) -> bool:
         pending, seen = [self], {id(self)}
@@ -72,7 +75,8 @@ class Reading:
         self, tracked: TrackedReads, parsed: Parsed, folder: str, copies: Mapping[str, str] | None = None
     ) -> None:
         self.tracked, self.folder, self._parsed = tracked, folder, parsed
-        self.files = Files(tracked, {} if copies is None else copies)
+        self._copies = {} if copies is None else copies
+        self.files = Files(tracked, self._copies)
         self.findings: dict[Finding, None] = {}
         self.configurations: dict[str, None] = {}
         # When false, an environment variable that is not set is unknown, whatever its default.
@@ -120,12 +124,13 @@ class Reading:
 
     def scripts(self, folder: str, command: Iterable[Value]) -> list[str]:
         """A digest of each file that a command in this folder names. Each counts as used."""
-        found = []
+        # A word may be a secret, so these reads stay out of the cache.
+        files, found = Files(TrackedReads(self.tracked.codebase), self._copies), []
         for word in (word for item in command if isinstance(item, str) for word in {item, *item.split()}):
             with suppress(OutOfReach, TfgateError):
-                path = self.files.located(folder, word.strip("'\";"))
-                if self.files.read(path) is not None:
-                    found.append(self.tracked.tree.digest(self.files.stored(path)) or "")
+                path = files.located(folder, word.strip("'\";"))
+                if files.read(path) is not None:
+                    found.append(self.tracked.tree.digest(files.stored(path)) or "")
                     self.uses(found[-1])
         return sorted(found)
 
