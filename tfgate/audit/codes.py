@@ -41,6 +41,6 @@ CODES: Mapping[str, str] = {
     "unmatched-watch": "A watch pattern matches no file.",
     "unmatched-pattern": "A pattern in protect or in a rule's resources matches nothing in the code.",
     "unused-allow": "An allow block waives nothing.",
-    "unused-edge": "No data needs the order that an edge imposes.",
+    "unused-edge": "A stack needs another, and uses nothing from it.",
     "broad-depends-on": "depends_on names or holds back a whole module.",
 }

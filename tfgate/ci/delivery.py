@@ -133,7 +133,9 @@ class Deliverer:
                 review = replace(found.review, stages=tuple(stages.values()))
                 return replace(found, review=review, reviewed=True, held={}, accepted=code)
             if code != found.accepted:
-                raise TfgateError("That is not the code of what is held now. Give none, to see what is.")
+                raise TfgateError(
+                    "That is not the code of what is held now. Run it with no code to see what is held."
+                )
             return found
 
         return revise_delivery(self.store, accepted)

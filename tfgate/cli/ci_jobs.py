@@ -130,7 +130,7 @@ def begin(lock_timeout: float) -> int:
         deliverer.current().review,
     )
     if unasked := [stage for stage in approvals if not is_needed(graph, review, stage)]:
-        _say(f"Nothing new stands behind {', '.join(unasked)}, so this change needs no such approval.")
+        _say(f"Nothing is new below {', '.join(unasked)}, so this change needs no such approval.")
         set_output("unasked", f",{','.join(ids[stage] for stage in unasked)},", os.environ)
     return 0
 
