@@ -89,7 +89,7 @@ def initialise(
     except EngineFailed as error:
         if "state migration" in error.errors:
             raise TfgateError(
-                "its folder holds a local state, but its backend is elsewhere. tfgate never migrates a state: "
+                "its folder holds a local state, but it has another backend. tfgate never migrates a state: "
                 "run init -migrate-state yourself, or remove the leftover terraform.tfstate"
             ) from error
         raise
