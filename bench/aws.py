@@ -69,17 +69,26 @@ def _terragrunt(root: Path, command: str, *flags: str) -> Timing:
     return timed(["terragrunt", "run", "--all", *options, "--", command], root / "live", whole_tree=True)
 
 
+def _with_lock_files(root: Path) -> Path:
+    timed(["terraform", "init", "-backend=false"], root / "stacks/queue")
+    lock = (root / "stacks/queue/.terraform.lock.hcl").read_bytes()
+    for folder in filter(Path.is_dir, [*root.glob("stacks/*"), *root.glob("live/*")]):
+        (folder / ".terraform.lock.hcl").write_bytes(lock)
+    return root
+
+
 def _clone(origin: Path, name: str) -> Path:
     shutil.rmtree(origin.with_name(name), ignore_errors=True)
     timed(["git", "clone", "--quiet", origin, name], origin.parent)
     return origin.with_name(name)
 
 
-def _retag(root: Path, *stacks: str) -> Path:
-    """Gives a tag of each stack a new value, in the files of both tools."""
+def _retag(root: Path, *stacks: str, in_code: bool = True) -> Path:
+    """Gives a tag of each stack a new value: in the variables of both tools and, if asked, in the code too."""
     revision = f'"r{next(_REVISIONS)}"'
     for name in stacks:
-        for file in (root / "stacks" / name / "env/staging.tfvars", root / "live" / name / "terragrunt.hcl"):
+        files = [root / "stacks" / name / "env/staging.tfvars", root / "live" / name / "terragrunt.hcl"]
+        for file in files + [root / "stacks" / name / "main.tf"] * in_code:
             file.write_text(re.sub(r'"r\d+"', revision, file.read_text()))
     return root
 
@@ -90,8 +99,8 @@ def _together(*timings: Timing) -> Timing:
 
 def staging(scratch: Path, rounds: int) -> None:
     header("5 stacks on the AWS provider")
-    origin = commit(Path(shutil.copytree(PLATFORM, scratch / "origin")))
     with _mock(scratch):
+        origin = commit(_with_lock_files(Path(shutil.copytree(PLATFORM, scratch / "origin"))))
         _tfgate(_clone(origin, "ours"), "apply", "--auto-approve", TFGATE_STORE=SHARED_STORE)
         ours, peer = medians(
             rounds,
@@ -108,14 +117,22 @@ def staging(scratch: Path, rounds: int) -> None:
         compare("`plan`, initialised", ours, "Terragrunt", peer, 0.5, True)
         _pull_request(origin, rounds)
         _tfgate(own, "apply", "--auto-approve")
-        ours, peer = medians(
-            rounds,
-            lambda: _tfgate(_retag(own, *CHAIN), "apply", "--auto-approve"),
-            lambda: _terragrunt(_retag(theirs, *CHAIN), "apply", "--no-auto-init"),
-        )
-        compare("`apply`, a tag changed in four chained stacks", ours, "Terragrunt, ungated", peer, 1.0, True)
+        _chain(own, theirs, rounds)
         _tfgate(own, "apply", "--auto-approve")
         _one_stack(own, rounds)
+
+
+def _chain(own: Path, theirs: Path, rounds: int) -> None:
+    """After an edit to the code, Terragrunt copies and initialises it again. A new input spares it that."""
+    ours, peer, peer_by_input = medians(
+        rounds,
+        lambda: _tfgate(_retag(own, *CHAIN), "apply", "--auto-approve"),
+        lambda: _terragrunt(_retag(theirs, *CHAIN), "apply"),
+        lambda: _terragrunt(_retag(theirs, *CHAIN, in_code=False), "apply", "--no-auto-init"),
+    )
+    work = "`apply`, a tag changed in four chained stacks"
+    compare(work, ours, "Terragrunt, ungated", peer, 1.0, True)
+    compare(work, ours, "Terragrunt, ungated, with only its inputs changed", peer_by_input, None, True)
 
 
 def _pull_request(origin: Path, rounds: int) -> None:

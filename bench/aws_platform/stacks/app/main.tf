@@ -15,7 +15,7 @@ data "aws_ssm_parameter" "table_name" {
 }
 
 resource "aws_security_group" "app" {
-  tags   = { Revision = var.revision }
+  tags   = { Revision = var.revision, Code = "r0" }
   name   = "${var.env}-app"
   vpc_id = data.aws_vpc.main.id
   ingress {

@@ -14,7 +14,7 @@ data "terraform_remote_state" "data" {
 }
 
 resource "aws_iam_role" "app" {
-  tags = { Revision = var.revision }
+  tags = { Revision = var.revision, Code = "r0" }
   name = "${var.env}-app"
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"

@@ -12,7 +12,7 @@ resource "aws_subnet" "private" {
   vpc_id            = aws_vpc.main.id
   cidr_block        = cidrsubnet(var.cidr, 8, each.value)
   availability_zone = "us-east-1${each.key}"
-  tags              = { Name = "${var.env}-private-${each.key}", Revision = var.revision }
+  tags              = { Name = "${var.env}-private-${each.key}", Revision = var.revision, Code = "r0" }
 }
 
 output "vpc_id" { value = aws_vpc.main.id }
