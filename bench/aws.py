@@ -84,7 +84,7 @@ def _clone(origin: Path, name: str) -> Path:
 
 
 def _retag(root: Path, *stacks: str, in_code: bool = True) -> Path:
-    """Gives a tag of each stack a new value: in the variables of both tools and, if asked, in the code too."""
+    """Gives a tag of each stack a new value, in the variables of both tools and perhaps in the code."""
     revision = f'"r{next(_REVISIONS)}"'
     for name in stacks:
         files = [root / "stacks" / name / "env/staging.tfvars", root / "live" / name / "terragrunt.hcl"]
