@@ -11,7 +11,9 @@ from tests.ci.projects import call, deploy, ran
 from tests.ci.services import TOKEN
 from tests.sandbox import REPOSITORY
 
-CONTEXT = {"${{ github.token }}": TOKEN, "${{ inputs.continue }}": ""}
+CONTEXT = {"${{ github.token }}": TOKEN} | {
+    f"${{{{ inputs.{n} }}}}": "" for n in ("continue", "assume", "reason")
+}
 
 
 @pytest.fixture

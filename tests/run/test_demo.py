@@ -69,7 +69,7 @@ def test_other_stacks_advance_while_one_is_held_open_and_the_limit_holds(sandbox
                 and sandbox.json("status").statuses["stack.database"] == "succeeded"
             )
         )
-        assert sandbox.json("status").stages["stack.identity"]["reason"] == "it is still running"
+        assert sandbox.json("status").statuses["stack.identity"] == "running"
     finally:
         sandbox.write({"go": ""})
         finish(process, 0)

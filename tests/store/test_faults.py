@@ -13,7 +13,7 @@ import pytest
 from tests.platforms import lines, provisioner, reader, sh, stack
 from tests.sandbox import finish
 
-BOUNDARIES, MOMENTS = range(1, 47), range(200)
+BOUNDARIES, MOMENTS = range(1, 61), range(200)
 if not os.environ.get("ALL_FAULTS"):
     BOUNDARIES, MOMENTS = BOUNDARIES[3::7], MOMENTS[:3]
 
@@ -105,8 +105,8 @@ def test_a_kill_at_a_journal_boundary(platform, count):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     killed = finish(subprocess.Popen(command, cwd=platform.root, env=os.environ | platform.env, **pipes))
     # The last count is past the last write, which shows that the others reach every boundary.
-    assert killed.code == 0 if count == 46 else killed.code in (0, -9)
-    assert killed.code == -9 or count > 36
+    assert killed.code == 0 if count == 60 else killed.code in (0, -9)
+    assert killed.code == -9 or count > 46
     assert_recovers(platform, killed)
 
 

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ class SqliteStorage:
             if not path.exists():
                 _create(path)
             self._database = sqlite3.connect(path, timeout=60, check_same_thread=False)
+            # Only closing moves the write-ahead log into the file, which is all that a copy may take.
+            weakref.finalize(self, self._database.close)
             self._database.execute("PRAGMA synchronous = FULL")
             self._database.execute("PRAGMA fullfsync = ON")
 
