@@ -281,7 +281,9 @@ class StackDriver:
         drivers = self._drivers
         if self.facts.has_providers and self.facts.backend not in HCP_BACKENDS:
             places = self._home / "providers", drivers.work
-            self.cli.overrides = override_environment(self.cli, drivers.project.inspector, *places)
+            self.cli.overrides = override_environment(
+                self.cli, drivers.project.inspector, *places, drivers.will_apply
+            )
 
     @property
     def has_large_provider(self) -> bool:

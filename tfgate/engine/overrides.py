@@ -32,13 +32,15 @@ def large_packages(folder: Path, packages: Path) -> dict[str, Path]:
     return {address: package for address, package in found.items() if size_of(package) >= LARGE_PACKAGE}
 
 
-def override_environment(cli: Cli, inspector: Inspector, packages: Path, work: Path) -> dict[str, str]:
+def override_environment(
+    cli: Cli, inspector: Inspector, packages: Path, work: Path, will_apply: bool
+) -> dict[str, str]:
     """For a plan, a show or an apply in a stack that is initialised."""
     if not (large := large_packages(cli.folder, packages)):
         return {}
     # Loading a large schema makes much garbage in the engine and in the provider, which are Go programs.
-    # A higher value would gain little more, and let the heap of a large stack grow out of bounds.
-    env = {} if "GOGC" in cli.env else {"GOGC": "200"}
+    # The higher value lets a heap grow further, and an apply that runs out of memory can lose state.
+    env = {} if "GOGC" in cli.env else {"GOGC": "200" if will_apply else "400"}
     config, modules = read_cli_config(cli.env, cli.engine.is_tofu, cli.folder), _modules(cli, inspector)
     if config is None or not modules or any(map(_needs_the_engine, modules)):
         return env
