@@ -61,7 +61,9 @@ def _table(title: str, scratch: Path, graphs: Mapping[str, platforms.Needs]) -> 
         codes = (0, 1) if command == "graph --format svg" else (0,)
         row(f"`{command}`", *(cell(timed(["tfgate", *command.split()], root, codes)) for root in roots))
     for root in roots:
-        (root / "tfgate.hcl").unlink()
+        # A Terragrunt unit is never drafted.
+        for file in (root / "tfgate.hcl", *root.glob("stacks/*/terragrunt.hcl")):
+            file.unlink()
     row("cold `init`", *(cell(cold(root, "init")) for root in roots))
     roots = [_commands_only(scratch / f"c{n}", needs) for n, needs in enumerate(graphs.values())]
     for command in RECORDED:

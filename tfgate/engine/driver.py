@@ -1,6 +1,7 @@
 """Drives the engine for one stack: its state, a plan and an apply. It needs no run, claim or loop."""
 
 import json
+import os
 import shutil
 import signal
 import tempfile
@@ -22,6 +23,7 @@ from tfgate.engine.overrides import large_packages, override_environment
 from tfgate.engine.preview.copy import Differences, make_copy
 from tfgate.engine.preview.output import plain_json, plain_text
 from tfgate.engine.program import Cli, EngineFailed, engine_environment, lazy_engine
+from tfgate.engine.starts import Starts
 from tfgate.engine.unsaved import may_be_unsaved, recovery_steps, rescue_state, rescued_state, room_for_state
 from tfgate.files.home import HOME
 from tfgate.files.locks import file_lock
@@ -121,6 +123,7 @@ class Drivers:
         # Which stack writes each state, and the digest of each folder's remote modules.
         self.writers: dict[str, str] = {}
         self.modules: dict[Path, str] = {}
+        self.starts = Starts((os.cpu_count() or 1) + 1)
         # The lock files that an init has written.
         self.edited_locks: set[str] = set()
         self._data: dict[str, _DataDirectory] = {}
@@ -284,6 +287,7 @@ class StackDriver:
             self.cli.overrides = override_environment(
                 self.cli, drivers.project.inspector, *places, drivers.will_apply
             )
+            self.cli.starts = drivers.starts if self.has_large_provider else None
 
     @property
     def has_large_provider(self) -> bool:

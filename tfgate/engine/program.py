@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import takewhile
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tfgate.engine.starts import Starts
 from tfgate.files.home import HOME
 from tfgate.model.diagnostics import TfgateError
 from tfgate.model.platform import Stage
@@ -164,6 +166,8 @@ class Cli:
     overrides: Mapping[str, str] = field(default_factory=dict)
     # For work ahead, which must not take the processor from a stage that has its turn.
     is_background: bool = False
+    # For a stack with a large provider.
+    starts: Starts | None = None
 
     def words(self, command: str, *arguments: str) -> list[str]:
         variables = self.var_files if self.engine.takes_variables(command) else ()
@@ -188,21 +192,24 @@ class Cli:
         if self.budget is not None and self.budget <= 0 and not finishing:
             raise EngineFailed(command, Exit(1, "timeout"), "")
         logs.note(self.log, f"$ {os.path.basename(self.engine.program)} {command}")
-        offset, began = logs.size_of(self.log), time.monotonic()
-        if stdout:
-            stdout.touch()
-        exit_ = self.supervisor.run(
-            self.words(command, "-no-color", *arguments),
-            self.folder,
-            self.environment({**(self.overrides if command in _LOAD_PROVIDERS else {}), **(env or {})}),
-            self.log,
-            stdout=stdout,
-            timeout=None if finishing else self.budget,
-            is_engine=True,
-            finishing=finishing,
-            reserve=reserve,
-            is_background=self.is_background,
-        )
+        # An apply has passed the gate, and waits for nothing.
+        starts = self.starts if command in ("plan", "show") else None
+        with starts.room(self.is_background) if starts else nullcontext():
+            offset, began = logs.size_of(self.log), time.monotonic()
+            if stdout:
+                stdout.touch()
+            exit_ = self.supervisor.run(
+                self.words(command, "-no-color", *arguments),
+                self.folder,
+                self.environment({**(self.overrides if command in _LOAD_PROVIDERS else {}), **(env or {})}),
+                self.log,
+                stdout=stdout,
+                timeout=None if finishing else self.budget,
+                is_engine=True,
+                finishing=finishing,
+                reserve=reserve,
+                is_background=self.is_background,
+            )
         if self.budget is not None:
             self.budget -= time.monotonic() - began
         output = without_own_overrides(logs.read_from(self.log, offset))
