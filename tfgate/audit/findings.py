@@ -298,7 +298,7 @@ def _with_evidence(
 def _undeclared(writer: str, reader: str, read: Read, remedy: str = "") -> StageFinding:
     why = read.why_uncertain and f": {read.why_uncertain}"
     message = f"{reader} reads the state of {writer} in {read.resource}, and does not wait for its success."
-    message += f"\n  The match on {read.address.label} is {read.match}{why}."
+    message += f"\n  Both use the state {read.address.label}. The match is {read.match}{why}."
     return about(reader, Finding("undeclared-read", "error", message, read.file, read.line, remedy), writer)
 
 

@@ -97,7 +97,7 @@ def check_command(
         kinds = ((tools["Terragrunt"], "Terragrunt unit"), (tools["Terramate"], "Terramate stack"))
         summary += f". That covers {listed([counted(*kind) for kind in kinds if kind[0]])}"
     elif not has_manifest(here) and not (find and nested) and stacks:
-        summary += f". There is no {MANIFEST}, so this is the audit of the one that tfgate init would write"
+        summary += f". There is no {MANIFEST}, so the stacks were found from the code, as tfgate init does"
     if format_ == "json":
         older = {name: list(map(views.finding_fields, found)) for name, found in since.items()}
         click.echo(views.findings_json(findings, **older))
