@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tfgate.scheduler.api import GraphError, run_stages
 
 __all__ = ["GraphError", "Outcome", "Report", "run_stages"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:
