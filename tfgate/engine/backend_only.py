@@ -7,12 +7,13 @@ for a large one, and fails if the code is broken.
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tfgate.engine.program import Cli, EngineFailed
 from tfgate.hcl.printing import quoted
+from tfgate.model.values import texts_in
 from tfgate.terraform.formats.backends import COLLECTION_SETTINGS, HCP_BACKENDS
 from tfgate.terraform.source.facts import StackFacts
 from tfgate.terraform.source.modules import Module
@@ -49,7 +50,7 @@ def backend_only(cli: Cli, block: str, backend_config: Sequence[str] | None, pla
             if error.exit.cause or "provider packages" not in error.errors or not record.exists():
                 raise
     settings = json.loads(record.read_bytes()).get("backend", {}).get("config")
-    is_relative = any(_names_a_file(cli.folder, text) for text in (*_texts(settings), *cli.env.values()))
+    is_relative = any(_names_a_file(cli.folder, text) for text in (*texts_in(settings), *cli.env.values()))
     return None if is_relative or not settings else alone
 
 
@@ -64,14 +65,6 @@ def backend_arguments(backend_config: Sequence[str], cli: Cli) -> list[str]:
             Path(item).write_text(f"{key} = {value}\n", encoding="utf-8")
         arguments.append(f"-backend-config={item}")
     return arguments
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif isinstance(value, str):
-        yield value
 
 
 def _names_a_file(folder: Path, text: str) -> bool:

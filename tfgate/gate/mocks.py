@@ -7,7 +7,7 @@ from unicodedata import normalize
 from tfgate.hcl.convert import from_json, from_python, to_json
 from tfgate.model.diagnostics import InvalidInput
 from tfgate.model.outcomes import Verdict
-from tfgate.model.values import BadValue, Namespace, Unknown, Value, is_known
+from tfgate.model.values import BadValue, Namespace, Unknown, Value, is_known, texts_in
 from tfgate.platform.terragrunt.config import OTHERS
 from tfgate.platform.terragrunt.reader import Reader
 from tfgate.platform.terragrunt.units import Dependency, Unit, Use
@@ -129,15 +129,7 @@ def _shows(mock: Value, planned: Value, blind: Value, alone: Value, mocked: Valu
     if mocked is not None and is_known(mocked) and _fits(mocked, planned):
         return True
     text = to_json(planned)
-    return any(len(leaf) > 5 and to_json(leaf)[1:-1] in text for leaf in _leaves(mock))
-
-
-def _leaves(value: Value) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif isinstance(value, str):
-        yield value
+    return any(len(leaf) > 5 and to_json(leaf)[1:-1] in text for leaf in texts_in(mock))
 
 
 def _fits(expected: Value, planned: Value) -> bool:

@@ -1,7 +1,7 @@
 """The values that expressions have. Lists and dicts are never changed once built."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Context, Decimal, DecimalException
 from typing import TypeAlias
 
@@ -99,3 +99,12 @@ def tidy(number: Number | str) -> Number:
     if not exact.is_finite() or (exact and abs(exact.adjusted()) > MAX_DIGITS):
         raise BadValue(f"The number is infinite, or past the limit of {MAX_DIGITS} digits.")
     return int(exact) if exact == exact.to_integral_value() else exact.normalize(ARITHMETIC)
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Every string in a value, at any depth, without the keys of maps."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+    elif isinstance(value, str):
+        yield value

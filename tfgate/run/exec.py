@@ -135,9 +135,10 @@ def _attached(
     drivers, tries = current.drivers, list[Exit]()
 
     def start(words: list[str], env: dict[str, str]) -> tuple[Exit, str]:
-        note(
-            f"{stack} has been initialised again, so the command runs once more."
-        ) if tries else before_start()
+        if tries:
+            note(f"{stack} has been initialised again, so the command runs once more.")
+        else:
+            before_start()
         exit_, errors = drivers.supervisor.attach(words, driver.cli.folder, env)
         tries.append(exit_)
         return exit_, logs.plain_text(errors)
